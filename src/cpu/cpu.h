@@ -1,0 +1,36 @@
+/*
+ * Scoring on the CPU: the scalar reference, and the engines that must match it bit for bit.
+ */
+#ifndef GPF_CPU_H
+#define GPF_CPU_H
+
+#include "forest/work.h"
+
+/* The plain walk that defines the answer. It needs no preparation. */
+void gpf_reference_sums(const GpfForest *forest, const GpfRows *rows, double *sums);
+void gpf_reference_leaves(const GpfForest *forest, const GpfRows *rows, int32_t *leaves);
+
+typedef enum GpfCpuEngine
+{
+	GPF_CPU_PORTABLE,
+	GPF_CPU_AVX2,
+	GPF_CPU_AVX512
+} GpfCpuEngine;
+
+/* The best engine that this processor runs. It runs all those before it too. */
+GpfCpuEngine gpf_cpu_best_engine(void);
+const char *gpf_cpu_engine_name(GpfCpuEngine engine);
+
+/* A forest laid out for one kind of work on one type of row. The forest must outlive it. */
+typedef struct GpfCpuProgram GpfCpuProgram;
+
+GpfCpuProgram *gpf_cpu_compile(const GpfForest *forest, GpfWork work, GpfRowType type,
+							   GpfCpuEngine engine, GpfError *error);
+
+/* Cannot fail or be cancelled, so pass few enough rows. Quick for one row too. */
+void gpf_cpu_run(GpfCpuProgram *program, const GpfRows *rows, void *results);
+
+size_t gpf_cpu_program_bytes(const GpfCpuProgram *program);
+void gpf_cpu_program_free(GpfCpuProgram *program);
+
+#endif

@@ -1,0 +1,17 @@
+/*
+ * Exact path-dependent TreeSHAP on the CPU: what a GpfCpuProgram runs for GPF_CONTRIBUTIONS.
+ */
+#ifndef GPF_CPU_SHAP_H
+#define GPF_CPU_SHAP_H
+
+#include "cpu/cpu.h"
+
+typedef struct GpfCpuShap GpfCpuShap;
+
+/* The forest must have covers and no linear leaves, and must outlive the result. */
+GpfCpuShap *gpf_cpu_shap_compile(const GpfForest *forest, GpfCpuEngine engine, GpfError *error);
+void gpf_cpu_shap_run(GpfCpuShap *shap, const GpfRows *rows, double *contributions);
+size_t gpf_cpu_shap_bytes(const GpfCpuShap *shap);
+void gpf_cpu_shap_free(GpfCpuShap *shap);
+
+#endif

@@ -1,0 +1,27 @@
+/*
+ * From an engine's sums to what the user sees. This always runs on the CPU, so that every device
+ * shares one exp().
+ */
+#ifndef GPF_LINK_H
+#define GPF_LINK_H
+
+#include "forest/forest.h"
+
+uint32_t gpf_output_count(const GpfHead *head);
+
+/* Writes n_sums margins, as the library reports them. */
+void gpf_margins(const GpfHead *head, const double *sums, double *margins);
+
+/* Writes gpf_output_count() outputs, in room for n_sums. */
+void gpf_outputs(const GpfHead *head, const double *sums, double *outputs);
+
+/* The only output of a model that has one sum. Called once a row, so it is kept lean. */
+double gpf_single_output(const GpfHead *head, double sum);
+
+/* For classifiers: writes n_classes probabilities. */
+void gpf_probabilities(const GpfHead *head, const double *sums, double *probabilities);
+
+/* For classifiers. A tie goes to the first class. */
+uint32_t gpf_winning_class(const GpfHead *head, const double *sums);
+
+#endif

@@ -1,0 +1,44 @@
+/*
+ * Reads the model tables, under the active snapshot.
+ *
+ * A name is looked up afresh by every statement, and caches are keyed by the digest found. So
+ * commits, rollbacks, savepoints, standbys and restores need no invalidation: MVCC does it.
+ */
+#ifndef GPF_CATALOG_H
+#define GPF_CATALOG_H
+
+#define GPF_DIGEST_BYTES 32
+
+/* SHA-256 of a stored forest. */
+typedef struct GpfDigest
+{
+	uint8 bytes[GPF_DIGEST_BYTES];
+} GpfDigest;
+
+typedef struct GpfVersion
+{
+	char *name;
+	int32 number;
+	GpfDigest digest;
+	size_t stored_size;
+	size_t head_size;
+} GpfVersion;
+
+/*
+ * Finds 'fraud' or 'fraud@2', and checks that the current user may score. With missing_ok, an
+ * unknown or malformed name, or a user without the right, gives NULL instead of an error. Safe in
+ * parallel workers and on standbys, and cheap enough to do once a statement.
+ */
+GpfVersion *gpf_find_version(const char *model, bool missing_ok);
+
+/* Reads the first `size` bytes of its stored forest. */
+void gpf_read_stored(const GpfVersion *version, uint8 *bytes, size_t size);
+
+void gpf_digest(const uint8 *bytes, size_t size, GpfDigest *digest);
+
+/* Changes whenever a grant or a role might have, so that a kept answer must be looked up again. */
+uint64 gpf_privilege_epoch(void);
+
+void gpf_catalog_init(void);
+
+#endif
