@@ -2,7 +2,9 @@ EXTENSION = gpuforest
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" gpuforest.control)
 
 MODULE_big = gpuforest
-DATA = $(wildcard sql/gpuforest--*.sql)
+DATA = $(wildcard sql/gpuforest--*--*.sql)
+DATA_built = sql/gpuforest--$(EXTVERSION).sql
+SQL_PARTS = $(wildcard $(patsubst %,sql/%.sql,preamble models scoring inspect devices))
 
 include cuda/cuda.mk
 
@@ -26,6 +28,9 @@ PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 .DEFAULT_GOAL = all
 include $(PGXS)
+
+$(DATA_built): $(SQL_PARTS)
+	cat $^ >$@
 
 -include $(OBJS:.o=.d)
 include $(wildcard test/*.mk bench/*.mk packaging/*.mk)

@@ -1,0 +1,24 @@
+/*
+ * The library's entry point. It may run in the postmaster, so nothing here touches a GPU.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "utils/guc.h"
+
+#include "pg/catalog.h"
+#include "pg/queue.h"
+#include "pg/report.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	gpf_report_init();
+	gpf_catalog_init();
+	gpf_queue_init();
+	MarkGUCPrefixReserved("gpuforest");
+}
