@@ -22,6 +22,12 @@ void *gpf_alloc(GpfArena *arena, size_t count, size_t size);
  */
 void *gpf_grow(GpfArena *arena, void *items, size_t *capacity, size_t needed, size_t size);
 
+/* Moves an array, which may be NULL, to room for exactly count items. New items are not zeroed. */
+void *gpf_resize(GpfArena *arena, void *items, size_t count, size_t size);
+
+/* Frees one allocation ahead of the rest. Accepts NULL. */
+void gpf_release(GpfArena *arena, void *items);
+
 /* A terminated copy of `length` bytes. */
 char *gpf_copy_text(GpfArena *arena, const char *text, size_t length);
 
