@@ -1,1 +1,44 @@
-# Builds cuda/ when nvcc is found. `make NVCC=` builds for the CPU alone.
+# Builds cuda/ when nvcc is found. `make NVCC=` builds for the CPU alone, and `make CUDA_ARCHS=90`
+# for one generation of GPUs.
+
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+
+ifeq ($(NVCC),)
+CUDA_OBJS = cuda/absent.o
+else
+CUDA_ROOT := $(abspath $(dir $(realpath $(shell command -v $(NVCC))))..)
+
+# Machine code runs on later GPUs of its own generation. The driver compiles the PTX for the rest.
+ifndef CUDA_ARCHS
+CUDA_ARCHS := $(filter $(patsubst sm_%,%,$(shell $(NVCC) --list-gpu-code)),60 70 75 80 90 100 120)
+endif
+CUDA_TARGETS = $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
+	$(foreach arch,$(firstword $(CUDA_ARCHS)),-gencode arch=compute_$(arch),code=compute_$(arch))
+
+# Fusing a multiply with an add, or flushing a denormal to zero, would change scores.
+NVCC_FLAGS = -std=c++17 -O3 --fmad=false --ftz=false --threads 2 $(CUDA_TARGETS) -Isrc \
+	-Xcompiler -fPIC,-Wall,-ffp-contract=off $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
+
+CUDA_OBJS = $(addsuffix .o,$(basename $(wildcard cuda/*.cu cuda/*.cpp)))
+CUDA_CPPFLAGS = -DGPF_WITH_CUDA -idirafter $(CUDA_ROOT)/include
+
+# The static runtime looks for the driver only when first called, so the library loads without one.
+CUDA_LIBS = $(addprefix -L,$(dir $(firstword $(wildcard $(CUDA_ROOT)/lib*/libcudart_static.a)))) \
+	-lcudart_static -ldl -lrt -lpthread
+
+cuda/%.o: cuda/%.cu
+	$(NVCC) $(NVCC_FLAGS) $(NVCCFLAGS) -MMD -MP -c -o $@ $<
+endif
+
+# Touched only when the choice changes, which then rebuilds and relinks.
+$(CUDA_OBJS): build/cuda-choice
+build/cuda-choice: check-cuda-choice
+	@mkdir -p $(@D)
+	@echo '$(NVCC) $(if $(NVCC),$(CUDA_ARCHS))' | cmp -s - $@ || \
+		echo '$(NVCC) $(if $(NVCC),$(CUDA_ARCHS))' >$@
+
+clean: clean-cuda
+clean-cuda:
+	rm -f cuda/*.o cuda/*.d
+
+.PHONY: check-cuda-choice clean-cuda

@@ -1,0 +1,96 @@
+/*
+ * What the CUDA device asks of a family of kernels.
+ *
+ * Code behind this interface fails by throwing a GpfError or std::bad_alloc. device.cu catches
+ * both before they can reach C. None of it may call gpf_fail(), which would skip destructors.
+ */
+#ifndef GPF_PROGRAM_CUH
+#define GPF_PROGRAM_CUH
+
+#include <cuda_runtime.h>
+
+#include <memory>
+#include <vector>
+
+#include "device/device.h"
+
+/* The properties of the open GPU that kernels are chosen by. */
+struct GpfGpu
+{
+	uint32_t multiprocessors;
+	uint32_t threads_per_multiprocessor;
+	size_t shared_per_multiprocessor;
+	size_t shared_per_block; /* after gpf_cuda_prepare() */
+};
+
+/* Throws the GpfError for a failed call. `action` completes "could not ...". */
+void gpf_cuda_check(cudaError_t status, const char *action);
+
+/* Throws a GpfError if gpf_cancelled(). */
+void gpf_cuda_check_cancel();
+
+/* Loads a kernel now, not in mid-query, and lets it have all of a block's shared memory. */
+void gpf_cuda_prepare(const void *kernel, const GpfGpu &gpu);
+
+struct GpfCudaFree
+{
+	void operator()(void *memory) const;
+};
+using GpfDeviceMemory = std::unique_ptr<char, GpfCudaFree>;
+
+GpfDeviceMemory gpf_cuda_allocate(size_t bytes);
+
+/* One launch. All three areas are on the device, and aligned to 256 bytes. */
+struct GpfBatch
+{
+	const void *rows; /* as in GpfRows */
+	uint32_t n_rows;  /* at least one */
+	void *results;	  /* not zeroed */
+	void *scratch;	  /* scratch_bytes(n_rows), not zeroed */
+	cudaStream_t stream;
+};
+
+/* Several lanes may run one program at once, so a launch changes nothing in it. */
+struct GpfProgram
+{
+	virtual ~GpfProgram() = default;
+
+	virtual size_t scratch_bytes(uint32_t n_rows) const = 0;
+
+	/* Queues work on the stream. It neither waits nor allocates; the caller checks for errors. */
+	virtual void launch(const GpfBatch &batch) const = 0;
+
+	/* Copies an array to device memory that lasts as long as the program. */
+	template <typename T>
+	const T *upload(const T *items, size_t count)
+	{
+		return static_cast<const T *>(upload_bytes(items, count * sizeof(T)));
+	}
+
+	template <typename T>
+	const T *upload(const std::vector<T> &items)
+	{
+		return upload(items.data(), items.size());
+	}
+
+	size_t device_bytes = 0; /* uploaded so far */
+
+	/* Of one row. The device fills these in. */
+	size_t row_bytes = 0;
+	size_t result_bytes = 0;
+
+private:
+	const void *upload_bytes(const void *items, size_t bytes);
+
+	std::vector<GpfDeviceMemory> arrays;
+};
+
+/* For GPF_SUMS and GPF_LEAVES. */
+std::unique_ptr<GpfProgram> gpf_cuda_compile_scores(const GpfForest &forest, GpfWork work,
+													GpfRowType type, const GpfGpu &gpu);
+
+/* For GPF_CONTRIBUTIONS. The forest has covers and no linear leaves. */
+std::unique_ptr<GpfProgram> gpf_cuda_compile_contributions(const GpfForest &forest, GpfRowType type,
+														   const GpfGpu &gpu);
+
+#endif
