@@ -1,0 +1,83 @@
+"""The pytest fixtures. CONTRIBUTING.md says when to use which."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+from support.cluster import Cluster
+from support.database import DEVICES, Database
+
+
+@pytest.fixture(scope="session")
+def server():
+    """Stops tests from reaching whatever server happens to listen on the default socket."""
+    if "PGHOST" not in os.environ:
+        pytest.exit("no server: use make test-server, or scripts/with-server", returncode=2)
+
+
+@pytest.fixture
+def db(server):
+    """A new database with the extension."""
+    with Database.create() as database:
+        yield database
+
+
+@pytest.fixture
+def conn(db):
+    """A new connection to `db`, in autocommit, with default settings."""
+    return db.connect()
+
+
+@pytest.fixture(scope="session")
+def device_db(server):
+    """The database of `device_conn`, for a test that needs a second connection to it."""
+    with Database.create() as database:
+        yield database
+
+
+@pytest.fixture(scope="session")
+def has_gpu(device_db):
+    with device_db.connect() as conn:
+        return conn.value(Path(__file__).with_name("has_gpu.sql").read_text())
+
+
+@pytest.fixture(params=DEVICES)
+def device(request, has_gpu):
+    """Runs the test once for each of "cpu", "stand-in" and "gpu"."""
+    if request.param == "gpu" and not has_gpu:
+        pytest.skip("no GPU")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def kept_connections():
+    return {}
+
+
+@pytest.fixture
+def device_conn(device, device_db, kept_connections):
+    """A connection that scores on `device`, to a database with nothing but the extension.
+
+    It serves test after test, because a new one would pay a second for its CUDA context.
+    """
+    conn = kept_connections.get(device)
+    if conn is None or conn.closed:
+        conn = kept_connections[device] = device_db.connect()
+    conn.rollback()
+    conn.execute("DISCARD ALL")
+    conn.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public; CREATE EXTENSION gpuforest")
+    conn.execute("GRANT USAGE ON SCHEMA public TO PUBLIC")
+    conn.set(DEVICES[device])
+    conn.notices.clear()
+    yield conn
+    if not conn.closed:
+        conn.rollback()
+
+
+@pytest.fixture
+def new_cluster():
+    """Makes a Cluster from the same arguments, and destroys it after the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(Cluster(*arguments, **options))

@@ -1,0 +1,2 @@
+-- Whether the server has a real GPU to run the scoring tests on.
+SELECT false;
