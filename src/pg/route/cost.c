@@ -1,0 +1,76 @@
+/*
+ * The cost model. Only ratios matter, and a factor of two moves a decision only where both choices
+ * are nearly as good.
+ */
+#include "postgres.h"
+
+#include "pg/route/cost.h"
+
+/* For each split that a row passes. */
+#define WALK_STEP 6.0
+#define CPU_STEP 0.6
+#define GPU_STEP 0.001
+
+/* Contributions visit every node. */
+#define CPU_CONTRIBUTION_NODE 10.0
+#define GPU_CONTRIBUTION_NODE 0.02
+
+/* For each node of the model. */
+#define READ_NODE 50.0
+#define CPU_COMPILE_NODE 30.0
+#define GPU_COMPILE_NODE 50.0
+
+/* The additions that vector leaves make, in steps. */
+static double
+steps(const GpfHead *head)
+{
+	double leaf_steps = head->leaf_kind == GPF_VECTOR_LEAVES ? head->n_sums / 2.0 : 1;
+
+	return head->steps_per_row + head->n_trees * leaf_steps + 1;
+}
+
+static double
+contribution_nodes(const GpfHead *head)
+{
+	return (double) head->n_nodes * (head->leaf_kind == GPF_VECTOR_LEAVES ? head->n_sums : 1) + 1;
+}
+
+double
+gpf_walk_cost(const GpfHead *head)
+{
+	return WALK_STEP * steps(head);
+}
+
+double
+gpf_cpu_row_cost(const GpfHead *head, GpfWork work)
+{
+	if (work == GPF_CONTRIBUTIONS)
+		return CPU_CONTRIBUTION_NODE * contribution_nodes(head);
+	return CPU_STEP * steps(head);
+}
+
+double
+gpf_gpu_row_cost(const GpfHead *head, GpfWork work)
+{
+	if (work == GPF_CONTRIBUTIONS)
+		return GPU_CONTRIBUTION_NODE * contribution_nodes(head);
+	return GPU_STEP * steps(head);
+}
+
+double
+gpf_read_cost(const GpfHead *head)
+{
+	return READ_NODE * head->n_nodes;
+}
+
+double
+gpf_cpu_compile_cost(const GpfHead *head)
+{
+	return CPU_COMPILE_NODE * head->n_nodes;
+}
+
+double
+gpf_gpu_compile_cost(const GpfHead *head)
+{
+	return GPU_COMPILE_NODE * head->n_nodes + 200 * GPF_MICROSECOND;
+}
