@@ -22,17 +22,19 @@ typedef struct GpfArenaBlock
 } Block;
 
 __attribute__((noreturn)) static void
-fail_to_allocate(size_t count, size_t size)
+fail_to_allocate(void)
 {
-	gpf_fail(GPF_NO_MEMORY, "Free some memory on the server, or use a smaller model.",
-			 "out of memory for %zu items of %zu bytes", count, size);
+	GpfError error;
+
+	gpf_set_no_memory(&error);
+	gpf_fail_with(&error);
 }
 
 static size_t
 block_bytes(size_t count, size_t size)
 {
 	if (size != 0 && count > (PTRDIFF_MAX - sizeof(Block)) / size)
-		fail_to_allocate(count, size);
+		fail_to_allocate();
 	return sizeof(Block) + count * size;
 }
 
@@ -74,7 +76,7 @@ gpf_alloc(GpfArena *arena, size_t count, size_t size)
 	Block *block = calloc(1, bytes);
 
 	if (block == NULL)
-		fail_to_allocate(count, size);
+		fail_to_allocate();
 	return attach(arena, block, bytes);
 }
 
@@ -92,7 +94,7 @@ gpf_resize(GpfArena *arena, void *items, size_t count, size_t size)
 	if (block != NULL)
 		return attach(arena, block, bytes);
 	free(old);
-	fail_to_allocate(count, size);
+	fail_to_allocate();
 }
 
 void *

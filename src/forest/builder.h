@@ -66,6 +66,15 @@ GpfForest *gpf_builder_forest(GpfBuilder *builder);
 /* Memory that lasts until gpf_build() returns. */
 GpfArena *gpf_builder_scratch(GpfBuilder *builder);
 
+/*
+ * Bit sets, vectors and tables can take far more room than a file spends on describing them. This
+ * gives them an allowance in proportion to the file, so that a small one cannot exhaust memory.
+ */
+void gpf_builder_set_file_size(GpfBuilder *builder, size_t bytes);
+
+/* Takes count items from that allowance. `what` names them, in the plural. */
+void gpf_builder_spend(GpfBuilder *builder, size_t count, size_t size, const char *what);
+
 /* Adds the tree whose root is at index `root`. Derived columns that it tests must exist by now. */
 void gpf_builder_add_tree(GpfBuilder *builder, int64_t sum, int64_t n_nodes, int64_t root,
 						  GpfNodeReader read, void *tree);

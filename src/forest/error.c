@@ -57,6 +57,13 @@ gpf_set_error(GpfError *error, GpfErrorCode code, const char *hint, const char *
 	va_end(arguments);
 }
 
+void
+gpf_set_no_memory(GpfError *error)
+{
+	gpf_set_error(error, GPF_NO_MEMORY, "Free some memory on the server, or use a smaller model.",
+				  "out of memory");
+}
+
 bool
 gpf_try(void (*work)(void *), void *argument, GpfError *error)
 {

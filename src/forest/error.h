@@ -41,6 +41,9 @@ typedef struct GpfError
 	char hint[512];	   /* what to do about it, in sentences */
 } GpfError;
 
+/* For an allocation outside any arena that has failed. */
+void gpf_set_no_memory(GpfError *error);
+
 void gpf_set_error(GpfError *error, GpfErrorCode code, const char *hint, const char *format, ...)
 	GPF_PRINTF(4, 5);
 

@@ -197,6 +197,11 @@ typedef struct GpfLinearTerm
 	uint64_t column;
 } GpfLinearTerm;
 
+/*
+ * There is at least one tree, though a sum may have none. Trees lie one after another in `nodes`.
+ * Sets, vectors and linear leaves lie in the order of their nodes, and are never shared. Leaves,
+ * covers and gains are finite, and covers are not negative.
+ */
 typedef struct GpfForest
 {
 	GpfHead head;
@@ -217,7 +222,10 @@ typedef struct GpfForest
 	uint32_t n_linear_terms;
 	GpfLinearTerm *linear_terms;
 
+	/* The arrays are in the arena, or in the stored bytes that the forest was decoded from. */
 	GpfArena arena;
+	uint8_t *stored;
+	size_t stored_size;
 } GpfForest;
 
 static inline bool

@@ -30,6 +30,9 @@ bool gpf_columns_are_features(const GpfHead *head);
  */
 void gpf_encode_row(const GpfHead *head, double *features, GpfRowType type, void *columns);
 
+/* Fills in what gpf_category_code() and gpf_encode_row() search, for a valid head. May jump. */
+void gpf_index_head(GpfHead *head);
+
 /* The code of a GPF_NAMED feature's category, or -1 if it has none of that name. */
 int64_t gpf_category_code(const GpfFeature *feature, const char *name, size_t length);
 
