@@ -22,6 +22,7 @@ typedef struct GpfVersion
 	GpfDigest digest;
 	size_t stored_size;
 	size_t head_size;
+	size_t file_size;
 } GpfVersion;
 
 /*
@@ -31,13 +32,30 @@ typedef struct GpfVersion
  */
 GpfVersion *gpf_find_version(const char *model, bool missing_ok);
 
+/* Stands for whichever version is active. */
+#define GPF_ACTIVE_VERSION 0
+
+/* As gpf_find_version(), for a name that is already split, and with no check of privileges. */
+GpfVersion *gpf_lookup_version(const char *name, int32 number, bool missing_ok);
+
+void gpf_unknown_model(const char *name) __attribute__((noreturn));
+
 /* Reads the first `size` bytes of its stored forest. */
 void gpf_read_stored(const GpfVersion *version, uint8 *bytes, size_t size);
+
+/* Reads the file_size bytes of the file that it was loaded from. */
+void gpf_read_file(const GpfVersion *version, uint8 *bytes);
 
 void gpf_digest(const uint8 *bytes, size_t size, GpfDigest *digest);
 
 /* Changes whenever a grant or a role might have, so that a kept answer must be looked up again. */
 uint64 gpf_privilege_epoch(void);
+
+/* Raises an error unless the current user may manage models. Returns the owner of the tables. */
+Oid gpf_check_manager(void);
+
+/* The extension's schema, quoted for use in SQL. */
+const char *gpf_schema_name(void);
 
 void gpf_catalog_init(void);
 

@@ -14,6 +14,9 @@ int gpf_sqlstate(GpfErrorCode code);
 /* Raises it as an ERROR, with its SQLSTATE and hint. GPF_CANCELLED serves the interrupt. */
 void gpf_raise(const GpfError *error) __attribute__((noreturn));
 
+/* Sends its message and hint as a NOTICE. */
+void gpf_notify(const GpfError *notice);
+
 /* UTF-8 for a message, in the server's encoding. Never fails: it replaces what does not convert. */
 char *gpf_message_text(const char *utf8);
 

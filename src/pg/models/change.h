@@ -1,0 +1,54 @@
+/*
+ * What every change to the model tables shares: its arguments, and running SQL as their owner.
+ */
+#ifndef GPF_CHANGE_H
+#define GPF_CHANGE_H
+
+#include "fmgr.h"
+
+typedef struct GpfChange
+{
+	const char *name; /* of the model */
+	Oid caller;
+	Oid owner;
+	int security_context;
+	int settings_level;
+} GpfChange;
+
+typedef struct GpfParameter
+{
+	Oid type;
+	Datum value;
+	bool is_null;
+} GpfParameter;
+
+#define GPF_INTEGER(x) ((GpfParameter){INT4OID, Int32GetDatum(x)})
+#define GPF_BIGINT(x) ((GpfParameter){INT8OID, Int64GetDatum(x)})
+#define GPF_BOOLEAN(x) ((GpfParameter){BOOLOID, BoolGetDatum(x)})
+#define GPF_TEXT(x) ((GpfParameter){TEXTOID, CStringGetTextDatum(x)})
+
+/* Raises an error if the argument is NULL. A STRICT function would quietly do nothing instead. */
+Datum gpf_required_argument(FunctionCallInfo fcinfo, int position, const char *argument);
+
+/* Checks that the caller may change models now, and that the first argument is a valid name. */
+GpfChange gpf_change_prepare(FunctionCallInfo fcinfo, const char *function);
+
+/*
+ * Between these two the session is the tables' owner, with a search_path that holds nothing of the
+ * caller's, and memory lasts until the end. An error restores all that by itself.
+ */
+void gpf_change_begin(GpfChange *change);
+void gpf_change_end(const GpfChange *change);
+
+/*
+ * Runs a statement, in which "@" stands for the extension's schema, $1 is the model's name, and
+ * the parameters start at $2. Returns the integer that its result starts with, or 0 if none.
+ * Afterwards the active snapshot sees its changes, and those of anyone it had to wait for.
+ */
+int32 gpf_change_run(const GpfChange *change, const char *sql, const GpfParameter *parameters,
+					 int n_parameters);
+
+/* The name of the role that asked for the change. */
+GpfParameter gpf_change_author(const GpfChange *change);
+
+#endif
