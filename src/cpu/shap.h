@@ -6,12 +6,21 @@
 
 #include "cpu/cpu.h"
 
-typedef struct GpfCpuShap GpfCpuShap;
+#ifdef __cplusplus
+extern "C"
+{
+#endif
 
-/* The forest must have covers and no linear leaves, and must outlive the result. */
-GpfCpuShap *gpf_cpu_shap_compile(const GpfForest *forest, GpfCpuEngine engine, GpfError *error);
-void gpf_cpu_shap_run(GpfCpuShap *shap, const GpfRows *rows, double *contributions);
-size_t gpf_cpu_shap_bytes(const GpfCpuShap *shap);
-void gpf_cpu_shap_free(GpfCpuShap *shap);
+	typedef struct GpfCpuShap GpfCpuShap;
+
+	/* Refuses a forest without covers or with linear leaves. The forest must outlive the result. */
+	GpfCpuShap *gpf_cpu_shap_compile(const GpfForest *forest, GpfCpuEngine engine, GpfError *error);
+	void gpf_cpu_shap_run(GpfCpuShap *shap, const GpfRows *rows, double *contributions);
+	size_t gpf_cpu_shap_bytes(const GpfCpuShap *shap);
+	void gpf_cpu_shap_free(GpfCpuShap *shap);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -1,0 +1,184 @@
+/*
+ * Contributions on the CPU: the walk of shap_walk.h, with a row in each lane of a vector.
+ */
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "cpu/shap.h"
+#include "cpu/shap_walk.h"
+
+/* Every processor has vectors of two. Scratch is sized and aligned for the wider ones. */
+using Narrow = double __attribute__((vector_size(2 * sizeof(double))));
+using Wide = double __attribute__((vector_size(4 * sizeof(double))));
+
+struct GpfCpuShap
+{
+	const GpfForest *forest;
+	GpfShapPlan plan;
+	GpfCpuEngine engine;
+	size_t scratch_bytes;
+	void *scratch; /* a vector for each column and slot, then the frames */
+};
+
+namespace
+{
+
+template <typename Vector>
+struct VectorRows
+{
+	using Value = Vector;
+	using Side = decltype(Vector{} < 0);
+
+	static constexpr size_t LANES = sizeof(Vector) / sizeof(double);
+	static constexpr int THREADS = 1;
+	static constexpr int thread = 0;
+
+	const GpfForest *forest;
+	const Value *columns;
+	Value *slots;
+
+	GPF_SHAP_INLINE const GpfShapStep &fetch(const GpfShapStep *step, Side &side) const
+	{
+		const GpfNode *node = &step->node;
+		const Value &x = columns[gpf_node_column(node)];
+		Side left = {};
+
+		if (node->test & (GPF_CATEGORICAL | GPF_ZERO_IS_MISSING))
+		{
+			const double *each = reinterpret_cast<const double *>(&x);
+			int64_t masks[LANES];
+
+			for (size_t lane = 0; lane < LANES; lane++)
+				masks[lane] = gpf_goes_left(forest, node, each[lane]) ? -1 : 0;
+			memcpy(&left, masks, sizeof(left));
+		}
+		else
+		{
+			int64_t missing_left = (node->test & GPF_MISSING_LEFT) ? -1 : 0;
+
+			left = (x <= node->threshold) | (~(x > node->threshold) & missing_left);
+		}
+		side = (left & (GPF_SHAP_LEFT - GPF_SHAP_RIGHT)) + GPF_SHAP_RIGHT;
+		return *step;
+	}
+
+	GPF_SHAP_INLINE void add(uint32_t slot, const Value &value) const
+	{
+		slots[slot] += value;
+	}
+};
+
+/* Lanes past the last row repeat it. */
+template <typename Column>
+void
+transpose(const GpfRows *rows, size_t n_columns, size_t first, size_t lanes, double *columns)
+{
+	for (size_t lane = 0; lane < lanes; lane++)
+	{
+		size_t row = std::min<size_t>(first + lane, rows->count - 1);
+		const Column *values = static_cast<const Column *>(rows->values) + row * n_columns;
+
+		for (size_t column = 0; column < n_columns; column++)
+			columns[column * lanes + lane] = values[column];
+	}
+}
+
+template <typename Value>
+GPF_SHAP_INLINE void
+explain(const GpfCpuShap *shap, const GpfRows *rows, double *contributions)
+{
+	using Rows = VectorRows<Value>;
+	constexpr size_t LANES = Rows::LANES;
+
+	const GpfShapPlan &plan = shap->plan;
+	size_t n_columns = shap->forest->head.n_columns;
+	auto *columns = static_cast<double *>(shap->scratch);
+	double *slots = columns + n_columns * LANES;
+	auto *frames = reinterpret_cast<GpfShapFrame<Rows> *>(slots + plan.n_slots * LANES);
+
+	for (size_t first = 0; first < rows->count; first += LANES)
+	{
+		if (rows->type == GPF_FLOAT32)
+			transpose<float>(rows, n_columns, first, LANES, columns);
+		else
+			transpose<double>(rows, n_columns, first, LANES, columns);
+		std::fill_n(slots, plan.n_slots * LANES, 0.0);
+		for (const GpfShapTask *task = plan.tasks; task < plan.tasks + plan.n_tasks; task++)
+		{
+			Rows lanes = {shap->forest, reinterpret_cast<Value *>(columns),
+						  reinterpret_cast<Value *>(slots) + task->first_slot};
+
+			gpf_shap_run_task(plan, *task, lanes, frames);
+		}
+		for (size_t lane = 0; lane < LANES && first + lane < rows->count; lane++)
+			for (uint32_t cell = 0; cell < plan.n_cells; cell++)
+				*contributions++ = gpf_shap_result(plan, cell, slots + lane, LANES);
+	}
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) void
+explain_avx2(const GpfCpuShap *shap, const GpfRows *rows, double *contributions)
+{
+	explain<Wide>(shap, rows, contributions);
+}
+#endif
+
+} // namespace
+
+GpfCpuShap *
+gpf_cpu_shap_compile(const GpfForest *forest, GpfCpuEngine engine, GpfError *error)
+{
+	GpfShapPlan plan;
+
+	if (!gpf_shap_plan(forest, &plan, error))
+		return nullptr;
+
+	size_t frame_vectors = sizeof(GpfShapFrame<VectorRows<Wide>>) / sizeof(Wide) + 1;
+	size_t bytes =
+		(plan.n_levels * frame_vectors + forest->head.n_columns + plan.n_slots) * sizeof(Wide);
+	auto *shap = static_cast<GpfCpuShap *>(malloc(sizeof(GpfCpuShap)));
+	void *scratch = aligned_alloc(sizeof(Wide), bytes);
+
+	if (!shap || !scratch)
+	{
+		free(shap);
+		free(scratch);
+		gpf_shap_plan_free(&plan);
+		gpf_set_error(error, GPF_NO_MEMORY, "Free some of the server's memory, and try again.",
+					  "out of memory for contributions");
+		return nullptr;
+	}
+	*shap = {forest, plan, engine, bytes, scratch};
+	return shap;
+}
+
+void
+gpf_cpu_shap_run(GpfCpuShap *shap, const GpfRows *rows, double *contributions)
+{
+#ifdef __x86_64__
+	if (shap->engine >= GPF_CPU_AVX2)
+	{
+		explain_avx2(shap, rows, contributions);
+		return;
+	}
+#endif
+	explain<Narrow>(shap, rows, contributions);
+}
+
+size_t
+gpf_cpu_shap_bytes(const GpfCpuShap *shap)
+{
+	return sizeof(GpfCpuShap) + shap->plan.arena.bytes + shap->scratch_bytes;
+}
+
+void
+gpf_cpu_shap_free(GpfCpuShap *shap)
+{
+	if (!shap)
+		return;
+	gpf_shap_plan_free(&shap->plan);
+	free(shap->scratch);
+	free(shap);
+}
