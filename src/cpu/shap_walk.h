@@ -53,13 +53,15 @@
 
 #ifdef __CUDACC__
 #define GPF_SHAP_INLINE __device__ __forceinline__
-#define GPF_EACH_POINT(point)                                                                      \
-	_Pragma("unroll") for (int point = 0; point < GPF_SHAP_POINTS; point++)
+#define GPF_UNROLL_POINTS _Pragma("unroll")
 #else
 #define GPF_SHAP_INLINE inline __attribute__((always_inline))
-#define GPF_EACH_POINT(point)                                                                      \
-	_Pragma("GCC unroll 4") for (int point = 0; point < GPF_SHAP_POINTS; point++)
+#define GPF_UNROLL_POINTS _Pragma("GCC unroll 4")
 #endif
+
+/* Unrolled, so that arrays over the points stay in registers. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define GPF_EACH_POINT(i) GPF_UNROLL_POINTS for (int i = 0; i < GPF_SHAP_POINTS; i++)
 
 /* A split whose children are being walked. */
 template <typename Rows>

@@ -12,6 +12,7 @@
 #include "cpu/shap.h"
 #include "cpu/shap_plan.h"
 #include "device/device.h"
+#include "forest/derived.h"
 #include "forest/link.h"
 #include "random_forest.h"
 
@@ -230,6 +231,56 @@ follows_scale_divisors_and_base(void **state)
 	gpf_forest_free(forest);
 }
 
+/*
+ * Turns a forest's last feature, of four, into two tables that are both made from features 0 and 2,
+ * and gives some splits on feature 1 to a lookup. The players are the same four as before.
+ */
+static void
+derive_columns(GpfForest *forest)
+{
+	static GpfKeyPart parts[] = {{GPF_PART_HASH, 0}, {GPF_PART_HASH, 2}, {GPF_PART_HASH, 0}};
+	static GpfTable tables[] = {{2, parts, .n_columns = 1}, {2, parts + 1, .n_columns = 1}};
+	static GpfLookup lookup = {.feature = 1};
+	static GpfDerived derived = {1, &lookup, 2, tables};
+	static const uint32_t columns[][2] = {{0, 0}, {1, 3}, {2, 2}, {4, 5}};
+
+	forest->head.n_features = 3;
+	forest->head.n_columns = 6;
+	forest->head.derived = &derived;
+	gpf_index_derived(&forest->head);
+	for (uint32_t i = 0; i < forest->head.n_nodes; i++)
+	{
+		GpfNode *node = &forest->nodes[i];
+		uint32_t flags = node->test % (1u << GPF_FLAG_BITS);
+
+		node->test = columns[gpf_node_column(node)][i % 2] << GPF_FLAG_BITS | flags;
+	}
+}
+
+static void
+features_share_their_derived_columns(void **state)
+{
+	GpfForest *forest = covered_forest((GpfForestRecipe){"", 4, 8, .depth = 6}, 1);
+	GpfRows rows = gpf_random_rows(forest, GPF_FLOAT64, 1, 1);
+	const double *x = rows.values;
+	const double columns[] = {x[0], x[1], x[2], x[1], x[3], x[3]};
+	double *players = shapley_values(forest, x);
+	double half = players[3] / 2;
+	const double expected[] = {players[0] + half, players[1], players[2] + half, players[4]};
+
+	derive_columns(forest);
+
+	double *results = explain_on_cpu(forest, &(GpfRows){columns, GPF_FLOAT64, 1}, GPF_CPU_PORTABLE);
+
+	assert_true(half != 0);
+	for (size_t i = 0; i < COUNT(expected); i++)
+		assert_close(results[i], expected[i], TOLERANCE * magnitude(forest), "derived");
+	test_free(results);
+	test_free(players);
+	gpf_free_random_rows(&rows);
+	gpf_forest_free(forest);
+}
+
 static void
 adds_up_to_the_margin(void **state)
 {
@@ -411,6 +462,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(matches_the_definition),
 		cmocka_unit_test(follows_scale_divisors_and_base),
+		cmocka_unit_test(features_share_their_derived_columns),
 		cmocka_unit_test(adds_up_to_the_margin),
 		cmocka_unit_test(rules_integrate_the_longest_paths),
 		cmocka_unit_test(cpu_repeats_to_the_bit),
