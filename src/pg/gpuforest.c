@@ -9,6 +9,7 @@
 #include "pg/catalog.h"
 #include "pg/queue.h"
 #include "pg/report.h"
+#include "pg/score/functions.h"
 
 PG_MODULE_MAGIC;
 
@@ -20,5 +21,6 @@ _PG_init(void)
 	gpf_report_init();
 	gpf_catalog_init();
 	gpf_queue_init();
+	gpf_call_init();
 	MarkGUCPrefixReserved("gpuforest");
 }
