@@ -39,7 +39,7 @@ class Cluster:
         self.port = 5432
         self.dsn = make_conninfo(host=self.host, port=self.port, user="postgres", dbname="postgres")
         self.db = Database("postgres", self.dsn)
-        self._env = {**os.environ, "PGPORT": str(self.port), **(env or {})}
+        self.env = {**os.environ, "PGPORT": str(self.port), **(env or {})}
         self._standbys = []
         if owner := _owner():
             os.chown(self.folder, owner["user"], owner["group"])
@@ -63,7 +63,7 @@ class Cluster:
 
     def run(self, name, *arguments):
         """Runs a PostgreSQL program as the server's user, in the cluster's folder."""
-        return run([program(name), *arguments], cwd=self.folder, env=self._env, **_owner())
+        return run([program(name), *arguments], cwd=self.folder, env=self.env, **_owner())
 
     def configure(self, settings):
         """Adds settings, which take effect at the next start."""
@@ -102,7 +102,7 @@ class Cluster:
 
     def standby(self, settings=None):
         """A hot standby, which is destroyed with this cluster."""
-        self._standbys.append(Cluster(settings, env=self._env, primary=self))
+        self._standbys.append(Cluster(settings, env=self.env, primary=self))
         return self._standbys[-1]
 
     def wait_for_standbys(self):

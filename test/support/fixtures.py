@@ -52,28 +52,42 @@ def device(request, has_gpu):
 
 
 @pytest.fixture(scope="session")
-def kept_connections():
-    return {}
+def kept_connection(device_db):
+    """Lends a device's one connection, after emptying the database."""
+    connections = {}
+
+    @contextlib.contextmanager
+    def lend(device):
+        conn = connections.get(device)
+        if conn is None or conn.closed:
+            conn = connections[device] = device_db.connect()
+        conn.execute("DISCARD ALL")
+        conn.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public; CREATE EXTENSION gpuforest")
+        conn.execute("GRANT USAGE ON SCHEMA public TO PUBLIC")
+        conn.set(DEVICES[device])
+        conn.notices.clear()
+        yield conn
+        if not conn.closed:
+            conn.rollback()
+
+    return lend
 
 
 @pytest.fixture
-def device_conn(device, device_db, kept_connections):
+def device_conn(device, kept_connection):
     """A connection that scores on `device`, to a database with nothing but the extension.
 
     It serves test after test, because a new one would pay a second for its CUDA context.
     """
-    conn = kept_connections.get(device)
-    if conn is None or conn.closed:
-        conn = kept_connections[device] = device_db.connect()
-    conn.rollback()
-    conn.execute("DISCARD ALL")
-    conn.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public; CREATE EXTENSION gpuforest")
-    conn.execute("GRANT USAGE ON SCHEMA public TO PUBLIC")
-    conn.set(DEVICES[device])
-    conn.notices.clear()
-    yield conn
-    if not conn.closed:
-        conn.rollback()
+    with kept_connection(device) as conn:
+        yield conn
+
+
+@pytest.fixture
+def cpu_conn(kept_connection):
+    """The same for the CPU alone. It is quicker than `conn`, which makes a database."""
+    with kept_connection("cpu") as conn:
+        yield conn
 
 
 @pytest.fixture
