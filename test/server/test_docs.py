@@ -1,0 +1,64 @@
+"""Runs the ```sql blocks of the README and of docs/, each page in a database of its own.
+
+A page finds the extension, the demo's model and table, and the model files below in the server's
+data directory and in psql's. A page that has a test of its own says so instead, in a comment:
+
+    <!-- tested by test/server/test_recipe.py -->
+"""
+
+import re
+import shutil
+import textwrap
+
+import pytest
+
+from support import CHECKOUT
+from support.cluster import Cluster
+from support.corpus import FIXTURES
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("**/*.md"))]
+SQL_BLOCK = re.compile(r"^ *```sql *\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+OWN_TEST = re.compile(r"<!-- tested by (\S+) -->")
+
+FILES = {
+    "fraud.json": CHECKOUT / "demo/fraud.json",
+    "model.json": FIXTURES / "xgboost-binary/model.json",
+    "model.ubj": FIXTURES / "xgboost-multiclass-ubj/model.ubj",
+    "model.txt": FIXTURES / "lightgbm-regression/model.txt",
+    "catboost.json": FIXTURES / "catboost-binary/model.json",
+    "model.onnx": FIXTURES / "onnx-multiclass/model.onnx",
+    "model.tl": FIXTURES / "treelite-boosted/model.tl",
+}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Pages may make roles and change settings, which must not reach other tests."""
+    with Cluster() as cluster:
+        for name, source in FILES.items():
+            shutil.copyfile(source, cluster.data / name)
+            (cluster.data / name).chmod(0o644)
+        (cluster.data / "demo").symlink_to(CHECKOUT / "demo")
+        yield cluster
+
+
+def has_sql(page):
+    return page.exists() and SQL_BLOCK.search(page.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("page", list(filter(has_sql, PAGES)), ids=lambda page: page.name)
+def test_examples_run(page, cluster):
+    text = page.read_text(encoding="utf-8")
+    if own_test := OWN_TEST.search(text):
+        assert page.name in (CHECKOUT / own_test[1]).read_text(encoding="utf-8")
+        return
+    script = "\n".join(textwrap.dedent(block) for block in SQL_BLOCK.findall(text))
+    script = script.replace(
+        "CREATE EXTENSION gpuforest;", "CREATE EXTENSION IF NOT EXISTS gpuforest;"
+    )
+    with cluster.create_database() as db:
+        db.psql("\\set rows 2000\n\\i demo/txns.sql", cwd=CHECKOUT)
+        db.psql(script, cwd=cluster.data)
+    with cluster.connect() as conn:
+        for role in conn.column("SELECT oid::regrole::text FROM pg_roles WHERE oid >= 16384"):
+            conn.execute(f"DROP OWNED BY {role}; DROP ROLE {role}")
