@@ -11,13 +11,17 @@
 
 #include <stdint.h>
 
-#include "forest/arena.h"
 #include "forest/error.h"
 
 #ifdef __cplusplus
 extern "C"
 {
 #endif
+
+#include "forest/arena.h"
+
+#define GPF_HINT_DAMAGED "The file is damaged. Copy it again, or save the model again."
+#define GPF_HINT_TRUNCATED "Only part of the file arrived. Copy it again, or save the model again."
 
 /* CatBoost nests a level for each level of a tree. */
 #define GPF_MAX_NESTING 512
@@ -86,6 +90,12 @@ extern "C"
 	int64_t *gpf_ints(GpfArena *arena, const GpfValue *array, size_t count);
 	double *gpf_doubles(GpfArena *arena, const GpfValue *array, size_t count);
 	float *gpf_floats(GpfArena *arena, const GpfValue *array, size_t count);
+
+	/* gpf_doubles() into the caller's memory. */
+	void gpf_read_doubles(const GpfValue *array, size_t count, double *numbers);
+
+	/* Fails unless the value is an array of `count` items. */
+	void gpf_expect_items(const GpfValue *array, size_t count);
 
 	/* Which of `choices`, a list that ends in NULL, a string is. Refuses any other by name. */
 	int gpf_choice(const GpfValue *value, const char *const *choices);

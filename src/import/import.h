@@ -30,6 +30,9 @@ typedef struct GpfImportOptions
 	GpfArrayCategories array_categories;
 } GpfImportOptions;
 
+/* Above what a bytea can hold. It keeps every length in a file within 32 bits. */
+#define GPF_MAX_FILE_BYTES ((size_t) 2 << 30)
+
 #define GPF_MAX_NOTICES 8
 
 /* What the user should know about a model that did load. The codes are unused. */

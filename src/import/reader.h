@@ -12,9 +12,7 @@
 #include "forest/builder.h"
 #include "import/document.h"
 #include "import/import.h"
-
-#define GPF_HINT_DAMAGED "The file is damaged. Copy it again, or save the model again."
-#define GPF_HINT_TRUNCATED "Only part of the file arrived. Copy it again, or save the model again."
+#include "import/text.h"
 
 typedef struct GpfImport
 {
@@ -37,7 +35,29 @@ typedef struct GpfImport
 	 * shares in one leaf add up to. With two classes, a leaf above half of it votes for the second.
 	 */
 	double leaf_total;
+	bool trees_vote; /* the file itself asks for a majority vote */
 } GpfImport;
+
+static inline GpfSpan
+gpf_import_span(const GpfImport *import)
+{
+	return (GpfSpan){(const char *) import->bytes, import->size};
+}
+
+/* Marks a feature as categorical. A stray index is left for the builder to refuse. */
+void gpf_note_categorical(GpfHead *head, int64_t feature);
+
+/* Gives a feature the category names in an array, unless that is empty. */
+void gpf_name_categories(GpfImport *import, GpfFeature *feature, const GpfValue *names);
+
+/* Gives the features the names in an array, unless that is empty. */
+void gpf_name_features(GpfImport *import, const GpfValue *names);
+
+/* Gives a classifier the labels in an array, unless that is empty. */
+void gpf_name_classes(GpfImport *import, const GpfValue *labels);
+
+/* Checks the codes that a file lists for a split. Puts them in the tree's scratch memory. */
+uint32_t *gpf_category_members(GpfImport *import, const int64_t *codes, size_t count);
 
 /* Tells the user something about a model that does load. The hint may be "". */
 void gpf_notice(GpfImport *import, const char *hint, const char *format, ...) GPF_PRINTF(3, 4);
@@ -59,5 +79,17 @@ extern const GpfFormat gpf_lightgbm_format;
 extern const GpfFormat gpf_catboost_format;
 extern const GpfFormat gpf_onnx_format;
 extern const GpfFormat gpf_treelite_format;
+
+/*
+ * Makes a leaf's scores one vote: 1 for the first of the largest, and 0 for the rest. A lone score
+ * is the second of two classes' share of the total.
+ */
+void gpf_cast_vote(double *shares, uint32_t count, double total);
+
+/* Applies the load options to the forest that a reader has built, and checks its names. */
+void gpf_apply_options(GpfImport *import);
+
+/* Refuses a file that no reader recognizes, saying what it seems to be and what to do instead. */
+void gpf_refuse_file(const GpfImport *import) __attribute__((noreturn));
 
 #endif
