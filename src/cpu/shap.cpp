@@ -85,8 +85,8 @@ transpose(const GpfRows *rows, size_t n_columns, size_t first, size_t lanes, dou
 }
 
 template <typename Value>
-GPF_SHAP_INLINE void
-explain(const GpfCpuShap *shap, const GpfRows *rows, double *contributions)
+GPF_SHAP_INLINE bool
+explain(const GpfCpuShap *shap, const GpfRows *rows, double *contributions, bool may_stop)
 {
 	using Rows = VectorRows<Value>;
 	constexpr size_t LANES = Rows::LANES;
@@ -109,21 +109,34 @@ explain(const GpfCpuShap *shap, const GpfRows *rows, double *contributions)
 			Rows lanes = {shap->forest, reinterpret_cast<Value *>(columns),
 						  reinterpret_cast<Value *>(slots) + task->first_slot};
 
+			if (may_stop && gpf_cancelled())
+				return false;
 			gpf_shap_run_task(plan, *task, lanes, frames);
 		}
 		for (size_t lane = 0; lane < LANES && first + lane < rows->count; lane++)
 			for (uint32_t cell = 0; cell < plan.n_cells; cell++)
 				*contributions++ = gpf_shap_result(plan, cell, slots + lane, LANES);
 	}
+	return true;
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2"))) void
-explain_avx2(const GpfCpuShap *shap, const GpfRows *rows, double *contributions)
+__attribute__((target("avx2"))) bool
+explain_avx2(const GpfCpuShap *shap, const GpfRows *rows, double *contributions, bool may_stop)
 {
-	explain<Wide>(shap, rows, contributions);
+	return explain<Wide>(shap, rows, contributions, may_stop);
 }
 #endif
+
+bool
+run_engine(const GpfCpuShap *shap, const GpfRows *rows, double *contributions, bool may_stop)
+{
+#ifdef __x86_64__
+	if (shap->engine >= GPF_CPU_AVX2)
+		return explain_avx2(shap, rows, contributions, may_stop);
+#endif
+	return explain<Narrow>(shap, rows, contributions, may_stop);
+}
 
 } // namespace
 
@@ -157,14 +170,13 @@ gpf_cpu_shap_compile(const GpfForest *forest, GpfCpuEngine engine, GpfError *err
 void
 gpf_cpu_shap_run(GpfCpuShap *shap, const GpfRows *rows, double *contributions)
 {
-#ifdef __x86_64__
-	if (shap->engine >= GPF_CPU_AVX2)
-	{
-		explain_avx2(shap, rows, contributions);
-		return;
-	}
-#endif
-	explain<Narrow>(shap, rows, contributions);
+	run_engine(shap, rows, contributions, false);
+}
+
+bool
+gpf_cpu_shap_try(GpfCpuShap *shap, const GpfRows *rows, double *contributions)
+{
+	return run_engine(shap, rows, contributions, true);
 }
 
 size_t

@@ -435,6 +435,33 @@ gpu_gives_the_bits_of_the_cpu(void **state)
 	check_bits(explain_on_gpu, &spilled, GPF_FLOAT32, 70);
 }
 
+static bool
+always(void)
+{
+	return true;
+}
+
+static void
+stops_for_a_cancel_only_if_asked_to(void **state)
+{
+	GpfForest *forest = covered_forest((GpfForestRecipe){"", 3, 2, .depth = 3}, 1);
+	GpfRows rows = gpf_random_rows(forest, GPF_FLOAT32, 1, 1);
+	GpfError error;
+	GpfCpuShap *shap = gpf_cpu_shap_compile(forest, GPF_CPU_PORTABLE, &error);
+	double expected[4];
+	double got[4] = {0};
+
+	assert_true(gpf_cpu_shap_try(shap, &rows, expected));
+	gpf_cancel_hook = always;
+	assert_false(gpf_cpu_shap_try(shap, &rows, got));
+	gpf_cpu_shap_run(shap, &rows, got);
+	gpf_cancel_hook = NULL;
+	assert_memory_equal(got, expected, sizeof(got));
+	gpf_cpu_shap_free(shap);
+	gpf_free_random_rows(&rows);
+	gpf_forest_free(forest);
+}
+
 static void
 assert_refused(GpfForestRecipe recipe, const char *cause)
 {
@@ -467,6 +494,7 @@ main(void)
 		cmocka_unit_test(rules_integrate_the_longest_paths),
 		cmocka_unit_test(cpu_repeats_to_the_bit),
 		cmocka_unit_test(gpu_gives_the_bits_of_the_cpu),
+		cmocka_unit_test(stops_for_a_cancel_only_if_asked_to),
 		cmocka_unit_test(refuses_what_it_cannot_explain),
 	};
 
