@@ -5,13 +5,14 @@
 
 #include <stdlib.h>
 
+#include "cpu/scorer.h"
 #include "cpu/shap.h"
 
 struct GpfCpuProgram
 {
-	const GpfForest *forest;
 	GpfWork work;
-	GpfCpuShap *shap;
+	GpfCpuShap *shap;  /* for contributions */
+	GpfScorer *scorer; /* for anything else */
 };
 
 GpfCpuEngine
@@ -38,6 +39,18 @@ gpf_cpu_engine_name(GpfCpuEngine engine)
 	return names[engine];
 }
 
+static const GpfSweeper *
+sweeper_of(GpfCpuEngine engine)
+{
+#ifdef __x86_64__
+	if (engine == GPF_CPU_AVX512)
+		return &gpf_avx512_sweeper;
+	if (engine == GPF_CPU_AVX2)
+		return &gpf_avx2_sweeper;
+#endif
+	return &gpf_portable_sweeper;
+}
+
 GpfCpuProgram *
 gpf_cpu_compile(const GpfForest *forest, GpfWork work, GpfRowType type, GpfCpuEngine engine,
 				GpfError *error)
@@ -49,10 +62,12 @@ gpf_cpu_compile(const GpfForest *forest, GpfWork work, GpfRowType type, GpfCpuEn
 		gpf_set_error(error, GPF_NO_MEMORY, "Free some memory and try again.", "out of memory");
 		return NULL;
 	}
-	program->forest = forest;
 	program->work = work;
-	if (work == GPF_CONTRIBUTIONS &&
-		(program->shap = gpf_cpu_shap_compile(forest, engine, error)) == NULL)
+	if (work == GPF_CONTRIBUTIONS)
+		program->shap = gpf_cpu_shap_compile(forest, engine, error);
+	else
+		program->scorer = gpf_scorer_compile(forest, type, sweeper_of(engine), error);
+	if (program->shap == NULL && program->scorer == NULL)
 	{
 		free(program);
 		return NULL;
@@ -63,24 +78,27 @@ gpf_cpu_compile(const GpfForest *forest, GpfWork work, GpfRowType type, GpfCpuEn
 void
 gpf_cpu_run(GpfCpuProgram *program, const GpfRows *rows, void *results)
 {
-	if (program->work == GPF_CONTRIBUTIONS)
+	if (program->shap != NULL)
 		gpf_cpu_shap_run(program->shap, rows, results);
-	else if (program->work == GPF_LEAVES)
-		gpf_reference_leaves(program->forest, rows, results);
 	else
-		gpf_reference_sums(program->forest, rows, results);
+		gpf_scorer_run(program->scorer, program->work, rows, results);
 }
 
 size_t
 gpf_cpu_program_bytes(const GpfCpuProgram *program)
 {
-	return sizeof(GpfCpuProgram) + (program->shap ? gpf_cpu_shap_bytes(program->shap) : 0);
+	if (program->shap != NULL)
+		return sizeof(GpfCpuProgram) + gpf_cpu_shap_bytes(program->shap);
+	return sizeof(GpfCpuProgram) + gpf_scorer_bytes(program->scorer);
 }
 
 void
 gpf_cpu_program_free(GpfCpuProgram *program)
 {
-	if (program != NULL && program->shap != NULL)
+	if (program == NULL)
+		return;
+	if (program->shap != NULL)
 		gpf_cpu_shap_free(program->shap);
+	gpf_scorer_free(program->scorer);
 	free(program);
 }

@@ -21,13 +21,19 @@ typedef enum GpfCpuEngine
 GpfCpuEngine gpf_cpu_best_engine(void);
 const char *gpf_cpu_engine_name(GpfCpuEngine engine);
 
+/* Engines take rows in blocks of this many, and a full block costs the least for each row. */
+#define GPF_CPU_BLOCK_ROWS 512
+
 /* A forest laid out for one kind of work on one type of row. The forest must outlive it. */
 typedef struct GpfCpuProgram GpfCpuProgram;
 
 GpfCpuProgram *gpf_cpu_compile(const GpfForest *forest, GpfWork work, GpfRowType type,
 							   GpfCpuEngine engine, GpfError *error);
 
-/* Cannot fail or be cancelled, so pass few enough rows. Quick for one row too. */
+/*
+ * Cannot fail or be cancelled, so pass few enough rows. Quick for one row too. It works in the
+ * program's own memory, so only one thread may run a program at a time.
+ */
 void gpf_cpu_run(GpfCpuProgram *program, const GpfRows *rows, void *results);
 
 size_t gpf_cpu_program_bytes(const GpfCpuProgram *program);

@@ -1,0 +1,41 @@
+/*
+ * Crowns. A tree's crown is its top, up to 255 splits of it, which for most boosted trees is the
+ * whole tree. A crown is not walked. It is swept: every one of its splits is applied to all the
+ * rows of a block at once, as a mask. That costs a few instructions a split for 512 rows, whatever
+ * the tree's shape and wherever the rows go.
+ *
+ * Rows start in exit 0. Split i divides the rows of one exit: those that go left stay, and the rest
+ * move to exit i + 1. In the end each exit stands for a leaf, or for a node where a walk takes
+ * over.
+ */
+#ifndef GPF_CPU_CROWN_H
+#define GPF_CPU_CROWN_H
+
+#include "cpu/masks.h"
+
+#define GPF_MOST_EXITS 256
+
+typedef struct GpfCrown
+{
+	uint32_t *splits; /* each is mask << 8 | the exit that it divides */
+	uint32_t *nodes;  /* for each exit, an index of the forest's nodes */
+	double *values;	  /* for each exit, if all are scalar leaves; otherwise NULL */
+	size_t first_term;
+	uint8_t n_splits;
+	uint8_t n_sets; /* its splits on categories, which have masks 0, 1, ... */
+	uint8_t level;	/* no exit but a leaf is higher in the tree than this */
+	bool is_whole;	/* every exit is a leaf */
+} GpfCrown;
+
+typedef struct GpfCrowns
+{
+	GpfCrown *of_tree;
+	GpfMaskPlan plan;	  /* its arena holds the crowns too */
+	uint32_t fewest_rows; /* fewer than this are quicker to walk one by one */
+} GpfCrowns;
+
+/* Chooses the crowns that are quickest with vectors of that size. May call gpf_fail(). */
+void gpf_choose_crowns(GpfCrowns *crowns, const GpfForest *forest, GpfRowType type,
+					   uint32_t vector_bytes);
+
+#endif
