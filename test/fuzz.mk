@@ -1,0 +1,45 @@
+# make fuzz runs each reader and the stored encoding under libFuzzer, ASan and UBSan, for
+# FUZZ_SECONDS each; make fuzz-xgboost and so on run one. make fuzz-quick is short and seeded.
+
+FUZZ_TARGETS = xgboost lightgbm plain catboost onnx treelite stored
+FUZZ_SECONDS = 600
+FUZZ_QUICK_RUNS = 3000
+FUZZ_CC = clang
+FUZZ_CXX = clang++
+FUZZ_FLAGS = -g -O1 -ffp-contract=off -fsanitize=address,undefined -fno-sanitize-recover=all
+
+FUZZ_SOURCES = $(filter-out src/device/%,$(CORE_SOURCES)) test/fuzz/exercise.c
+FUZZ_OBJS = $(FUZZ_SOURCES:%=build/fuzz/objects/%.o)
+FUZZ_PROGRAMS = build/fuzz/fuzz-import build/fuzz/fuzz-stored build/fuzz/encode
+-include $(wildcard build/fuzz/objects/*/*/*.d)
+
+# The engines are checked but not traced: the input has no say in which of them runs.
+build/fuzz/objects/src/forest/% build/fuzz/objects/src/import/%: FUZZ_TRACE = -fsanitize=fuzzer-no-link
+
+# RapidJSON 1.1 adds to a null pointer, and only compares the result, before its first allocation.
+build/fuzz/objects/src/import/json.cpp.o: FUZZ_FLAGS += -fno-sanitize=pointer-overflow
+
+build/fuzz/objects/%.c.o: %.c
+	@mkdir -p $(@D)
+	$(FUZZ_CC) -std=gnu11 -D_GNU_SOURCE $(FUZZ_FLAGS) $(FUZZ_TRACE) -Isrc -MMD -MP -c -o $@ $<
+
+build/fuzz/objects/%.cpp.o: %.cpp
+	@mkdir -p $(@D)
+	$(FUZZ_CXX) -std=c++17 $(FUZZ_FLAGS) $(FUZZ_TRACE) -Isrc -MMD -MP -c -o $@ $<
+
+build/fuzz/fuzz-import build/fuzz/fuzz-stored: build/fuzz/fuzz-%: build/fuzz/objects/test/fuzz/%.c.o $(FUZZ_OBJS)
+	$(FUZZ_CXX) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^
+
+build/fuzz/encode: build/fuzz/objects/test/fuzz/encode.c.o $(FUZZ_OBJS)
+	$(FUZZ_CXX) $(FUZZ_FLAGS) -o $@ $^
+
+.PHONY: fuzz fuzz-quick $(FUZZ_TARGETS:%=fuzz-%) $(FUZZ_TARGETS:%=fuzz-quick-%)
+
+fuzz: $(FUZZ_TARGETS:%=fuzz-%)
+fuzz-quick: $(FUZZ_TARGETS:%=fuzz-quick-%)
+
+$(FUZZ_TARGETS:%=fuzz-%): fuzz-%: $(FUZZ_PROGRAMS)
+	@test/fuzz/run $* -max_total_time=$(FUZZ_SECONDS)
+
+$(FUZZ_TARGETS:%=fuzz-quick-%): fuzz-quick-%: $(FUZZ_PROGRAMS)
+	@FRESH=1 test/fuzz/run $* -seed=1 -runs=$(FUZZ_QUICK_RUNS)
