@@ -1,6 +1,7 @@
 
 -- Models. Only the functions below write these tables, and src/pg/catalog.c reads them by column
--- number, so an upgrade may add columns only at the end.
+-- number, so an upgrade may add columns only at the end. They have no foreign keys, because a
+-- parallel pg_restore fills an extension's tables in any order.
 
 -- A row outlives its model, so that version numbers are never reused. Every change to a model
 -- updates this row first, which makes concurrent changes take turns.
@@ -10,7 +11,7 @@ CREATE TABLE gpuforest_stored_names (
 );
 
 CREATE TABLE gpuforest_stored_versions (
-	name text COLLATE "C" REFERENCES gpuforest_stored_names,
+	name text COLLATE "C",
 	version integer,
 	active boolean NOT NULL,
 	digest bytea NOT NULL,
@@ -42,8 +43,7 @@ CREATE TABLE gpuforest_stored_forests (
 	version integer,
 	chunk integer,
 	data bytea NOT NULL,
-	PRIMARY KEY (name, version, chunk),
-	FOREIGN KEY (name, version) REFERENCES gpuforest_stored_versions ON DELETE CASCADE
+	PRIMARY KEY (name, version, chunk)
 ) WITH (toast_tuple_target = 8160);
 
 ALTER TABLE gpuforest_stored_forests ALTER data SET STORAGE EXTERNAL;
@@ -54,8 +54,7 @@ CREATE TABLE gpuforest_stored_files (
 	version integer,
 	chunk integer,
 	data bytea NOT NULL,
-	PRIMARY KEY (name, version, chunk),
-	FOREIGN KEY (name, version) REFERENCES gpuforest_stored_versions ON DELETE CASCADE
+	PRIMARY KEY (name, version, chunk)
 );
 
 -- The default compression would take most of the time of loading a large file.
@@ -69,7 +68,7 @@ $$;
 
 -- returns_to is the step that a rollback goes back to, so from the last row it links a stack.
 CREATE TABLE gpuforest_stored_activations (
-	name text COLLATE "C" REFERENCES gpuforest_stored_names,
+	name text COLLATE "C",
 	step integer,
 	version integer NOT NULL,
 	returns_to integer,

@@ -1,6 +1,6 @@
 -- Loading, versions, activation, rollback, export and dropping.
 BEGIN;
-SELECT plan(62);
+SELECT plan(63);
 SET LOCAL client_min_messages = error;
 
 -- A model of one leaf, with any further keys of the plain format.
@@ -86,6 +86,8 @@ SELECT throws_ok($$SELECT gpuforest_drop('s', NULL)$$, '22004', NULL, 'a null ve
 SELECT throws_ok($$SELECT gpuforest_drop('s', 0)$$, '22023', NULL, 'and so is version 0');
 SELECT is(versions('s'), '1* 3', 'none of those dropped anything');
 SELECT gpuforest_drop('s', 3);
+SELECT is(array_agg(version), '{1,1}', 'dropping a version drops its chunks and no others')
+FROM (TABLE gpuforest_stored_files UNION ALL TABLE gpuforest_stored_forests) AS chunks WHERE name = 's';
 SELECT is(gpuforest_load('s', leaf('4')), 4, 'the number of a dropped last version is not reused');
 
 -- Compatibility.

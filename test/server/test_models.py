@@ -44,7 +44,9 @@ def test_concurrent_loads_get_different_versions(db):
 def test_a_load_waits_for_an_open_one(db, conn, ending, version):
     conn.execute("BEGIN")
     conn.load("m", constant_model(1))
-    second = once_blocked(db, lambda c: c.load("m", constant_model(2)), lambda: conn.execute(ending))
+    second = once_blocked(
+        db, lambda c: c.load("m", constant_model(2)), lambda: conn.execute(ending)
+    )
     assert second == version
 
 
@@ -95,11 +97,9 @@ def test_an_open_change_does_not_hold_up_readers(db, conn):
 
 def test_a_load_can_be_cancelled(conn):
     model = json.loads(random_model(4, trees=1, depth=8))
-    conn.execute(
-        "CREATE TEMP TABLE file AS"
-        """ SELECT '{"format": "gpuforest", "trees": [' || repeat(%s || ',', 1000) || %s || ']}' AS f""",
-        [json.dumps(model["trees"][0])] * 2,
-    )
+    model["trees"] *= 500
+    conn.execute("CREATE TEMP TABLE file (f text); ALTER TABLE file ALTER f SET STORAGE EXTERNAL")
+    conn.execute("INSERT INTO file VALUES (%s)", [json.dumps(model)])
     conn.set({"statement_timeout": "20ms"})
     with raises("57014", match="statement timeout"):
         conn.execute("SELECT gpuforest_load('m', f) FROM file")
@@ -155,7 +155,10 @@ def test_text_in_a_database_that_is_not_utf8(server, encoding, shown):
         conn.load("foreign", model("größe", "金額").encode())
 
         names = "SELECT feature_names, class_labels FROM gpuforest_models ORDER BY loaded_at"
-        assert conn.rows(names) == [(["größe", "año"], ["não", "sí"]), (["größe", shown], ["0", "1"])]
+        assert conn.rows(names) == [
+            (["größe", "año"], ["não", "sí"]),
+            (["größe", shown], ["0", "1"]),
+        ]
         assert conn.value("SELECT gpuforest_export('é')") == model("größe", "año").encode()
         with raises("55000", match='from "größe" to "año"'):
             conn.load("é", model("año", "größe"))

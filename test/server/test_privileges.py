@@ -94,7 +94,11 @@ def test_a_cached_model_obeys_a_revoke_within_a_transaction(conn, role, user, gr
 def test_no_grant_on_the_views_writes_the_tables(conn, role, user):
     conn.execute(f"GRANT ALL ON gpuforest_models, gpuforest_activations TO {role}")
     for view in ["gpuforest_models", "gpuforest_activations"]:
-        for write in ["INSERT INTO {} DEFAULT VALUES", "UPDATE {} SET version = 9", "DELETE FROM {}"]:
+        for write in [
+            "INSERT INTO {} DEFAULT VALUES",
+            "UPDATE {} SET version = 9",
+            "DELETE FROM {}",
+        ]:
             with raises("55000"):
                 user.execute(write.format(view))
     tables = conn.column("SELECT unnest(extconfig)::regclass::text FROM pg_extension")

@@ -150,13 +150,27 @@ gpuforest_rollback(PG_FUNCTION_ARGS)
 	PG_RETURN_INT32(number);
 }
 
+static void
+delete_versions(const GpfChange *change, int32 first, int32 last)
+{
+	static const char *const tables[] = {"versions", "forests", "files"};
+	GpfParameter range[] = {GPF_INTEGER(first), GPF_INTEGER(last)};
+
+	for (size_t i = 0; i < lengthof(tables); i++)
+		gpf_change_run(change,
+					   psprintf("DELETE FROM @.gpuforest_stored_%s"
+								" WHERE name = $1 AND version BETWEEN $2 AND $3",
+								tables[i]),
+					   range, lengthof(range));
+}
+
 Datum
 gpuforest_drop_model(PG_FUNCTION_ARGS)
 {
 	GpfChange change = gpf_change_prepare(fcinfo, "gpuforest_drop()");
 
 	begin_and_lock(&change);
-	gpf_change_run(&change, "DELETE FROM @.gpuforest_stored_versions WHERE name = $1", NULL, 0);
+	delete_versions(&change, 1, PG_INT32_MAX);
 	gpf_change_run(&change, "DELETE FROM @.gpuforest_stored_activations WHERE name = $1", NULL, 0);
 	gpf_change_end(&change);
 	PG_RETURN_VOID();
@@ -169,16 +183,17 @@ gpuforest_drop_version(PG_FUNCTION_ARGS)
 	int32 number = version_argument(fcinfo);
 
 	begin_and_lock(&change);
-	gpf_lookup_version(change.name, number, false);
-	if (!gpf_change_run(&change,
-						"DELETE FROM @.gpuforest_stored_versions"
-						" WHERE name = $1 AND version = $2 AND NOT active RETURNING version",
-						&GPF_INTEGER(number), 1))
+
+	GpfVersion *version = gpf_lookup_version(change.name, number, false);
+	GpfVersion *active = gpf_lookup_version(change.name, GPF_ACTIVE_VERSION, true);
+
+	if (active != NULL && active->number == version->number)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot drop version %d of model \"%s\" because it is active", number,
 					   change.name),
 				errhint("Activate another version first, or leave out the version to drop the "
 						"whole model."));
+	delete_versions(&change, number, number);
 	gpf_change_end(&change);
 	PG_RETURN_VOID();
 }
