@@ -9,6 +9,7 @@
 #include "access/xact.h"
 #include "storage/ipc.h"
 #include "utils/hsearch.h"
+#include "utils/memutils.h"
 
 #include "forest/stored.h"
 #include "pg/cache.h"
@@ -17,11 +18,16 @@
 
 #define LAYOUTS (GPF_WORK_KINDS * 2)
 
+/* How many of the most recently used models a new one checks for having been dropped. */
+#define DROP_CHECKS 8
+
 typedef struct Hold
 {
 	GpfModel model;
 	MemoryContextCallback end;
 } Hold;
+
+void (*gpf_model_dropped_hook)(const GpfDigest *digest);
 
 static HTAB *by_digest;
 static dlist_head by_use = DLIST_STATIC_INIT(by_use);
@@ -84,6 +90,8 @@ evict(GpfCacheEntry *entry)
 			gpf_cpu_program_free(nth_layout(entry, i)->on_cpu);
 	gpf_forest_free(entry->forest);
 	gpf_head_free(entry->lone_head);
+	if (entry->name)
+		pfree(entry->name);
 	total_bytes -= entry->host_bytes + entry->device_bytes;
 	dlist_delete(&entry->by_use);
 	hash_search(by_digest, &entry->digest, HASH_REMOVE, NULL);
@@ -116,18 +124,20 @@ gpf_cache_recount(GpfCacheEntry *entry)
 }
 
 void
+gpf_cache_forget(GpfCacheEntry *entry)
+{
+	entry->unwanted = true;
+	if (entry->holds == 0)
+		evict(entry);
+}
+
+void
 gpf_cache_reset(void)
 {
 	dlist_mutable_iter iter;
 
 	dlist_foreach_modify (iter, &by_use)
-	{
-		GpfCacheEntry *entry = dlist_container(GpfCacheEntry, by_use, iter.cur);
-
-		entry->unwanted = true;
-		if (entry->holds == 0)
-			evict(entry);
-	}
+		gpf_cache_forget(dlist_container(GpfCacheEntry, by_use, iter.cur));
 }
 
 bool
@@ -243,6 +253,39 @@ end_hold(void *argument)
 	gpf_cache_release(entry);
 }
 
+static bool
+was_dropped(const GpfCacheEntry *entry)
+{
+	const GpfVersion *version = gpf_lookup_version(entry->name, entry->version, true);
+
+	return !version || memcmp(&version->digest, &entry->digest, sizeof(GpfDigest)) != 0;
+}
+
+/*
+ * Nothing announces a drop, and no answer depends on noticing one. But a connection that sees model
+ * after model come and go should not fill its cache with them.
+ */
+static void
+forget_dropped_models(void)
+{
+	dlist_mutable_iter iter;
+	int checks = 0;
+
+	dlist_foreach_modify (iter, &by_use)
+	{
+		GpfCacheEntry *entry = dlist_container(GpfCacheEntry, by_use, iter.cur);
+
+		if (entry->holds > 0)
+			continue;
+		if (checks++ == DROP_CHECKS)
+			break;
+		if (!was_dropped(entry))
+			continue;
+		gpf_model_dropped_hook(&entry->digest);
+		evict(entry);
+	}
+}
+
 GpfModel *
 gpf_model_open(const char *name, bool missing_ok)
 {
@@ -261,8 +304,16 @@ gpf_model_open(const char *name, bool missing_ok)
 	hold->end = (MemoryContextCallback){.func = end_hold, .arg = entry};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &hold->end);
 
+	if (!entry->name)
+	{
+		entry->name = MemoryContextStrdup(TopMemoryContext, version->name);
+		entry->version = version->number;
+	}
 	if (!entry->head)
+	{
+		forget_dropped_models();
 		read_head(entry, version);
+	}
 	gpf_cache_note_use(entry, GetCurrentStatementStartTimestamp());
 	hold->model = (GpfModel){.version = version, .head = entry->head, .entry = entry};
 	return &hold->model;

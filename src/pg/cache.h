@@ -50,6 +50,8 @@ typedef struct GpfCacheEntry
 	dlist_node by_use;
 	int holds;
 	bool unwanted; /* goes with its last hold */
+	char *name;	   /* and version that it was first opened by; NULL in the worker */
+	int32 version;
 	uint64 uses;
 	TimestampTz last_used;
 
@@ -95,8 +97,12 @@ bool gpf_cache_evict_from_device(GpfCacheEntry *const *spared, int n_spared);
 /* Evicts down to gpuforest.cache_size. */
 void gpf_cache_trim(void);
 
-/* Evicts everything; what is held goes when it is released. */
+/* Evict one, or all. What is held goes when it is released. */
+void gpf_cache_forget(GpfCacheEntry *entry);
 void gpf_cache_reset(void);
+
+/* Called with the digest of each cached model that is found to have been dropped. */
+extern void (*gpf_model_dropped_hook)(const GpfDigest *digest);
 
 /* The entries, linked through by_use, most recently used first. */
 dlist_head *gpf_cache_entries(void);

@@ -1,25 +1,18 @@
 /*
- * Queues and their batches.
+ * Queues and their batches. A batch keeps its rows in this process until it is closed, so the CPU
+ * can always finish what a GPU did not. route/ has the routes and the choice among them.
  */
 #include "postgres.h"
 
 #include "pg/queue.h"
-#include "pg/route/buffer.h"
 #include "pg/route/cost.h"
+#include "pg/route/flight.h"
 #include "pg/route/on_cpu.h"
-#include "pg/route/settings.h"
-
-#define MOST_BATCH_BYTES ((size_t) 4 * 1024 * 1024)
+#include "pg/route/policy.h"
 
 struct GpfQueue
 {
-	GpfJob jobs[GPF_MAX_JOBS];
-	int n_jobs;
-	GpfRowType type;
-	size_t row_bytes;
-	size_t result_bytes[GPF_MAX_JOBS];
-	uint32 most_rows;
-	double rows_to_come;
+	GpfDemand demand;
 	GpfQueueStats *stats;
 	MemoryContext context;
 	MemoryContextCallback end;
@@ -30,12 +23,19 @@ typedef struct Batch
 {
 	GpfBatch shown;
 	GpfQueue *queue;
-	GpfBuffer *buffer;
 	dlist_node in_queue;
+	GpfRoute route; /* GPF_ON_CPU unless it is in flight */
+	GpfFlight flight;
 } Batch;
 
+static const GpfRouteMethods *const routes[GPF_ROUTES] = {
+	[GPF_ON_OWN_GPU] = &gpf_on_own_gpu,
+	[GPF_ON_WORKER] = &gpf_on_worker,
+};
+
+/* The models and the stats may be gone by now. */
 static void
-end_queue(void *argument)
+close_batches(void *argument)
 {
 	GpfQueue *queue = argument;
 
@@ -43,85 +43,129 @@ end_queue(void *argument)
 		gpf_batch_close(&dlist_head_element(Batch, in_queue, &queue->batches)->shown);
 }
 
+static void
+init_queue(GpfQueue *queue, const GpfJob *jobs, int n_jobs, GpfRowType type, double expected_rows,
+		   GpfQueueStats *stats)
+{
+	gpf_demand_init(&queue->demand, jobs, n_jobs, type, expected_rows);
+	queue->stats = stats;
+	queue->context = CurrentMemoryContext;
+	dlist_init(&queue->batches);
+}
+
 GpfQueue *
 gpf_queue_create(const GpfJob *jobs, int n_jobs, GpfRowType type, double expected_rows,
 				 GpfQueueStats *stats)
 {
-	GpfQueue *queue = palloc0(sizeof(GpfQueue));
-	size_t bytes = queue->row_bytes = (size_t) jobs[0].model->head->n_columns * type;
+	GpfQueue *queue = palloc(sizeof(GpfQueue));
 
-	for (int i = 0; i < n_jobs; i++)
-	{
-		queue->jobs[i] = jobs[i];
-		queue->result_bytes[i] = gpf_result_bytes(jobs[i].model->head, jobs[i].work);
-		bytes += queue->result_bytes[i];
-	}
-	queue->n_jobs = n_jobs;
-	queue->type = type;
-	queue->most_rows = (uint32) (MOST_BATCH_BYTES / Max(bytes, 1));
-	queue->rows_to_come = expected_rows;
-	queue->stats = stats;
-	queue->context = CurrentMemoryContext;
-	queue->end = (MemoryContextCallback){.func = end_queue, .arg = queue};
-	dlist_init(&queue->batches);
+	init_queue(queue, jobs, n_jobs, type, expected_rows, stats);
+	queue->end = (MemoryContextCallback){.func = close_batches, .arg = queue};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &queue->end);
 	return queue;
+}
+
+static size_t
+row_bytes(const GpfDemand *demand)
+{
+	return (size_t) demand->jobs[0].model->head->n_columns * demand->type;
 }
 
 GpfBatch *
 gpf_batch_open(GpfQueue *queue, uint32 most_rows)
 {
-	Batch *batch = MemoryContextAllocZero(queue->context, sizeof(Batch));
-	uint32 capacity = Max(1, Min(Min(most_rows, queue->most_rows), (uint32) gpf_batch_rows));
+	const GpfDemand *demand = &queue->demand;
+	Batch *batch = MemoryContextAlloc(queue->context, sizeof(Batch));
+	uint32 capacity = Max(1, Min(most_rows, demand->most_rows));
 	size_t offsets[GPF_MAX_JOBS];
-	size_t bytes = CACHELINEALIGN(capacity * queue->row_bytes);
+	size_t bytes = CACHELINEALIGN(capacity * row_bytes(demand));
 
-	for (int i = 0; i < queue->n_jobs; i++)
+	for (int i = 0; i < demand->n_jobs; i++)
 	{
+		const GpfJob *job = &demand->jobs[i];
+
 		offsets[i] = bytes;
-		bytes += CACHELINEALIGN(capacity * queue->result_bytes[i]);
+		bytes += CACHELINEALIGN(capacity * gpf_result_bytes(job->model->head, job->work));
 	}
+
+	GpfBuffer *buffer = gpf_buffer_get(bytes);
+
+	batch->shown = (GpfBatch){.rows = buffer->memory, .capacity = capacity};
+	for (int i = 0; i < demand->n_jobs; i++)
+		batch->shown.results[i] = buffer->memory + offsets[i];
 	batch->queue = queue;
-	batch->buffer = gpf_buffer_get(bytes);
+	batch->route = GPF_ON_CPU;
+	batch->flight.jobs = demand->jobs;
+	batch->flight.n_jobs = demand->n_jobs;
+	batch->flight.results = batch->shown.results;
+	batch->flight.buffer = buffer;
 	dlist_push_tail(&queue->batches, &batch->in_queue);
-	batch->shown.rows = batch->buffer->memory;
-	batch->shown.capacity = capacity;
-	for (int i = 0; i < queue->n_jobs; i++)
-		batch->shown.results[i] = batch->buffer->memory + offsets[i];
 	return &batch->shown;
 }
 
-static void
-check_device(void)
+static bool
+is_full(const GpfBatch *batch)
 {
-	if (gpf_device_setting == GPF_DEVICE_GPU)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("no GPU can be used"),
-				errhint("Set gpuforest.device to auto or cpu."));
+	return batch->n_rows == batch->capacity;
+}
+
+static void
+score_on_cpu(Batch *batch)
+{
+	const GpfDemand *demand = &batch->queue->demand;
+	double rows_to_come = gpf_rows_to_come(demand, is_full(&batch->shown));
+
+	for (int i = 0; i < demand->n_jobs; i++)
+		gpf_score_on_cpu(&demand->jobs[i], &batch->flight.rows, rows_to_come,
+						 batch->shown.results[i]);
+	batch->queue->stats->rows[GPF_ON_CPU] += batch->shown.n_rows;
 }
 
 void
-gpf_batch_submit(GpfBatch *batch)
+gpf_batch_submit(GpfBatch *shown)
 {
-	GpfQueue *queue = ((Batch *) batch)->queue;
-	GpfRows rows = {.values = batch->rows, .type = queue->type, .count = batch->n_rows};
+	Batch *batch = (Batch *) shown;
+	GpfQueue *queue = batch->queue;
 
-	if (rows.count == 0)
+	if (shown->n_rows == 0)
 		return;
-	check_device();
 
 	double start = gpf_now();
+	GpfRoute route = gpf_choose_route(&queue->demand, shown->n_rows, is_full(shown));
 
-	queue->rows_to_come = Max(0, queue->rows_to_come - rows.count);
-	for (int i = 0; i < queue->n_jobs; i++)
-		gpf_score_on_cpu(&queue->jobs[i], &rows, queue->rows_to_come, batch->results[i]);
-	queue->stats->rows[GPF_ON_CPU] += rows.count;
+	batch->flight.rows =
+		(GpfRows){.values = shown->rows, .type = queue->demand.type, .count = shown->n_rows};
+	if (route == GPF_ON_CPU)
+		score_on_cpu(batch);
+	else
+		routes[route]->start(&batch->flight);
+	batch->route = route;
 	queue->stats->batches++;
 	queue->stats->wait_ms += (gpf_now() - start) / GPF_MILLISECOND;
 }
 
 void
-gpf_batch_wait(GpfBatch *batch)
+gpf_batch_wait(GpfBatch *shown)
 {
+	Batch *batch = (Batch *) shown;
+	GpfQueue *queue = batch->queue;
+	GpfRoute route = batch->route;
+
+	if (route == GPF_ON_CPU)
+		return;
+
+	double start = gpf_now();
+	const GpfError *error = routes[route]->finish(&batch->flight);
+
+	if (error)
+	{
+		gpf_gpu_failed(&queue->demand, error);
+		score_on_cpu(batch);
+	}
+	else
+		queue->stats->rows[route] += shown->n_rows;
+	batch->route = GPF_ON_CPU;
+	queue->stats->wait_ms += (gpf_now() - start) / GPF_MILLISECOND;
 }
 
 void
@@ -129,9 +173,36 @@ gpf_batch_close(GpfBatch *shown)
 {
 	Batch *batch = (Batch *) shown;
 
+	if (batch->route != GPF_ON_CPU)
+		routes[batch->route]->abandon(&batch->flight);
 	dlist_delete(&batch->in_queue);
-	gpf_buffer_put(batch->buffer);
+	gpf_buffer_put(batch->flight.buffer);
 	pfree(batch);
+}
+
+static void
+score_row_as_batch(const GpfJob *job, const void *row, GpfRowType type, void *results)
+{
+	GpfQueueStats stats = {0};
+	GpfQueue queue;
+
+	init_queue(&queue, job, 1, type, 1, &stats);
+
+	GpfBatch *batch = gpf_batch_open(&queue, 1);
+
+	PG_TRY();
+	{
+		memcpy(batch->rows, row, row_bytes(&queue.demand));
+		batch->n_rows = 1;
+		gpf_batch_submit(batch);
+		gpf_batch_wait(batch);
+		memcpy(results, batch->results[0], gpf_result_bytes(job->model->head, job->work));
+	}
+	PG_FINALLY();
+	{
+		gpf_batch_close(batch);
+	}
+	PG_END_TRY();
 }
 
 void
@@ -139,8 +210,10 @@ gpf_score_row(const GpfJob *job, const void *row, GpfRowType type, void *results
 {
 	GpfRows rows = {.values = row, .type = type, .count = 1};
 
-	check_device();
-	gpf_score_on_cpu(job, &rows, 0, results);
+	if (gpf_device_setting == GPF_DEVICE_GPU)
+		score_row_as_batch(job, row, type, results);
+	else
+		gpf_score_on_cpu(job, &rows, 0, results);
 }
 
 double
@@ -152,10 +225,12 @@ gpf_row_nanoseconds(const GpfHead *head, GpfWork work)
 void
 gpf_queue_prepare_parallel(const GpfJob *jobs, int n_jobs, double expected_rows)
 {
+	gpf_plan_parallel(jobs, n_jobs, expected_rows);
 }
 
 void
 gpf_queue_init(void)
 {
 	gpf_define_settings();
+	gpf_model_dropped_hook = gpf_client_disown;
 }

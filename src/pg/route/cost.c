@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "cpu/shap_plan.h"
 #include "pg/route/cost.h"
 
 /* For each split that a row passes. */
@@ -11,9 +12,9 @@
 #define CPU_STEP 0.6
 #define GPU_STEP 0.001
 
-/* Contributions visit every node. */
-#define CPU_CONTRIBUTION_NODE 10.0
-#define GPU_CONTRIBUTION_NODE 0.02
+/* For each of gpf_shap_steps_per_row(). */
+#define CPU_CONTRIBUTION_STEP 3.3
+#define GPU_CONTRIBUTION_STEP 0.02
 
 /* For each node of the model. */
 #define READ_NODE 50.0
@@ -29,12 +30,6 @@ steps(const GpfHead *head)
 	return head->steps_per_row + head->n_trees * leaf_steps + 1;
 }
 
-static double
-contribution_nodes(const GpfHead *head)
-{
-	return (double) head->n_nodes * (head->leaf_kind == GPF_VECTOR_LEAVES ? head->n_sums : 1) + 1;
-}
-
 double
 gpf_walk_cost(const GpfHead *head)
 {
@@ -45,7 +40,7 @@ double
 gpf_cpu_row_cost(const GpfHead *head, GpfWork work)
 {
 	if (work == GPF_CONTRIBUTIONS)
-		return CPU_CONTRIBUTION_NODE * contribution_nodes(head);
+		return CPU_CONTRIBUTION_STEP * (gpf_shap_steps_per_row(head) + 1);
 	return CPU_STEP * steps(head);
 }
 
@@ -53,7 +48,7 @@ double
 gpf_gpu_row_cost(const GpfHead *head, GpfWork work)
 {
 	if (work == GPF_CONTRIBUTIONS)
-		return GPU_CONTRIBUTION_NODE * contribution_nodes(head);
+		return GPU_CONTRIBUTION_STEP * (gpf_shap_steps_per_row(head) + 1);
 	return GPU_STEP * steps(head);
 }
 

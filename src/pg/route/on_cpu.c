@@ -53,6 +53,23 @@ layout_would_pay(const GpfJob *job, const GpfLayout *layout, double n_rows)
 		   layout->walked_ns + n_rows * gpf_walk_cost(head) >= gpf_cpu_compile_cost(head);
 }
 
+double
+gpf_cpu_forecast(const GpfJob *job, GpfRowType type, double n_rows)
+{
+	const GpfHead *head = job->model->head;
+	const GpfLayout *layout = job_layout(job, type);
+	double running = n_rows * gpf_timed_cpu_row_cost(job, type);
+
+	if (layout->on_cpu)
+		return running;
+
+	double reading = job->model->entry->forest ? 0 : gpf_read_cost(head);
+
+	if (layout_would_pay(job, layout, n_rows))
+		return reading + gpf_cpu_compile_cost(head) + running;
+	return reading + n_rows * gpf_walk_cost(head);
+}
+
 static void
 walk(const GpfJob *job, GpfLayout *layout, const GpfRows *rows, void *results)
 {

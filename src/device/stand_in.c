@@ -1,0 +1,219 @@
+/*
+ * A device that runs the CPU engine. It keeps every promise of a GPU and no more: a batch is busy
+ * after submit, its rows are read late and its results written late, a little at each poll.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/cpu.h"
+#include "device/device.h"
+#include "forest/stored.h"
+
+/* Splits or nodes visited in one poll: a millisecond or so. */
+#define STEPS_PER_POLL 1e6
+
+struct GpfProgram
+{
+	GpfForest *forest;
+	GpfCpuProgram *on_cpu;
+	GpfWork work;
+};
+
+struct GpfLane
+{
+	GpfRows rows;
+	GpfDeviceJob *jobs;
+	int n_jobs; /* 0 when idle */
+	int job;	/* the one being run, or -1 before the first poll */
+	uint32_t rows_done;
+};
+
+static GpfFault fault;
+static bool lost;
+
+static bool
+works(GpfError *error)
+{
+	if (lost)
+		gpf_set_error(error, GPF_DEVICE_LOST, "", "the stand-in lost its context");
+	return !lost;
+}
+
+static bool
+has_memory(bool allocated, GpfError *error)
+{
+	if (allocated && fault != GPF_FAULT_NO_MEMORY)
+		return true;
+	gpf_set_error(error, GPF_NO_DEVICE_MEMORY, "", "the stand-in is out of GPU memory");
+	return false;
+}
+
+static int
+list(GpfDeviceInfo *devices, int most, GpfError *error)
+{
+	if (most > 0)
+		devices[0] = (GpfDeviceInfo){.name = "stand-in", .multiprocessors = 1};
+	return most > 0;
+}
+
+static bool
+open_device(int ordinal, GpfError *error)
+{
+	return works(error);
+}
+
+static GpfForest *
+copy_forest(const GpfForest *forest, GpfError *error)
+{
+	GpfStored stored;
+
+	if (!gpf_encode_forest(forest, &stored, error))
+		return NULL;
+	return gpf_decode_forest(stored.bytes, stored.size, error);
+}
+
+static void
+free_program(GpfProgram *program)
+{
+	if (!program)
+		return;
+	if (program->on_cpu)
+		gpf_cpu_program_free(program->on_cpu);
+	gpf_forest_free(program->forest);
+	free(program);
+}
+
+static bool
+fill_program(GpfProgram *program, const GpfForest *forest, GpfRowType type, GpfError *error)
+{
+	program->forest = copy_forest(forest, error);
+	if (program->forest)
+		program->on_cpu =
+			gpf_cpu_compile(program->forest, program->work, type, gpf_cpu_best_engine(), error);
+	return program->on_cpu != NULL;
+}
+
+static GpfProgram *
+compile(const GpfForest *forest, GpfWork work, GpfRowType type, GpfError *error)
+{
+	GpfProgram *program = calloc(1, sizeof(GpfProgram));
+
+	if (program)
+		program->work = work;
+	if (works(error) && has_memory(program != NULL, error) &&
+		fill_program(program, forest, type, error))
+		return program;
+	free_program(program);
+	return NULL;
+}
+
+static size_t
+program_bytes(const GpfProgram *program)
+{
+	return gpf_forest_bytes(program->forest) + gpf_cpu_program_bytes(program->on_cpu);
+}
+
+static bool
+pin(void *memory, size_t bytes, GpfError *error)
+{
+	return works(error);
+}
+
+static void
+unpin(void *memory)
+{
+}
+
+static GpfLane *
+create_lane(GpfError *error)
+{
+	if (!works(error))
+		return NULL;
+
+	GpfLane *lane = calloc(1, sizeof(GpfLane));
+
+	if (!lane)
+		has_memory(false, error);
+	return lane;
+}
+
+/* A batch runs only while it is polled, so there is nothing to wait for. */
+static void
+free_lane(GpfLane *lane)
+{
+	free(lane->jobs);
+	free(lane);
+}
+
+static bool
+submit(GpfLane *lane, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs, GpfError *error)
+{
+	free(lane->jobs);
+	*lane = (GpfLane){.rows = *rows, .jobs = calloc(n_jobs, sizeof(GpfDeviceJob)), .job = -1};
+	if (!works(error) || !has_memory(lane->jobs != NULL, error))
+		return false;
+	memcpy(lane->jobs, jobs, n_jobs * sizeof(GpfDeviceJob));
+	lane->n_jobs = n_jobs;
+	lost = fault == GPF_FAULT_LOST;
+	return true;
+}
+
+static void
+run_some_rows(GpfLane *lane)
+{
+	const GpfDeviceJob *job = &lane->jobs[lane->job];
+	const GpfProgram *program = job->program;
+	const GpfHead *head = &program->forest->head;
+	double steps = program->work == GPF_CONTRIBUTIONS ? head->n_nodes : head->steps_per_row;
+	double fitting = 1 + STEPS_PER_POLL / (steps + head->n_trees + 1);
+	size_t first = lane->rows_done;
+	GpfRows rows = lane->rows;
+
+	rows.values = (const char *) rows.values + first * head->n_columns * rows.type;
+	rows.count -= lane->rows_done;
+	if (rows.count > fitting)
+		rows.count = (uint32_t) fitting;
+	gpf_cpu_run(program->on_cpu, &rows,
+				(char *) job->results + first * gpf_result_bytes(head, program->work));
+	lane->rows_done += rows.count;
+}
+
+static GpfLaneState
+poll_lane(GpfLane *lane, GpfError *error)
+{
+	if (!works(error))
+		return GPF_LANE_FAILED;
+	if (lane->n_jobs == 0)
+		return GPF_LANE_IDLE;
+	if (lane->job >= 0)
+		run_some_rows(lane);
+	if (lane->job < 0 || lane->rows_done == lane->rows.count)
+	{
+		lane->rows_done = 0;
+		if (++lane->job == lane->n_jobs)
+			lane->n_jobs = 0;
+	}
+	return lane->n_jobs > 0 ? GPF_LANE_BUSY : GPF_LANE_IDLE;
+}
+
+static void
+inject(GpfFault injected)
+{
+	fault = injected;
+}
+
+const GpfDevice gpf_stand_in_device = {
+	.list = list,
+	.open = open_device,
+	.compile = compile,
+	.program_bytes = program_bytes,
+	.free_program = free_program,
+	.pin = pin,
+	.unpin = unpin,
+	.create_lane = create_lane,
+	.free_lane = free_lane,
+	.submit = submit,
+	.poll = poll_lane,
+	.inject = inject,
+};

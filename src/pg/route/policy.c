@@ -1,0 +1,419 @@
+/*
+ * The policy of gpuforest.device.
+ *
+ * auto compares two forecasts for the rows still to come: all on the CPU, or all on the GPU with
+ * whatever must first be set up there (a context, the models). Forecasts fail for many short
+ * queries, and for a scan longer than the planner thought. So each batch that stays on the CPU adds
+ * what a warm GPU would have saved to an account, and the account is set against the cost of
+ * setting up. That is the rule for renting skis: it never loses more than that cost once.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "optimizer/cost.h"
+
+#include "pg/report.h"
+#include "pg/route/client.h"
+#include "pg/route/context.h"
+#include "pg/route/cost.h"
+#include "pg/route/on_cpu.h"
+#include "pg/route/policy.h"
+#include "pg/route/shared.h"
+
+#define MOST_BATCH_BYTES (4.0 * 1024 * 1024)
+
+/* A running kernel cannot be cancelled. This leaves room for a GPU far slower than the estimate. */
+#define LONGEST_BATCH (20 * GPF_MILLISECOND)
+
+/* A batch's round trip, and each byte of its rows and results. */
+#define OWN_LATENCY (30 * GPF_MICROSECOND)
+#define WORKER_LATENCY (100 * GPF_MICROSECOND)
+#define OWN_BYTE 0.02
+#define WORKER_BYTE 0.12
+
+/* Fewer rows than this are a lookup, and no number of lookups is a reason to start anything. */
+#define LOOKUP_ROWS 16
+
+/* A query may stop long before the planner's estimate, so that counts only after this much. */
+#define PROVEN_ROWS 256
+#define PROVEN_TIME (10 * GPF_MILLISECOND)
+
+/* How far the CPU's cost may be off until it has been timed. */
+#define UNTIMED_DOUBT 3
+
+#define RETRY_DELAY (5 * GPF_SECOND)
+
+/* One way to a GPU, as things stand. */
+typedef struct Offer
+{
+	GpfRoute route;
+	double start_cost; /* of a context or a worker; 0 if there is one */
+	double missed_ns;  /* its account */
+	GpfPool *pool;
+} Offer;
+
+static double context_missed_ns;
+static double retry_at;
+static char logged[sizeof(((GpfError *) NULL)->message)];
+static TimestampTz parallel_statement;
+
+/* A leader joins its workers: a GPU that switches between two contexts serves both badly. */
+static bool
+shares_a_scan(void)
+{
+	return IsParallelWorker() ||
+		   (IsInParallelMode() && parallel_statement == GetCurrentStatementStartTimestamp());
+}
+
+static int
+processes(void)
+{
+	return shares_a_scan() ? max_parallel_workers_per_gather + 1 : 1;
+}
+
+static double
+bytes_per_row(const GpfDemand *demand)
+{
+	double bytes = (double) demand->jobs[0].model->head->n_columns * demand->type;
+
+	for (int i = 0; i < demand->n_jobs; i++)
+		bytes += (double) gpf_result_bytes(demand->jobs[i].model->head, demand->jobs[i].work);
+	return Max(bytes, 1);
+}
+
+static double
+kernel_row_cost(const GpfDemand *demand)
+{
+	double cost = 0;
+
+	for (int i = 0; i < demand->n_jobs; i++)
+		cost += gpf_gpu_row_cost(demand->jobs[i].model->head, demand->jobs[i].work);
+	return cost;
+}
+
+static double
+cpu_row_cost(const GpfDemand *demand)
+{
+	double cost = 0;
+
+	for (int i = 0; i < demand->n_jobs; i++)
+		cost += gpf_timed_cpu_row_cost(&demand->jobs[i], demand->type);
+	return cost;
+}
+
+void
+gpf_demand_init(GpfDemand *demand, const GpfJob *jobs, int n_jobs, GpfRowType type,
+				double expected_rows)
+{
+	*demand =
+		(GpfDemand){.n_jobs = n_jobs, .type = type, .expected_rows = expected_rows / processes()};
+	memcpy(demand->jobs, jobs, n_jobs * sizeof(GpfJob));
+
+	double row_cost =
+		gpf_chosen_gpu() == GPF_STAND_IN ? cpu_row_cost(demand) : kernel_row_cost(demand);
+	double rows = Min(MOST_BATCH_BYTES / bytes_per_row(demand), LONGEST_BATCH / row_cost);
+
+	demand->most_rows = (uint32) Max(1, Min(rows, gpf_batch_rows));
+}
+
+double
+gpf_rows_to_come(const GpfDemand *demand, bool full)
+{
+	bool proven = shares_a_scan() || demand->rows_seen >= PROVEN_ROWS ||
+				  demand->rows_seen * cpu_row_cost(demand) >= PROVEN_TIME;
+
+	return full && proven ? Max(0, demand->expected_rows - demand->rows_seen) : 0;
+}
+
+/* Once everything is set up. */
+static double
+gpu_cost(const GpfDemand *demand, GpfRoute route, double n_rows)
+{
+	bool own = route == GPF_ON_OWN_GPU;
+	double batches = Max(1, n_rows / demand->most_rows);
+
+	return batches * (own ? OWN_LATENCY : WORKER_LATENCY) +
+		   n_rows *
+			   (kernel_row_cost(demand) + bytes_per_row(demand) * (own ? OWN_BYTE : WORKER_BYTE));
+}
+
+static double
+saving(const GpfDemand *demand, GpfRoute route, double n_rows)
+{
+	return n_rows * cpu_row_cost(demand) - gpu_cost(demand, route, n_rows);
+}
+
+static GpfLayout *
+job_layout(const GpfDemand *demand, int job)
+{
+	return gpf_layout(demand->jobs[job].model->entry, demand->jobs[job].work, demand->type);
+}
+
+static double
+cpu_forecast(const GpfDemand *demand, double n_rows)
+{
+	double cost = 0;
+
+	for (int i = 0; i < demand->n_jobs; i++)
+		cost += gpf_cpu_forecast(&demand->jobs[i], demand->type, n_rows);
+	return cost;
+}
+
+static bool
+worker_has(GpfPool *pool, const GpfDigest *digest)
+{
+	LWLockAcquire(&pool->lock, LW_SHARED);
+	bool found = gpf_pool_find_model(pool, digest) != NULL;
+	LWLockRelease(&pool->lock);
+	return found;
+}
+
+static double
+model_setup_cost(const GpfDemand *demand, int job, const Offer *offer)
+{
+	const GpfCacheEntry *entry = demand->jobs[job].model->entry;
+	double read = gpf_read_cost(entry->head);
+	double compile = gpf_gpu_compile_cost(entry->head);
+
+	if (offer->route == GPF_ON_OWN_GPU)
+		return job_layout(demand, job)->on_device ? 0 : compile + (entry->forest ? 0 : read);
+
+	/* The client verifies what it reads, and the worker what it receives. */
+	return offer->pool && worker_has(offer->pool, &entry->digest) ? 0 : compile + 2 * read;
+}
+
+/* What setting up costs beyond what the accounts have already paid for. */
+static double
+unpaid_setup_cost(const GpfDemand *demand, const Offer *offer)
+{
+	double cost = Max(0, offer->start_cost - offer->missed_ns);
+
+	for (int i = 0; i < demand->n_jobs; i++)
+		cost += Max(0, model_setup_cost(demand, i, offer) - job_layout(demand, i)->missed_ns);
+	return cost;
+}
+
+static bool
+has_context(void)
+{
+	return gpf_context_gpu() == gpf_chosen_gpu() && !gpf_context_is_lost();
+}
+
+static bool
+worker_is_troubled(const GpfGpuState *state)
+{
+	return state->worker == GPF_WORKER_ABSENT && gpf_now() < state->avoid_until;
+}
+
+static GpfRoute
+likely_route(const GpfGpuState *state)
+{
+	if (IsParallelWorker() || (shares_a_scan() && !worker_is_troubled(state)))
+		return GPF_ON_WORKER;
+	if (has_context() || (gpf_context_gpu() < 0 && state->contexts < gpf_max_gpu_backends))
+		return GPF_ON_OWN_GPU;
+	return GPF_ON_WORKER;
+}
+
+static bool
+read_state(GpfDemand *demand, GpfGpuState *state)
+{
+	GpfError error;
+
+	if (!gpf_shared_attach(&error))
+	{
+		gpf_gpu_failed(demand, &error);
+		return false;
+	}
+	gpf_read_gpu_state(gpf_chosen_gpu(), state);
+	return true;
+}
+
+static GpfRoute
+claim(GpfRoute route)
+{
+	return route == GPF_ON_OWN_GPU && !gpf_claim_context(gpf_chosen_gpu()) ? GPF_ON_WORKER : route;
+}
+
+GpfRoute
+gpf_gpu_route(GpfDemand *demand)
+{
+	GpfGpuState state;
+
+	return read_state(demand, &state) ? claim(likely_route(&state)) : GPF_ON_CPU;
+}
+
+/* False if the way is known to be shut. */
+static bool
+make_offer(const GpfGpuState *state, Offer *offer)
+{
+	*offer = (Offer){.route = likely_route(state)};
+	if (offer->route == GPF_ON_OWN_GPU)
+	{
+		offer->start_cost = has_context() ? 0 : state->open_cost;
+		offer->missed_ns = context_missed_ns;
+		return has_context() || gpf_now() >= state->avoid_until ||
+			   state->trouble == GPF_CANNOT_START_WORKER;
+	}
+
+	/* The worker's account buys its start in the background, never a wait for it. */
+	if (state->worker == GPF_WORKER_RUNNING)
+		offer->pool = gpf_client_peek();
+	else if (state->worker == GPF_WORKER_STARTING)
+		offer->start_cost =
+			Max(state->open_cost / 4, state->summoned_at + state->open_cost - gpf_now());
+	else
+		offer->start_cost = state->open_cost;
+	return !worker_is_troubled(state);
+}
+
+/* Says once why a query that wanted a GPU does without, unless there is none to want. */
+static void
+report_known_trouble(GpfDemand *demand, const GpfGpuState *state)
+{
+	GpfError error;
+
+	gpf_recall_trouble(state, &error);
+	if (state->trouble != GPF_NO_SUCH_GPU)
+		gpf_gpu_failed(demand, &error);
+	demand->gave_up = true;
+}
+
+static bool
+cpu_is_timed(const GpfDemand *demand)
+{
+	for (int i = 0; i < demand->n_jobs; i++)
+		if (job_layout(demand, i)->cpu_row_ns == 0)
+			return false;
+	return true;
+}
+
+static bool
+gpu_would_win(const GpfDemand *demand, const Offer *offer, double n_rows)
+{
+	double on_gpu = unpaid_setup_cost(demand, offer) + gpu_cost(demand, offer->route, n_rows);
+
+	/* A close call on a start-up can wait for a batch on the CPU, which will be timed. */
+	if (offer->start_cost > 0 && !cpu_is_timed(demand) && !shares_a_scan())
+		on_gpu *= UNTIMED_DOUBT;
+	return on_gpu < cpu_forecast(demand, n_rows);
+}
+
+static bool
+worker_would_pay(const GpfDemand *demand, const GpfGpuState *state, double n_rows)
+{
+	return state->worker == GPF_WORKER_ABSENT &&
+		   state->missed_ns + saving(demand, GPF_ON_WORKER, n_rows) >= state->open_cost;
+}
+
+static void
+keep_accounts(const GpfDemand *demand, const Offer *offer, uint32 n_rows)
+{
+	double missed = saving(demand, offer->route, n_rows);
+
+	if (missed <= 0)
+		return;
+	for (int i = 0; i < demand->n_jobs; i++)
+		job_layout(demand, i)->missed_ns += missed * processes();
+	if (offer->route == GPF_ON_OWN_GPU)
+		context_missed_ns += missed;
+	else if (!offer->pool)
+		gpf_note_missed(gpf_chosen_gpu(), missed);
+}
+
+static GpfRoute
+choose_by_cost(GpfDemand *demand, uint32 n_rows, bool full)
+{
+	double horizon = n_rows + gpf_rows_to_come(demand, full);
+	bool lookup = (full ? demand->rows_seen : n_rows) < LOOKUP_ROWS;
+	GpfGpuState state;
+	GpfError error;
+	Offer offer;
+
+	if (cpu_forecast(demand, horizon) <= gpu_cost(demand, GPF_ON_OWN_GPU, horizon) ||
+		(lookup && !has_context() && !shares_a_scan()) || !read_state(demand, &state))
+		return GPF_ON_CPU;
+	if (!make_offer(&state, &offer))
+	{
+		report_known_trouble(demand, &state);
+		return GPF_ON_CPU;
+	}
+	if (gpu_would_win(demand, &offer, horizon))
+		return claim(offer.route);
+
+	keep_accounts(demand, &offer, n_rows);
+	if (offer.route == GPF_ON_WORKER && !lookup &&
+		worker_would_pay(demand, &state, horizon * processes()) &&
+		!gpf_summon_worker(gpf_chosen_gpu(), &error))
+		gpf_gpu_failed(demand, &error);
+	return GPF_ON_CPU;
+}
+
+GpfRoute
+gpf_choose_route(GpfDemand *demand, uint32 n_rows, bool full)
+{
+	demand->rows_seen += n_rows;
+	if (gpf_device_setting == GPF_DEVICE_GPU)
+		return gpf_gpu_route(demand);
+	if (gpf_device_setting == GPF_DEVICE_CPU || demand->gave_up ||
+		(retry_at > 0 && gpf_now() < retry_at))
+		return GPF_ON_CPU;
+	return choose_by_cost(demand, n_rows, full);
+}
+
+void
+gpf_gpu_failed(GpfDemand *demand, const GpfError *error)
+{
+	if (error->code == GPF_CANCELLED || error->code == GPF_CORRUPT)
+		gpf_raise(error);
+	if (gpf_device_setting == GPF_DEVICE_GPU)
+		ereport(ERROR, errcode(gpf_sqlstate(error->code)),
+				errmsg("could not score on the GPU: %s", gpf_message_text(error->message)),
+				errhint("%s%sWith gpuforest.device set to auto, the CPU would take over.",
+						gpf_message_text(error->hint), error->hint[0] != '\0' ? " " : ""));
+
+	bool repeated = demand->gave_up || strcmp(logged, error->message) == 0;
+
+	demand->gave_up = true;
+	retry_at = gpf_now() + RETRY_DELAY;
+	if (repeated)
+		return;
+	strlcpy(logged, error->message, sizeof(logged));
+	if (gpf_first_to_report())
+		ereport(LOG, errmsg("gpuforest is scoring on the CPU: %s", gpf_message_text(logged)),
+				error->hint[0] != '\0' ? errhint("%s", gpf_message_text(error->hint)) : 0,
+				errhidestmt(true));
+}
+
+void
+gpf_forget_failures(void)
+{
+	GpfError error;
+
+	retry_at = 0;
+	logged[0] = '\0';
+	if (gpf_shared_attach(&error))
+		gpf_forget_trouble(gpf_chosen_gpu());
+}
+
+void
+gpf_plan_parallel(const GpfJob *jobs, int n_jobs, double expected_rows)
+{
+	GpfGpuState state;
+	GpfDemand demand;
+	GpfError error;
+
+	parallel_statement = GetCurrentStatementStartTimestamp();
+	if (gpf_device_setting == GPF_DEVICE_CPU || n_jobs == 0 || !gpf_shared_attach(&error))
+		return;
+	gpf_demand_init(&demand, jobs, n_jobs, GPF_FLOAT32, expected_rows);
+	gpf_read_gpu_state(gpf_chosen_gpu(), &state);
+
+	/* A failure is noted in the shared state, where the first batch finds and reports it. */
+	if (gpf_device_setting == GPF_DEVICE_GPU ||
+		(expected_rows >= LOOKUP_ROWS && !worker_is_troubled(&state) &&
+		 worker_would_pay(&demand, &state, expected_rows)))
+		gpf_summon_worker(gpf_chosen_gpu(), &error);
+}
