@@ -1,2 +1,2 @@
 -- Whether the server has a real GPU to run the scoring tests on.
-SELECT false;
+SELECT EXISTS (SELECT FROM gpuforest_devices WHERE gpu_number IS NOT NULL);
