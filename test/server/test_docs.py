@@ -15,6 +15,7 @@ import pytest
 from support import CHECKOUT
 from support.cluster import Cluster
 from support.corpus import FIXTURES
+from support.database import Database
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("**/*.md"))]
 SQL_BLOCK = re.compile(r"^ *```sql *\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
@@ -62,3 +63,11 @@ def test_examples_run(page, cluster):
     with cluster.connect() as conn:
         for role in conn.column("SELECT oid::regrole::text FROM pg_roles WHERE oid >= 16384"):
             conn.execute(f"DROP OWNED BY {role}; DROP ROLE {role}")
+
+
+def test_the_demo_shows_the_plan_scores_device_and_rate(server):
+    with Database.create(extension=False) as db:
+        output = db.psql("\\set rows 5000\n\\i demo/demo.sql", cwd=CHECKOUT)
+    assert "Custom Scan (GpuForest)" in output
+    assert len(re.findall(r"^\d+\|[\d.]+\|0\.\d+\|\w+$", output, re.MULTILINE)) == 5
+    assert re.search(r"^Device: \w.*\nRate: +[\d.]+ million rows a second", output, re.MULTILINE)
