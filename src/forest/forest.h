@@ -59,7 +59,7 @@ typedef enum GpfLink
 	GPF_LINK_SOFTPLUS,		/* ln(1 + e^m) */
 	GPF_LINK_SIGNED_SQUARE, /* m * |m| */
 	GPF_LINK_HINGE,			/* 1 if m > 0, else 0 */
-	GPF_LINK_LOG_ODDS,		/* the output is m; the probability is its sigmoid */
+	GPF_LINK_LOG_ODDS,		/* the output is m; the probability is its sigmoid, or softmax */
 	GPF_LINK_SORTED,		/* the margins in ascending order */
 	GPF_LINK_EXPECTILES,	/* each output exceeds the one before by softplus(m) + 1e-6 */
 	GPF_LINK_MEAN_VARIANCE, /* m[0] and e^(2 m[1]) */
@@ -108,9 +108,9 @@ typedef struct GpfHead
 	/* From features to columns: see row.h. */
 	uint32_t n_features;
 	GpfFeature *features;
-	bool float32_input;			/* features are rounded to float32 before anything else */
-	double missing_value;		/* also means missing; NaN if there is none */
-	bool unknown_is_missing;	/* an unknown category name; otherwise it is an error */
+	bool float32_input;		 /* features are rounded to float32 before anything else */
+	double missing_value;	 /* also means missing; NaN if there is none */
+	bool unknown_is_missing; /* an unknown category name; otherwise it is an error */
 	GpfArrayCategories array_categories;
 	uint32_t n_columns;			/* n_features, plus the derived columns */
 	struct GpfDerived *derived; /* see derived.h; NULL if there are none */
@@ -141,7 +141,7 @@ typedef struct GpfHead
 	bool has_gains;
 	uint32_t n_trees;
 	uint32_t n_nodes;
-	uint32_t depth;		 /* splits on the longest path */
+	uint32_t depth;		  /* splits on the longest path */
 	double steps_per_row; /* splits that a typical row passes, over all trees */
 
 	GpfArena arena;
@@ -251,7 +251,7 @@ gpf_goes_left(const GpfForest *forest, const GpfNode *node, double x)
 		const uint32_t *set = forest->category_words + node->set;
 		bool is_code = (node->test & GPF_ABOVE_MINUS_ONE) ? x > -1 : x >= 0;
 
-		if (!is_code || x >= 32.0 * set[0])
+		if (!is_code || set[0] == 0 || x >= 32.0 * set[0])
 			return false;
 		uint32_t code = (uint32_t) x;
 		return set[1 + code / 32] >> (code % 32) & 1;
@@ -266,15 +266,15 @@ extern "C"
 {
 #endif
 
-/* "regression", "binary", ... */
-const char *gpf_task_name(GpfTask task);
+	/* "regression", "binary", ... */
+	const char *gpf_task_name(GpfTask task);
 
-/* The memory it holds. */
-size_t gpf_forest_bytes(const GpfForest *forest);
+	/* The memory it holds. */
+	size_t gpf_forest_bytes(const GpfForest *forest);
 
-/* Both accept NULL. */
-void gpf_head_free(GpfHead *head);
-void gpf_forest_free(GpfForest *forest);
+	/* Both accept NULL. */
+	void gpf_head_free(GpfHead *head);
+	void gpf_forest_free(GpfForest *forest);
 
 #ifdef __cplusplus
 }
