@@ -100,14 +100,19 @@ static void
 list_sources(GpfArena *arena, GpfTable *table)
 {
 	uint32_t *sources = GPF_NEW(arena, uint32_t, table->n_parts);
+	uint32_t count = 0;
 
 	for (uint32_t i = 0; i < table->n_parts; i++)
-		sources[i] = table->parts[i].feature;
-	qsort(sources, table->n_parts, sizeof(*sources), compare_features);
+		if (table->parts[i].kind == GPF_PART_HASH)
+			sources[count++] = table->parts[i].feature;
+	if (count == 0)
+		for (; count < table->n_parts; count++)
+			sources[count] = table->parts[count].feature;
+	qsort(sources, count, sizeof(*sources), compare_features);
 
 	table->sources = sources;
 	table->n_sources = 0;
-	for (uint32_t i = 0; i < table->n_parts; i++)
+	for (uint32_t i = 0; i < count; i++)
 		if (i == 0 || sources[i] != sources[table->n_sources - 1])
 			sources[table->n_sources++] = sources[i];
 }

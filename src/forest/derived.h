@@ -53,7 +53,7 @@ typedef struct GpfTable
 	/* Not stored. */
 	uint32_t first_column;
 	uint32_t n_sources;
-	uint32_t *sources; /* the parts' features, ascending and distinct */
+	uint32_t *sources; /* see gpf_column_sources() */
 } GpfTable;
 
 typedef struct GpfDerived

@@ -123,19 +123,18 @@ sort_ascending(double *values, uint32_t count)
 	}
 }
 
-/* Writes n_sums values. For GPF_LINK_ARGMAX they are the probabilities. */
+/* Writes n_sums values. */
 static void
-link_all(const GpfHead *head, const double *sums, double *values)
+link_all(const GpfHead *head, GpfLink link, const double *sums, double *values)
 {
 	uint32_t count = head->n_sums;
 
 	for (uint32_t k = 0; k < count; k++)
 		values[k] = link_input(head, sums[k], k);
 
-	switch (head->link)
+	switch (link)
 	{
 		case GPF_LINK_SOFTMAX:
-		case GPF_LINK_ARGMAX:
 			softmax(values, count, -1);
 			break;
 		case GPF_LINK_SOFTMAX_ZERO:
@@ -153,7 +152,7 @@ link_all(const GpfHead *head, const double *sums, double *values)
 			break;
 		default:
 			for (uint32_t k = 0; k < count; k++)
-				values[k] = link_one(head->link, values[k]);
+				values[k] = link_one(link, values[k]);
 	}
 
 	for (uint32_t k = 0; k < count; k++)
@@ -188,7 +187,7 @@ gpf_outputs(const GpfHead *head, const double *sums, double *outputs)
 	else if (head->link == GPF_LINK_ARGMAX)
 		outputs[0] = gpf_winning_class(head, sums);
 	else
-		link_all(head, sums, outputs);
+		link_all(head, head->link, sums, outputs);
 }
 
 static double
@@ -204,7 +203,9 @@ gpf_probabilities(const GpfHead *head, const double *sums, double *probabilities
 {
 	if (head->task != GPF_BINARY)
 	{
-		link_all(head, sums, probabilities);
+		bool is_implied = head->link == GPF_LINK_ARGMAX || head->link == GPF_LINK_LOG_ODDS;
+
+		link_all(head, is_implied ? GPF_LINK_SOFTMAX : head->link, sums, probabilities);
 		return;
 	}
 

@@ -40,8 +40,9 @@ int64_t gpf_category_code(const GpfFeature *feature, const char *name, size_t le
 uint32_t gpf_category_hash(const char *name, size_t length);
 
 /*
- * Sets *features to those that a column is made from, ascending and distinct, and returns how many
- * there are. Only for derived columns: column i below n_features is feature i.
+ * Sets *features to those that a derived column is credited to, ascending and distinct, and returns
+ * how many there are: at least one. As in CatBoost, a statistic of categories is credited to those
+ * categories alone, not to the yes-or-no tests of other features that may refine it.
  */
 uint32_t gpf_column_sources(const GpfHead *head, uint32_t column, const uint32_t **features);
 

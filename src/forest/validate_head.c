@@ -143,10 +143,10 @@ link_fits_task(const GpfHead *head)
 		case GPF_LINK_EXP2:
 		case GPF_LINK_SOFTPLUS:
 		case GPF_LINK_SIGNED_SQUARE:
+		case GPF_LINK_LOG_ODDS:
 		case GPF_LINK_PROBIT:
 			return true;
 		case GPF_LINK_HINGE:
-		case GPF_LINK_LOG_ODDS:
 			return head->task != GPF_MULTICLASS;
 		case GPF_LINK_SOFTMAX:
 		case GPF_LINK_SOFTMAX_ZERO:

@@ -4,8 +4,10 @@
 #include "import/reader.h"
 
 /* Formats that are JSON or UBJSON documents, and the others. Both lists end in NULL. */
-static const GpfFormat *const document_formats[] = {&gpf_plain_format, &gpf_xgboost_format, NULL};
-static const GpfFormat *const other_formats[] = {&gpf_lightgbm_format, NULL};
+static const GpfFormat *const document_formats[] = {&gpf_plain_format, &gpf_xgboost_format,
+													&gpf_catboost_format, NULL};
+static const GpfFormat *const other_formats[] = {&gpf_lightgbm_format, &gpf_onnx_format,
+												 &gpf_treelite_format, NULL};
 
 /* After the brace comes the length of a key, as a marker and then a small number. */
 static bool

@@ -1,0 +1,39 @@
+/*
+ * What the parts of the CatBoost reader share.
+ */
+#ifndef GPF_CATBOOST_H
+#define GPF_CATBOOST_H
+
+#include "import/reader.h"
+
+/* The features of one kind, numeric or categorical. CatBoost numbers each kind from 0. */
+typedef struct GpfCatBoostKind
+{
+	size_t count;
+	const GpfValue **entries;
+	uint32_t *features; /* each one's place among all the features */
+} GpfCatBoostKind;
+
+typedef struct GpfCatBoostFeatures
+{
+	GpfCatBoostKind numeric;
+	GpfCatBoostKind categorical;
+} GpfCatBoostFeatures;
+
+/* Whether NaN is above all of a numeric feature's borders; otherwise it is below them all. */
+bool gpf_catboost_missing_is_greater(const GpfValue *feature);
+
+/* A hash as a GPF_HASHED feature holds it. The file has it signed. */
+double gpf_catboost_hash(int64_t hash);
+
+/* Adds a derived column for each entry of `ctrs`, and returns those columns. */
+uint32_t *gpf_catboost_add_ctrs(GpfImport *import, const GpfCatBoostFeatures *features,
+								const GpfValue *ctrs);
+
+/*
+ * Begins the forest, with its task, link, classes, scale and bias, for leaves that hold `width`
+ * values. Returns the sum that each of those feeds.
+ */
+uint32_t *gpf_catboost_begin(GpfImport *import, size_t n_features, size_t width);
+
+#endif
