@@ -18,6 +18,7 @@
 #include "import/number.h"
 
 #define END_OF_TREES "end of trees"
+#define END_OF_PARAMETERS "end of parameters"
 #define CATEGORICAL_PARAMETER "[categorical_feature:"
 #define PANDAS_LINE "pandas_categorical:"
 
@@ -308,12 +309,15 @@ read_categorical_parameter(GpfHead *head, GpfSpan line)
 	}
 }
 
-/* A file cut here has all its trees, but may have lost the names of its categories. */
+/*
+ * A file cut after its trees may have lost the names of its categories. From v3 on, whatever
+ * follows the trees includes the parameters.
+ */
 static void
 read_trailer(const Model *model, const GpfSpan *infos)
 {
-	GpfSpan rest = model->trailer;
-	bool in_parameters = false;
+	GpfSpan rest = gpf_span_trim(model->trailer);
+	bool complete = rest.length == 0 || gpf_span_is(model->header[VERSION], "v2");
 
 	while (rest.length > 0)
 	{
@@ -322,24 +326,21 @@ read_trailer(const Model *model, const GpfSpan *infos)
 		if (gpf_span_starts(line, PANDAS_LINE))
 		{
 			GpfSpan json = gpf_span_tail(line, strlen(PANDAS_LINE));
+			const GpfValue *lists = gpf_parse_json(model->import->scratch, json.start, json.length);
 
-			gpf_lightgbm_name_categories(
-				model->import, gpf_parse_json(model->import->scratch, json.start, json.length),
-				infos);
+			gpf_lightgbm_name_categories(model->import, lists, infos);
 			return;
 		}
-		if (gpf_span_is(line, "parameters:"))
-			in_parameters = true;
-		else if (gpf_span_is(line, "end of parameters"))
-			in_parameters = false;
+		if (gpf_span_is(line, END_OF_PARAMETERS))
+			complete = true;
 		else if (gpf_span_starts(line, CATEGORICAL_PARAMETER))
 			read_categorical_parameter(model->head, line);
-		else if (line.length > 0 && line.length < strlen(PANDAS_LINE) && rest.length == 0 &&
+		else if (complete && rest.length == 0 && line.length < strlen(PANDAS_LINE) &&
 				 memcmp(line.start, PANDAS_LINE, line.length) == 0)
 			refuse_as_cut(PANDAS_LINE);
 	}
-	if (in_parameters)
-		refuse_as_cut("end of parameters");
+	if (!complete)
+		refuse_as_cut(END_OF_PARAMETERS);
 }
 
 static void

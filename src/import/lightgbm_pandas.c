@@ -125,6 +125,23 @@ feature_of(const Alignment *alignment, size_t list)
 	return feature;
 }
 
+/* Whether the list lacks a snug categorical feature, and would fit a numeric one snugly. */
+static bool
+is_doubtful(const Alignment *alignment, size_t list, size_t feature)
+{
+	size_t first = list * alignment->n_shifts;
+
+	if (alignment->costs[first + feature - list] == 0)
+		return false;
+	for (size_t cell = first; cell < first + alignment->n_shifts; cell++)
+	{
+		if (alignment->costs[cell] == COST_NUMERIC &&
+			isfinite(alignment->before[cell] + alignment->after[cell]))
+			return true;
+	}
+	return false;
+}
+
 static Alignment
 align(GpfImport *import, const GpfValue *lists, size_t n_lists, const GpfSpan *infos)
 {
@@ -167,7 +184,8 @@ gpf_lightgbm_name_categories(GpfImport *import, const GpfValue *lists, const Gpf
 		}
 
 		GpfFeature *feature = &head->features[index];
-		bool inferred = feature->kind != GPF_CODED || n_categorical > n_lists;
+		bool inferred = feature->kind != GPF_CODED || n_categorical > n_lists ||
+						is_doubtful(&alignment, i, (size_t) index);
 
 		gpf_name_categories(import, feature, &items[i]);
 		if (inferred && feature->n_categories > 0)

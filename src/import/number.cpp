@@ -95,9 +95,11 @@ gpf_format_number(double value, char text[GPF_NUMBER_BYTES])
 {
 	char *last = text + GPF_NUMBER_BYTES - 1;
 	int64_t whole = 0;
+	bool fixed = std::fabs(value) >= 1e-4 && std::fabs(value) < 1e15;
+	auto format = fixed ? std::chars_format::fixed : std::chars_format::scientific;
 
 	if (gpf_whole_number(value, &whole))
 		*std::to_chars(text, last, whole).ptr = '\0';
 	else
-		*std::to_chars(text, last, value, std::chars_format::general).ptr = '\0';
+		*std::to_chars(text, last, value, format).ptr = '\0';
 }

@@ -28,7 +28,7 @@ extern "C"
 
 #define GPF_NUMBER_BYTES 32
 
-	/* A whole number in full; any other in the fewest digits that read back the same. */
+	/* A whole number in full; any other as PostgreSQL prints a float8. */
 	void gpf_format_number(double value, char text[GPF_NUMBER_BYTES]);
 
 #ifdef __cplusplus
