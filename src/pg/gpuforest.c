@@ -7,6 +7,7 @@
 #include "utils/guc.h"
 
 #include "pg/catalog.h"
+#include "pg/plan/plan.h"
 #include "pg/queue.h"
 #include "pg/report.h"
 #include "pg/score/functions.h"
@@ -22,5 +23,7 @@ _PG_init(void)
 	gpf_catalog_init();
 	gpf_queue_init();
 	gpf_call_init();
+	gpf_hooks_init();
+	RegisterCustomScanMethods(&gpf_node_methods);
 	MarkGUCPrefixReserved("gpuforest");
 }

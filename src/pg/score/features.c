@@ -77,6 +77,13 @@ expect_positions(GpfReader *reader, GpfForm form, Oid element_type)
 }
 
 bool
+gpf_is_text_form(Oid type)
+{
+	type = getBaseType(type);
+	return type == TEXTOID || type == VARCHAROID || type == JSONOID;
+}
+
+bool
 gpf_reader_expect_type(GpfReader *reader, Oid type)
 {
 	Oid base = getBaseType(type);
@@ -86,7 +93,7 @@ gpf_reader_expect_type(GpfReader *reader, Oid type)
 		expect_positions(reader, GPF_FORM_ARRAY, element_type);
 	else if (base == JSONBOID)
 		reader->form = GPF_FORM_JSONB;
-	else if (base == TEXTOID || base == VARCHAROID || base == JSONOID)
+	else if (gpf_is_text_form(base))
 	{
 		reader->form = GPF_FORM_TEXT;
 		gpf_expect_array_of(reader, FLOAT8OID);

@@ -119,6 +119,7 @@ bool gpf_read_fields(GpfReader *reader, const Datum *fields, const bool *nulls, 
 /* Only fills reader->values. */
 bool gpf_split_datum(GpfReader *reader, Datum features);
 
+bool gpf_is_text_form(Oid type);
 bool gpf_check_feature_count(const GpfReader *reader, int count);
 
 /* Whether two readers of one expression write the same rows. */

@@ -1,0 +1,208 @@
+/*
+ * Reads the batch node's input ahead, as far as is safe and worthwhile, so that the device scores
+ * one chunk of rows while the scan fills the next.
+ */
+#include "postgres.h"
+
+#include "access/relscan.h"
+#include "executor/executor.h"
+
+#include "pg/node/query.h"
+#include "pg/node/state.h"
+
+#define UNLIMITED PG_UINT64_MAX
+
+/* For a consumer that wants every row, the first chunk is sized by the estimate, within these. */
+#define LEAST_FIRST_ROWS 256
+#define MOST_FIRST_ROWS 16384
+
+/* For any other, chunks start at one row and double, and overlap only after this many. */
+#define CHUNKS_BEFORE_OVERLAP 8
+
+static bool
+wants_every_row(const GpfNodeState *state)
+{
+	return state->settings.extent == GPF_READS_ALL ||
+		   (state->settings.extent != GPF_MAY_STOP &&
+			gpf_query_rows_owed(state->custom.ss.ps.state) == 0);
+}
+
+/* A Limit tells a sort below it how many rows to keep, but not through a custom node. */
+static void
+apply_limit(GpfNodeState *state)
+{
+	PlanState *node = &state->custom.ss.ps;
+	const LimitState *limit = gpf_query_find_limit(node->state, state->settings.limit_id);
+
+	if (!limit)
+		return;
+	if (!limit->noCount)
+		state->most_rows = (uint64) limit->count + (uint64) limit->offset;
+	ExecSetTupleBound(state->most_rows > PG_INT64_MAX ? -1 : (int64) state->most_rows,
+					  outerPlanState(node));
+}
+
+static void
+start(GpfNodeState *state)
+{
+	state->most_rows = UNLIMITED;
+	if (state->settings.limit_id != GPF_NO_LIMIT)
+		apply_limit(state);
+	state->settings.query_rows = Min(state->settings.query_rows, (double) state->most_rows);
+	if (!state->is_bound)
+		gpf_feed_want(state->feed, bms_union(state->settings.held, gpf_scorer_bind(state->scorer)));
+	state->is_bound = true;
+	state->is_started = true;
+	state->chunk_rows = 1;
+	if (wants_every_row(state))
+		state->chunk_rows =
+			(uint32) Max(LEAST_FIRST_ROWS, Min(2 * state->settings.rows, MOST_FIRST_ROWS));
+}
+
+/* How many rows may be read early now. With 0, one row is read, and left to the ordinary calls. */
+static uint64
+allowance(const GpfNodeState *state)
+{
+	const EState *estate = state->custom.ss.ps.state;
+	uint64 rows = state->most_rows - Min(state->most_rows, state->rows_read);
+
+	/* A concurrently updated row is rechecked by running a copy of the plan on it alone. */
+	if (estate->es_epq_active)
+		return 0;
+	if (!state->settings.child_can_fail || wants_every_row(state))
+		return rows;
+	if (state->settings.extent == GPF_AS_FETCHED && state->n_chunks == 0)
+		return Min(rows, gpf_query_rows_owed(estate));
+	return 0;
+}
+
+static ItemPointerData
+scan_position(PlanState *child)
+{
+	if (IsA(child, IndexOnlyScanState))
+		return ((IndexOnlyScanState *) child)->ioss_ScanDesc->xs_heaptid;
+	return ((ScanState *) child)->ss_ScanTupleSlot->tts_tid;
+}
+
+static NullableDatum *
+keep_spares(GpfNodeState *state, GpfChunk *chunk, const TupleTableSlot *row)
+{
+	GpfColumns spare = state->layout.spare;
+	NullableDatum *kept =
+		MemoryContextAlloc(chunk->shipment.context, sizeof(NullableDatum) * spare.count);
+
+	gpf_feed_complete(state->feed);
+	gpf_chunk_keep(chunk, spare, row, kept);
+	return kept;
+}
+
+static inline void
+add_row(GpfNodeState *state, GpfChunk *chunk, TupleTableSlot *row, bool scores)
+{
+	const GpfChunkLayout *layout = &state->layout;
+	size_t index = chunk->n_rows++;
+	GpfTicket *tickets = chunk->tickets + index * layout->n_calls;
+	GpfOutcome outcome = GPF_MAY_RAISE;
+
+	if (scores)
+		outcome = gpf_scorer_add_row(state->scorer, row, &chunk->shipment, tickets);
+	else
+		memset(tickets, 0, sizeof(GpfTicket) * layout->n_calls);
+	chunk->spares[index] = outcome == GPF_SCORED ? NULL : keep_spares(state, chunk, row);
+	if (layout->held.count > 0)
+		gpf_chunk_keep(chunk, layout->held, row, chunk->held + index * layout->held.count);
+	if (layout->tracks_row)
+		chunk->positions[index] = scan_position(outerPlanState(state));
+
+	/* This row's error, if it has one, must come before any that the child has in store. */
+	if (outcome == GPF_MAY_RAISE && state->settings.child_can_fail)
+		state->is_held_up = chunk->shipment.is_full = true;
+}
+
+static void
+fill_chunk(GpfNodeState *state, GpfChunk *chunk, uint64 allowed)
+{
+	MemoryContext outer = MemoryContextSwitchTo(state->context);
+	GpfShipment *shipment = &chunk->shipment;
+
+	shipment->room = gpf_chunk_reserve(chunk, (uint32) Max(1, Min(allowed, state->chunk_rows)));
+	MemoryContextSwitchTo(outer);
+	gpf_feed_begin(state->feed);
+	for (; shipment->room > 0 && !gpf_chunk_is_full(chunk); shipment->room--)
+	{
+		TupleTableSlot *row = gpf_feed_next(state->feed);
+
+		if (!row)
+		{
+			state->is_exhausted = true;
+			break;
+		}
+		add_row(state, chunk, row, allowed > 0);
+	}
+	gpf_feed_end(state->feed);
+	gpf_scorer_send(state->scorer);
+	state->rows_read += chunk->n_rows;
+	if (chunk->n_rows == state->chunk_rows)
+		state->chunk_rows *= 2;
+}
+
+static bool
+should_read_further(const GpfNodeState *state)
+{
+	if (state->is_exhausted || state->n_chunks == GPF_CHUNKS)
+		return false;
+	if (state->n_chunks == 0)
+		return true;
+	return !state->is_held_up && allowance(state) > 0 &&
+		   (wants_every_row(state) ||
+			state->rows_read >= (uint64) CHUNKS_BEFORE_OVERLAP * state->chunk_rows);
+}
+
+static void
+release_chunks(GpfNodeState *state)
+{
+	for (int i = 0; i < GPF_CHUNKS; i++)
+		gpf_chunk_release(&state->chunks[i]);
+	state->n_chunks = 0;
+}
+
+GpfChunk *
+gpf_next_chunk(GpfNodeState *state)
+{
+	if (!state->is_started)
+		start(state);
+	if (state->n_chunks > 0)
+	{
+		gpf_chunk_clear(&state->chunks[state->oldest]);
+		state->oldest = (state->oldest + 1) % GPF_CHUNKS;
+		state->n_chunks--;
+	}
+	if (state->n_chunks == 0)
+		state->is_held_up = false;
+	while (should_read_further(state))
+	{
+		GpfChunk *chunk = &state->chunks[(state->oldest + state->n_chunks) % GPF_CHUNKS];
+
+		fill_chunk(state, chunk, allowance(state));
+		if (chunk->n_rows > 0)
+			state->n_chunks++;
+	}
+
+	/* A query over many partitions has a node for each, so a finished one keeps nothing. */
+	if (state->n_chunks == 0)
+	{
+		release_chunks(state);
+		return NULL;
+	}
+	gpf_chunk_wait(&state->chunks[state->oldest]);
+	gpf_share_stats(state);
+	return &state->chunks[state->oldest];
+}
+
+void
+gpf_restart_pipeline(GpfNodeState *state)
+{
+	release_chunks(state);
+	state->is_started = state->is_exhausted = false;
+	state->rows_read = 0;
+}

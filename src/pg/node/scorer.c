@@ -1,0 +1,268 @@
+/*
+ * The batch node's work on each row: evaluate the arguments, and write the features to a batch.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "utils/datum.h"
+
+#include "pg/node/binding.h"
+
+struct GpfScorer
+{
+	MemoryContext context;
+	ExprContext *row_context;
+	GpfNodeCall *calls;
+	int n_calls;
+	List *inputs;
+	List *filling; /* the streams that have a batch open */
+	uint64 row;	   /* counts from 1 */
+	const GpfNodeSettings *settings;
+	GpfQueueStats *stats;
+};
+
+GpfScorer *
+gpf_scorer_create(List *calls, PlanState *node, const GpfNodeSettings *settings,
+				  MemoryContext context, GpfQueueStats *stats)
+{
+	GpfScorer *scorer = palloc0(sizeof(GpfScorer));
+
+	scorer->context = context;
+	scorer->row_context = CreateExprContext(node->state);
+	scorer->n_calls = list_length(calls);
+	scorer->calls = palloc(sizeof(GpfNodeCall) * scorer->n_calls);
+	scorer->settings = settings;
+	scorer->stats = stats;
+	for (int i = 0; i < scorer->n_calls; i++)
+		gpf_node_call_init(&scorer->calls[i], list_nth(calls, i), &scorer->inputs, node,
+						   scorer->row_context, settings->catches);
+	return scorer;
+}
+
+/* Only with constant arguments. A call with others is bound when its rows come. */
+static void
+bind_fixed(GpfNodeCall *call)
+{
+	NullableDatum args[GPF_MAX_ARGS] = {{0}};
+
+	if (call->fixed || gpf_varies((Node *) call->others.expressions))
+		return;
+	if (gpf_project_arguments(&call->others) && gpf_collect_arguments(call, args))
+		call->fixed = gpf_bind(call, args);
+}
+
+Bitmapset *
+gpf_scorer_bind(GpfScorer *scorer)
+{
+	MemoryContext outer = MemoryContextSwitchTo(scorer->context);
+	Bitmapset *columns = NULL;
+
+	for (int i = 0; i < scorer->n_calls; i++)
+	{
+		bind_fixed(&scorer->calls[i]);
+		columns = bms_add_members(columns, gpf_call_columns(&scorer->calls[i]));
+	}
+	MemoryContextSwitchTo(outer);
+	return columns;
+}
+
+void
+gpf_scorer_prepare_parallel(GpfScorer *scorer)
+{
+	ListCell *input;
+	ListCell *cell;
+
+	gpf_scorer_bind(scorer);
+	foreach (input, scorer->inputs)
+	{
+		foreach (cell, ((GpfInput *) lfirst(input))->streams)
+		{
+			const GpfStream *stream = lfirst(cell);
+
+			gpf_queue_prepare_parallel(stream->jobs, stream->n_jobs, scorer->settings->query_rows);
+		}
+	}
+}
+
+static pg_noinline void
+open_batch(GpfScorer *scorer, GpfStream *stream, GpfShipment *shipment)
+{
+	MemoryContext outer = MemoryContextSwitchTo(scorer->context);
+
+	if (!stream->queue)
+		stream->queue = gpf_queue_create(stream->jobs, stream->n_jobs, stream->reader->row_type,
+										 scorer->settings->query_rows, scorer->stats);
+	stream->batch = gpf_batch_open(stream->queue, Min(stream->batch_rows, shipment->room));
+	scorer->filling = lappend(scorer->filling, stream);
+	MemoryContextSwitchTo(shipment->context);
+	shipment->batches = lappend(shipment->batches, stream->batch);
+	shipment->bytes += stream->batch->capacity * stream->row_bytes;
+	MemoryContextSwitchTo(outer);
+}
+
+static inline GpfOutcome
+read_input(GpfScorer *scorer, GpfStream *stream, TupleTableSlot *row, GpfShipment *shipment)
+{
+	GpfInput *input = stream->input;
+	GpfArguments *arguments = &input->arguments;
+
+	if (input->evaluated_row != scorer->row)
+		input->is_valid = gpf_evaluate(arguments, row);
+	input->evaluated_row = scorer->row;
+	if (!input->is_valid)
+		return GPF_MAY_RAISE;
+	if (!input->is_split && gpf_argument(arguments, 0).isnull)
+		return GPF_GIVES_NULL;
+	if (!stream->batch)
+		open_batch(scorer, stream, shipment);
+
+	GpfBatch *batch = stream->batch;
+	void *target = batch->rows + batch->n_rows * stream->row_bytes;
+
+	if (input->is_split
+			? !gpf_read_fields(stream->reader, arguments->values, arguments->nulls, target)
+			: !gpf_read_datum(stream->reader, gpf_argument(arguments, 0).value, target))
+		return GPF_MAY_RAISE;
+	if (++batch->n_rows == batch->capacity)
+		shipment->is_full = true;
+	return GPF_SCORED;
+}
+
+static inline GpfOutcome
+issue_ticket(GpfScorer *scorer, const GpfBinding *binding, TupleTableSlot *row,
+			 GpfShipment *shipment, GpfTicket *ticket)
+{
+	GpfStream *stream = binding->stream;
+
+	if (!stream)
+		return GPF_MAY_RAISE;
+	if (stream->read_row != scorer->row)
+		stream->outcome = read_input(scorer, stream, row, shipment);
+	stream->read_row = scorer->row;
+	if (stream->outcome != GPF_SCORED)
+		return stream->outcome;
+	if (unlikely(!binding->call.reader->reviewed))
+		gpf_warn_about_features(binding->call.reader, stream->input->expression);
+	ticket->call = &binding->call;
+	ticket->results =
+		stream->batch->results[binding->job] + (stream->batch->n_rows - 1) * binding->result_bytes;
+	return GPF_SCORED;
+}
+
+static const GpfBinding *
+find_binding(GpfScorer *scorer, GpfNodeCall *call, const NullableDatum *args)
+{
+	void **slot = gpf_name_map_slot(&call->bindings, args[GPF_MODEL_ARG].value);
+
+	if (!*slot)
+	{
+		MemoryContext outer = MemoryContextSwitchTo(scorer->context);
+
+		*slot = gpf_bind(call, args);
+		MemoryContextSwitchTo(outer);
+	}
+	return *slot;
+}
+
+/* A copy of the call with this row's arguments, to last as long as the shipment. */
+static const GpfCall *
+keep_call(const GpfNodeCall *call, const GpfCall *current, GpfShipment *shipment)
+{
+	MemoryContext outer = MemoryContextSwitchTo(shipment->context);
+	NullableDatum *args = palloc(sizeof(NullableDatum) * GPF_MAX_ARGS);
+	GpfCall *kept = palloc(sizeof(GpfCall));
+
+	memcpy(args, current->args, sizeof(NullableDatum) * GPF_MAX_ARGS);
+	gpf_keep_arguments(call, args);
+	if (call->function->shows_features)
+		args[GPF_FEATURES_ARG].value =
+			datumCopy(gpf_argument(&call->input->arguments, 0).value, false, -1);
+	*kept = (GpfCall){current->reader, args, current->n_args};
+	MemoryContextSwitchTo(outer);
+	return kept;
+}
+
+/* For a call with arguments other than its features that must be looked at on every row. */
+static pg_noinline GpfOutcome
+issue_varying_ticket(GpfScorer *scorer, GpfNodeCall *call, TupleTableSlot *row,
+					 GpfShipment *shipment, GpfTicket *ticket)
+{
+	NullableDatum args[GPF_MAX_ARGS] = {{0}};
+
+	if (!gpf_evaluate(&call->others, row))
+		return GPF_MAY_RAISE;
+	if (!gpf_collect_arguments(call, args))
+		return GPF_GIVES_NULL;
+
+	const GpfBinding *binding = call->fixed ? call->fixed : find_binding(scorer, call, args);
+	GpfCall current = {binding->call.reader, args, call->n_args};
+
+	if (!call->extras_vary)
+		return issue_ticket(scorer, binding, row, shipment, ticket);
+	if (!binding->stream || !call->function->check(&current))
+		return GPF_MAY_RAISE;
+
+	GpfOutcome outcome = issue_ticket(scorer, binding, row, shipment, ticket);
+
+	if (outcome == GPF_SCORED)
+		ticket->call = keep_call(call, &current, shipment);
+	return outcome;
+}
+
+GpfOutcome
+gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment,
+				   GpfTicket *tickets)
+{
+	MemoryContext scratch = scorer->row_context->ecxt_per_tuple_memory;
+	MemoryContext outer = MemoryContextSwitchTo(scratch);
+	GpfOutcome worst = GPF_SCORED;
+
+	scorer->row++;
+	scorer->row_context->ecxt_outertuple = row;
+	for (int i = 0; i < scorer->n_calls; i++)
+	{
+		GpfNodeCall *call = &scorer->calls[i];
+		GpfOutcome outcome;
+
+		tickets[i].call = NULL;
+		if (call->fixed && !call->extras_vary)
+			outcome = issue_ticket(scorer, call->fixed, row, shipment, &tickets[i]);
+		else
+			outcome = issue_varying_ticket(scorer, call, row, shipment, &tickets[i]);
+		worst = Max(worst, outcome);
+	}
+	MemoryContextSwitchTo(outer);
+	if (!scratch->isReset)
+		MemoryContextReset(scratch);
+	return worst;
+}
+
+void
+gpf_scorer_send(GpfScorer *scorer)
+{
+	ListCell *cell;
+
+	foreach (cell, scorer->filling)
+	{
+		GpfStream *stream = lfirst(cell);
+		GpfBatch *batch = stream->batch;
+
+		if (batch->n_rows == stream->batch_rows)
+			stream->batch_rows *= 2;
+		stream->batch = NULL;
+		gpf_batch_submit(batch);
+	}
+	list_free(scorer->filling);
+	scorer->filling = NIL;
+}
+
+void
+gpf_scorer_redeem(const GpfScorer *scorer, const GpfTicket *tickets, Datum *values, bool *nulls)
+{
+	for (int i = 0; i < scorer->n_calls; i++)
+	{
+		nulls[i] = tickets[i].call == NULL;
+		if (!nulls[i])
+			values[i] = scorer->calls[i].function->result(tickets[i].call, tickets[i].results);
+	}
+}

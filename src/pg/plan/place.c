@@ -1,0 +1,94 @@
+/*
+ * Decides where batch nodes go.
+ *
+ * A call in a node's select list or filter is evaluated on that node's output, so the batch node
+ * goes above it and takes those expressions over (above.c). A call among an aggregate's inputs is
+ * evaluated on its input, so the batch node goes below it (below.c).
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "jit/jit.h"
+#include "miscadmin.h"
+
+#include "pg/plan/plan.h"
+
+static bool
+may_read_ahead(const GpfSplice *splice, GpfDemand demand, GpfHazard hazard, Node *kept)
+{
+	if (hazard == GPF_HARMLESS)
+		return true;
+	if (demand.extent == GPF_MAY_STOP)
+		return false;
+
+	/* Side effects keep their order only if they are all on one side of the node. */
+	return hazard < GPF_VOLATILE || (splice->survey->n_volatile_nodes == 1 &&
+									 gpf_expression_hazard(splice->survey, kept) < GPF_VOLATILE);
+}
+
+CustomScan *
+gpf_try_node(GpfSplice *splice, GpfDemand demand, Node *kept, double rows)
+{
+	GpfSurvey *survey = splice->survey;
+	GpfHazard hazard = gpf_read_ahead_hazard(survey, splice->child);
+	ListCell *cell;
+
+	if (demand.repositions || !may_read_ahead(splice, demand, hazard, kept) ||
+		list_length(splice->child->targetlist) + list_length(splice->calls) >
+			MaxTupleAttributeNumber)
+		return NULL;
+
+	CustomScan *node = gpf_splice_finish(
+		splice, (GpfNodeSettings){.extent = demand.extent,
+								  .limit_id = demand.limit_id,
+								  .child_can_fail = hazard > GPF_HARMLESS,
+								  .tracks_row = demand.tracks_row,
+								  .rows = rows,
+								  .query_rows = rows * demand.n_processes * demand.n_siblings *
+												demand.fraction});
+
+	/* This earns it the callbacks that share its statistics among processes. */
+	node->scan.plan.parallel_aware = demand.below_gather;
+	if (survey->statement->jitFlags != PGJIT_NONE)
+	{
+		foreach (cell, splice->chosen)
+			survey->batched_cost += rows * gpf_call_cost(((GpfFoundCall *) lfirst(cell))->call);
+	}
+	return node;
+}
+
+Plan *
+gpf_place_nodes(GpfSurvey *survey, Plan *plan, GpfDemand demand)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (gpf_is_lookup(plan))
+		return plan;
+
+	CustomScan *above = gpf_batch_above(survey, plan, &demand);
+
+	if (above)
+	{
+		above->scan.plan.lefttree = gpf_place_nodes(survey, above->scan.plan.lefttree, demand);
+		return &above->scan.plan;
+	}
+
+	/* Other extensions may depend on what their children are. */
+	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))
+		return plan;
+	foreach (cell, gpf_child_links(plan))
+	{
+		Plan **link = lfirst(cell);
+		GpfDemand child_demand = gpf_child_demand(plan, *link, demand);
+		CustomScan *below = gpf_batch_below(survey, plan, child_demand);
+
+		if (below)
+		{
+			*link = &below->scan.plan;
+			link = &below->scan.plan.lefttree;
+		}
+		*link = gpf_place_nodes(survey, *link, child_demand);
+	}
+	return plan;
+}

@@ -1,0 +1,160 @@
+/*
+ * Puts batch nodes into a finished plan.
+ *
+ * PostgreSQL calls a function once a row, so a plan node has to collect the rows. At executor
+ * start a copy of the plan gets a node beside each scoring call, and the call becomes
+ *
+ *     COALESCE(the node's result, the call itself)
+ *
+ * The node scores rows ahead of time and raises no error about them. Where it has any doubt (a bad
+ * row, an unknown model, a NULL) it leaves its result NULL, and the ordinary call then runs, or
+ * does not, exactly when it would have anyway. What is left to get right is that reading rows
+ * early has no effect that anyone can see; that is what hazards and demands are for.
+ */
+#ifndef GPF_PLAN_H
+#define GPF_PLAN_H
+
+#include "nodes/plannodes.h"
+
+#include "pg/node/node.h"
+#include "pg/score/functions.h"
+
+/* What evaluating something early, or needlessly, could do. In rising order. */
+typedef enum GpfHazard
+{
+	GPF_HARMLESS,
+	GPF_CATCHABLE, /* raise an error, while holding nothing that needs an abort to release */
+	GPF_FALLIBLE,  /* raise any error */
+	GPF_VOLATILE   /* change something */
+} GpfHazard;
+
+/* Facts about a whole statement. */
+typedef struct GpfSurvey
+{
+	PlannedStmt *statement;
+	Bitmapset *lazy_params;	   /* reading one of these may run a subquery */
+	GpfHazard subquery_hazard; /* the worst of any subquery */
+	Bitmapset *cte_ids;		   /* the subplans that are WITH queries */
+	int n_volatile_nodes;
+	int last_node_id;
+	Cost batched_cost; /* what the planner charged for the calls batched so far */
+} GpfSurvey;
+
+/* How a node's rows will be read. */
+typedef struct GpfDemand
+{
+	GpfExtent extent;  /* within the limit, if there is one */
+	int limit_id;	   /* a Limit that bounds the rows read, or GPF_NO_LIMIT */
+	bool limit_is_far; /* one does, but from another process */
+	bool repositions;  /* backward, or by mark and restore */
+	bool tracks_row;   /* WHERE CURRENT OF may ask which row a scan is on */
+	int n_processes;   /* that share the work */
+	bool below_gather;
+	double n_siblings; /* how many such nodes an Append runs, weighted by size */
+	double fraction;   /* of its rows that will probably be read */
+} GpfDemand;
+
+typedef struct GpfFoundCall
+{
+	FuncExpr *call;
+	const GpfFunction *function;
+	bool certain;	   /* evaluated for every row */
+	bool in_aggregate; /* among the inputs of an aggregate or a window function */
+} GpfFoundCall;
+
+/* tree.c */
+
+/* The addresses of a node's pointers to its children, outer first. */
+List *gpf_child_links(Plan *plan);
+
+/* Copies a node, sparing its outer and inner children, which the two then share. */
+Plan *gpf_copy_node(Plan *plan);
+
+List *gpf_plan_expressions(const Plan *plan);
+
+/* Whether only its own plan node can evaluate it: a column, an aggregate or the like. */
+bool gpf_is_leaf_expression(const Node *node);
+
+/* Whether it scans a table and can produce any of its columns. */
+bool gpf_is_table_scan(const Plan *plan);
+
+/* Whether the plan is expected to touch one row at most, by key. */
+bool gpf_is_lookup(Plan *plan);
+
+/* hazard.c */
+
+void gpf_survey(PlannedStmt *statement, GpfSurvey *survey);
+GpfHazard gpf_expression_hazard(const GpfSurvey *survey, Node *expression);
+
+/* Of fetching rows from a plan after its first. */
+GpfHazard gpf_read_ahead_hazard(const GpfSurvey *survey, Plan *plan);
+
+/* demand.c */
+
+GpfDemand gpf_child_demand(const Plan *parent, const Plan *child, GpfDemand demand);
+
+/* The demand on the input of a filter, or of anything else that may not pass each row on. */
+GpfDemand gpf_filtered_demand(GpfDemand demand);
+
+/* Whether WHERE CURRENT OF would look into this plan for a scan. */
+bool gpf_reaches_scan(Plan *plan);
+
+/* calls.c */
+
+/* The scoring calls in an expression, as GpfFoundCalls, outer ones first. */
+List *gpf_find_calls(Node *expression, bool certain);
+
+/* Those of them whose arguments can be had early. */
+List *gpf_batchable_calls(const GpfSurvey *survey, List *found);
+
+/* splice.c */
+
+/* A batch node in the making. */
+typedef struct GpfSplice
+{
+	GpfSurvey *survey;
+	Plan *child;	  /* a copy of the node to read from, whose target list grows */
+	int varno;		  /* how expressions refer to the batch node's columns */
+	bool has_columns; /* and they do already, rather than to the child's own inputs */
+	List *chosen;	  /* GpfFoundCalls to batch */
+	List *sunk;		  /* GpfFoundCalls to leave to the child */
+
+	List *calls;	   /* distinct, over the child's columns */
+	List *result_vars; /* numbered from the first call until the columns are all known */
+	Bitmapset *held;   /* the child's columns that are used outside the calls */
+} GpfSplice;
+
+/* Returns the expression as it must be evaluated over the batch node's columns. */
+Node *gpf_splice_expression(GpfSplice *splice, Node *expression);
+
+/* Makes the node. Its output is the child's columns and then the results. */
+CustomScan *gpf_splice_finish(GpfSplice *splice, GpfNodeSettings settings);
+
+/* A target list that passes on another's columns. */
+List *gpf_pass_columns(const List *targetlist, int varno);
+
+/* Makes a new node the parent of `child`, with the same estimates and parameters. */
+void gpf_stack_node(GpfSurvey *survey, Plan *plan, Plan *child);
+
+/* place.c */
+
+/* Batches what it can in this tree, which it changes. Returns the tree's new top. */
+Plan *gpf_place_nodes(GpfSurvey *survey, Plan *plan, GpfDemand demand);
+
+/*
+ * Finishes the splice, if its child can be read ahead unnoticed; otherwise returns NULL. `kept` is
+ * what will be evaluated over the node, and `rows` how many it should get.
+ */
+CustomScan *gpf_try_node(GpfSplice *splice, GpfDemand demand, Node *kept, double rows);
+
+/* above.c: a node to replace the plan, or NULL. Changes *demand to that on the node's child. */
+CustomScan *gpf_batch_above(GpfSurvey *survey, Plan *plan, GpfDemand *demand);
+
+/* below.c: a node to replace the plan's child, which has this demand on it, or NULL. */
+CustomScan *gpf_batch_below(GpfSurvey *survey, Plan *plan, GpfDemand demand);
+
+/* hooks.c */
+
+void gpf_hooks_init(void);
+
+#endif
