@@ -26,6 +26,12 @@ bool gpf_catboost_missing_is_greater(const GpfValue *feature);
 /* A hash as a GPF_HASHED feature holds it. The file has it signed. */
 double gpf_catboost_hash(int64_t hash);
 
+/*
+ * CatBoost keeps a table for each target and way of cutting it, but its JSON gives them all one
+ * identifier and writes only one. This refuses a model that may have had several.
+ */
+void gpf_catboost_check_target_tables(GpfImport *import);
+
 /* Adds a derived column for each entry of `ctrs`, and returns those columns. */
 uint32_t *gpf_catboost_add_ctrs(GpfImport *import, const GpfCatBoostFeatures *features,
 								const GpfValue *ctrs);

@@ -265,6 +265,15 @@ make_table(GpfImport *import, const GpfCatBoostFeatures *features, const GpfValu
 	return table;
 }
 
+static bool
+any_uses_target(const GpfValue *ctrs, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (gpf_choice(gpf_get(&ctrs[i], "ctr_type"), ctr_types) < COUNTER)
+			return true;
+	return false;
+}
+
 uint32_t *
 gpf_catboost_add_ctrs(GpfImport *import, const GpfCatBoostFeatures *features, const GpfValue *ctrs)
 {
@@ -279,6 +288,8 @@ gpf_catboost_add_ctrs(GpfImport *import, const GpfCatBoostFeatures *features, co
 	uint32_t *columns = GPF_NEW(scratch, uint32_t, count);
 	size_t room = 0;
 
+	if (any_uses_target(entries, count))
+		gpf_catboost_check_target_tables(import);
 	for (size_t start = 0, end = 0; start < count; start = end)
 	{
 		const Named *first = &sorted[start];

@@ -7,6 +7,9 @@
 
 #include "import/catboost.h"
 
+/* Far more than anyone trains with. They are compared in pairs. */
+#define MOST_CTR_SETTINGS 64
+
 typedef struct Loss
 {
 	const char *name;
@@ -64,25 +67,98 @@ find_info(GpfImport *import, const char *key)
 	return gpf_parse_json(import->scratch, gpf_string(value), strlen(gpf_string(value)));
 }
 
-static Loss
-find_loss(GpfImport *import, bool has_classes, size_t width)
+/* "" for a sum of models, which may have none. */
+static const char *
+loss_name(GpfImport *import)
 {
 	const GpfValue *function = find_info(import, "loss_function");
 
 	if (function == NULL)
 		function = gpf_find(find_info(import, "params"), "loss_function");
+	return function != NULL ? gpf_string(gpf_get(function, "type")) : "";
+}
 
-	const char *name = function != NULL ? gpf_string(gpf_get(function, "type")) : NULL;
+static Loss
+find_loss(GpfImport *import, bool has_classes, size_t width)
+{
+	const char *name = loss_name(import);
+	bool is_custom = name[0] == '\0' || strstr(name, "User") != NULL;
 
-	/* A custom loss or a sum of models has no link of its own: the Python class supplies one. */
-	if (name == NULL || strstr(name, "UserDefined") != NULL || strstr(name, "UserPerObj") != NULL)
-		name = !has_classes ? "RMSE" : width == 1 ? "Logloss" : "MultiClass";
+	/* Such a loss has no link of its own: the Python class that holds the model supplies one. */
+	if (is_custom && has_classes)
+		name = width == 1 ? "Logloss" : "MultiClass";
+	else if (is_custom)
+	{
+		name = "RMSE";
+		gpf_notice(
+			import, "If it is a binary classifier, 1 / (1 + exp(-score)) is the probability.",
+			"this CatBoost model names no built-in loss function, so its scores are raw margins");
+	}
 
 	for (size_t i = 0; i < sizeof(losses) / sizeof(*losses); i++)
 		if (strcmp(losses[i].name, name) == 0)
 			return losses[i];
 	gpf_fail(GPF_UNSUPPORTED, "Train with another loss function, or upgrade gpuforest.",
 			 "CatBoost's loss function \"%s\" is not supported", name);
+}
+
+static bool
+agree(const GpfValue *first, const GpfValue *second, const char *key)
+{
+	return strcmp(gpf_string(gpf_get(first, key)), gpf_string(gpf_get(second, key))) == 0;
+}
+
+/* Whether a list of CTR settings has one type twice, with the target cut in different ways. */
+static bool
+cuts_target_twice(GpfImport *import, const GpfValue *list)
+{
+	size_t count = gpf_count(list) < MOST_CTR_SETTINGS ? gpf_count(list) : MOST_CTR_SETTINGS;
+	const GpfValue *settings = count > 0 ? gpf_items(import->scratch, list) : NULL;
+
+	for (size_t i = 0; i < count; i++)
+	{
+		for (size_t j = 0; j < i; j++)
+		{
+			const GpfValue *first = gpf_find(&settings[i], "target_binarization");
+			const GpfValue *second = gpf_find(&settings[j], "target_binarization");
+
+			if (first != NULL && second != NULL && agree(&settings[i], &settings[j], "ctr_type") &&
+				(!agree(first, second, "border_type") ||
+				 gpf_int(gpf_get(first, "border_count")) !=
+					 gpf_int(gpf_get(second, "border_count"))))
+				return true;
+		}
+	}
+	return false;
+}
+
+void
+gpf_catboost_check_target_tables(GpfImport *import)
+{
+	static const char *const multi_target[] = {"MultiRMSE",	   "MultiRMSEWithMissingValues",
+											   "MultiLogloss", "MultiCrossEntropy",
+											   "SurvivalAft",  "PythonUserDefinedMultiTarget"};
+	const char *loss = loss_name(import);
+	const GpfValue *settings = gpf_find(find_info(import, "params"), "cat_feature_params");
+	const GpfValue *per_feature = gpf_find(settings, "per_feature_ctrs");
+	bool is_cut_twice = cuts_target_twice(import, gpf_find(settings, "simple_ctrs")) ||
+						cuts_target_twice(import, gpf_find(settings, "combinations_ctrs"));
+
+	for (size_t i = 0; i < sizeof(multi_target) / sizeof(*multi_target); i++)
+		if (strcmp(loss, multi_target[i]) == 0)
+			gpf_fail(
+				GPF_UNSUPPORTED,
+				"Train with a one_hot_max_size that covers every categorical feature, or train one model for each target.",
+				"CTRs are not supported with the loss %s: CatBoost's JSON keeps the statistics of only one target",
+				loss);
+
+	for (size_t i = 0; i < gpf_count(per_feature); i++)
+		is_cut_twice |= cuts_target_twice(import, &gpf_members(per_feature)[i]);
+	if (is_cut_twice)
+		gpf_fail(
+			GPF_UNSUPPORTED,
+			"Train with one TargetBorderCount and TargetBorderType for each type of CTR.",
+			"CTRs of one type with different target borders are not supported: CatBoost's JSON keeps the statistics of only one");
 }
 
 /* The classes that a user declared, of which training may have seen only some; otherwise 0. */

@@ -344,68 +344,6 @@ add_trees(Model *model)
 	}
 }
 
-static bool
-has_node(const GpfOnnxGraph *graph, const char *name_part, const char *op_type)
-{
-	for (size_t i = 0; i < graph->n_nodes; i++)
-		if (strstr(graph->nodes[i].name, name_part) != NULL &&
-			strstr(graph->nodes[i].op_type, op_type) != NULL)
-			return true;
-	return false;
-}
-
-static void
-note_sklearn_losses(const Model *model)
-{
-	/* GradientBoosting takes no missing values, and HistGradientBoosting keeps its directions. */
-	if (!model->has_missing_directions && strstr(model->graph.name, "GradientBoosting") == NULL)
-		gpf_notice(model->import, GPF_HINT_EXACT_SKLEARN,
-				   "this file sends every missing value right: skl2onnx loses the missing-value "
-				   "directions of scikit-learn forests");
-	if (!model->head->float32_input || strstr(model->graph.name, "HistGradient") != NULL)
-		gpf_notice(model->import, GPF_HINT_EXACT_SKLEARN,
-				   "this file does not round its input as scikit-learn does, so a value next to a "
-				   "threshold can take the other branch");
-}
-
-static void
-note_lightgbm_losses(const Model *model)
-{
-	if (has_node(&model->graph, "", "Div") && model->head->n_trees != 100)
-		gpf_notice(model->import, GPF_HINT_EXACT_LIGHTGBM,
-				   "onnxmltools divides a LightGBM random forest by 100, but this one has %u trees",
-				   model->head->n_trees);
-	gpf_notice(
-		model->import, GPF_HINT_EXACT_LIGHTGBM,
-		"onnxmltools rounds LightGBM's thresholds to float32 and loses its sigmoid parameter, "
-		"so some scores can differ from LightGBM's");
-}
-
-/* What converters are known to lose before the file is written. */
-static void
-note_losses(const Model *model)
-{
-	const GpfOnnxGraph *graph = &model->graph;
-	const char *parameters = gpf_onnx_metadata(model->import->scratch, graph, "params");
-	bool is_unlinked =
-		model->head->task == GPF_REGRESSION && model->head->link == GPF_LINK_IDENTITY;
-
-	if (has_node(graph, "Lgbm", "TreeEnsemble"))
-		note_lightgbm_losses(model);
-	else if (strcmp(graph->producer, "skl2onnx") == 0)
-		note_sklearn_losses(model);
-	else if (strcmp(graph->producer, "OnnxMLTools") == 0 && is_unlinked)
-		gpf_notice(model->import, GPF_HINT_EXACT_XGBOOST,
-				   "if this is an XGBoost model with a link, such as reg:logistic, onnxmltools has "
-				   "lost the link");
-	else if (strcmp(graph->producer, "CatBoost") == 0 && is_unlinked &&
-			 (strstr(parameters, "\"type\":\"Poisson\"") != NULL ||
-			  strstr(parameters, "\"type\":\"Tweedie\"") != NULL))
-		gpf_notice(model->import, GPF_HINT_EXACT_CATBOOST,
-				   "CatBoost leaves the link of this loss out of its ONNX files, so the scores are "
-				   "logarithms");
-}
-
 static void
 read_onnx(GpfImport *import)
 {
@@ -426,7 +364,7 @@ read_onnx(GpfImport *import)
 	describe_features(&model, &input_names);
 	describe_outputs(&model);
 	add_trees(&model);
-	note_losses(&model);
+	gpf_onnx_review_conversion(import, &model.graph, model.has_missing_directions);
 }
 
 /* There is no magic number: a model opens with its small ir_version, then another of its fields. */

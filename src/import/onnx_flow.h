@@ -69,6 +69,10 @@ typedef struct GpfFlowStep
 GpfFlow gpf_onnx_follow_graph(GpfImport *import, const GpfOnnxGraph *graph, size_t *n_features,
 							  GpfOnnxList *input_names);
 
+/* Warns of what the converter is known to have lost, once the forest is built, or refuses it. */
+void gpf_onnx_review_conversion(GpfImport *import, const GpfOnnxGraph *graph,
+								bool has_missing_directions);
+
 /* Sets what flows out of a step, in room for two, or refuses the operator by name. */
 void gpf_onnx_apply(const GpfFlowStep *step, const GpfFlow **outputs);
 

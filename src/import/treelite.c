@@ -366,8 +366,9 @@ note_losses(const Model *model, Origin origin)
 	GpfImport *import = model->import;
 	const GpfHead *head = model->head;
 	bool is_forest = origin == FROM_SKLEARN_TREES && model->header.is_averaged;
+	bool is_old = model->header.minor_version < 8;
 
-	if (is_forest && !model->has_default_right)
+	if (is_forest && is_old && !model->has_default_right)
 		gpf_notice(import, GPF_HINT_EXACT_SKLEARN,
 				   "this checkpoint sends every missing value left: before 4.8, Treelite loses the "
 				   "missing-value directions of scikit-learn forests");
@@ -379,7 +380,7 @@ note_losses(const Model *model, Origin origin)
 		gpf_notice(import, GPF_HINT_EXACT_SKLEARN,
 				   "this checkpoint does not treat unseen categories as missing values, as "
 				   "HistGradientBoosting does");
-	if (origin == FROM_SKLEARN_HISTOGRAMS && head->task == GPF_REGRESSION &&
+	if (origin == FROM_SKLEARN_HISTOGRAMS && is_old && head->task == GPF_REGRESSION &&
 		head->link == GPF_LINK_IDENTITY)
 		gpf_notice(import, GPF_HINT_EXACT_SKLEARN,
 				   "if this HistGradientBoosting model has the Poisson or gamma loss, Treelite has "
