@@ -175,7 +175,7 @@ gpf_lightgbm_name_categories(GpfImport *import, const GpfValue *lists, const Gpf
 
 	for (size_t i = 0; i < n_lists; i++)
 	{
-		int64_t index = feature_of(&alignment, i);
+		int64_t index = alignment.costs != NULL ? feature_of(&alignment, i) : -1;
 
 		if (index < 0)
 		{

@@ -60,6 +60,7 @@ typedef struct Model
 	const GpfValue *learner;
 	const GpfValue *parameters;
 	const GpfValue *attributes; /* may be NULL */
+	const GpfValue *estimator;	/* what a scikit-learn class saved; may be NULL */
 	const GpfValue *booster;
 	const GpfValue *ensemble; /* the booster's "model" */
 	size_t n_trees;
@@ -319,7 +320,7 @@ read_features(const Model *model)
 
 /* Before 2.0, the scikit-learn classes saved these with the model, and predicted with them. */
 static void
-read_estimator(const Model *model)
+read_estimator(Model *model)
 {
 	const GpfValue *attribute = gpf_find(model->attributes, "scikit_learn");
 	GpfHead *head = model->head;
@@ -328,9 +329,11 @@ read_estimator(const Model *model)
 		return;
 
 	const char *text = gpf_string(attribute);
-	const GpfValue *estimator = gpf_parse_json(model->import->scratch, text, strlen(text));
-	const GpfValue *missing = gpf_find(estimator, "missing");
-	const GpfValue *classes = gpf_find(estimator, "classes_");
+
+	model->estimator = gpf_parse_json(model->import->scratch, text, strlen(text));
+
+	const GpfValue *missing = gpf_find(model->estimator, "missing");
+	const GpfValue *classes = gpf_find(model->estimator, "classes_");
 
 	if (missing != NULL)
 		head->missing_value = gpf_float(missing);
@@ -339,7 +342,7 @@ read_estimator(const Model *model)
 		gpf_name_classes(model->import, classes);
 }
 
-/* 1.3 does not record num_parallel_tree, but it shows in the trees' order or in the attributes. */
+/* Before 1.6, num_parallel_tree shows only in the order of the trees, or in best_ntree_limit. */
 static int64_t
 count_parallel_trees(const Model *model, int64_t best_iteration)
 {
@@ -347,12 +350,21 @@ count_parallel_trees(const Model *model, int64_t best_iteration)
 
 	if (count > 0)
 		return count;
-	if (model->head->n_sums == 1)
-		return int_or(model->attributes, "best_ntree_limit", best_iteration + 1) /
-			   (best_iteration + 1);
-	while ((size_t) count < model->n_trees && model->outputs[count] == 0)
-		count++;
-	return count;
+	if (model->head->n_sums > 1)
+	{
+		while ((size_t) count < model->n_trees && model->outputs[count] == 0)
+			count++;
+		return count;
+	}
+
+	count = int_or(model->attributes, "best_ntree_limit",
+				   int_or(model->estimator, "best_ntree_limit", 0));
+	if (count > 0)
+		return count / (best_iteration + 1);
+	if (model->import->options->best_trees_only == GPF_YES)
+		gpf_notice(model->import, "If num_parallel_tree was set, train with only the best rounds.",
+				   "the file does not say how many trees a round has: taking it to be one");
+	return 1;
 }
 
 /* The trees of rounds 0 to best_iteration. A sliced model may have fewer rounds than that. */

@@ -98,6 +98,19 @@ early_stopping_follows_the_class_that_saved_the_file(void **state)
 }
 
 static void
+old_files_tell_the_size_of_a_round_indirectly(void **state)
+{
+	const char *text =
+		gpf_test_edit(gpf_test_edit(model(), "iteration_indptr", "a"), "num_parallel_tree", "b");
+	const char *limit = "\"scikit_learn\": \"{\\\"best_ntree_limit\\\": 2}\", \"best_iteration\"";
+
+	assert_int_equal(gpf_test_load(text, OPTIONS(.best_trees_only = GPF_YES))->head.n_trees, 1);
+	gpf_test_noticed("taking it to be one");
+	assert_int_equal(
+		gpf_test_load(gpf_test_edit(text, "\"best_iteration\"", limit), NULL)->head.n_trees, 2);
+}
+
+static void
 dart_weights_are_found_in_either_place(void **state)
 {
 	static const char *const neighbours[] = {"\"name\": \"gbtree\"", "\"tree_info\""};
@@ -169,6 +182,7 @@ main(void)
 		IMPORT_TEST(category_names_are_kept_unless_they_may_be_damaged),
 		IMPORT_TEST(the_base_score_goes_back_through_the_link),
 		IMPORT_TEST(early_stopping_follows_the_class_that_saved_the_file),
+		IMPORT_TEST(old_files_tell_the_size_of_a_round_indirectly),
 		IMPORT_TEST(dart_weights_are_found_in_either_place),
 		IMPORT_TEST(vector_leaves_have_two_layouts),
 		IMPORT_TEST(old_estimators_keep_their_labels_and_missing_value),
