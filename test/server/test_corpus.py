@@ -12,6 +12,7 @@ from support.corpus import assert_close, corpus_cases, fixture_cases
 from support.database import DEVICES, raises
 
 CONTRIBUTION_TOLERANCE = 1e-4
+GTIL_SOFTMAX_TOLERANCE = 1e-7  # Treelite's own predictor rounds a softmax's terms to float32
 EXPLAINED_ROWS = 20
 
 ALTERNATIVES = {
@@ -127,7 +128,7 @@ def check_scores(conn, case, device):
         same = fetch(conn, scores_query(calls, table, features), settings) == reference
         assert same, f"{table} differs from single calls on the CPU after: {settings}"
     if "predict" not in calls:
-        with raises("22023", match="gpuforest_predict_all"):
+        with raises("42809", match="gpuforest_predict_all"):
             conn.execute(f"SELECT gpuforest_predict('m', {features}) FROM {table}")
     elif "by_array" in case.forms:
         assert scores["predict"] == tuple(
@@ -163,11 +164,13 @@ def check_alternatives(conn, case):
     for name, options in ALTERNATIVES.items():
         if expected := case.sheet(name):
             case.load(conn, name, **options)
+            has_softmax = case.facts["task"] == "multiclass" and "margin_0" in case.expected.names
+            tolerance = GTIL_SOFTMAX_TOLERANCE if "gtil" in name and has_softmax else case.tolerance
             for prefix, function in [("out_", "all"), ("margin_", "margin")]:
                 call = f"gpuforest_predict_{function}('{name}', {features})"
                 if (values := expected.numbers(prefix)).size:
                     got = conn.column(f"SELECT {call} FROM {table} ORDER BY id")
-                    assert_close(got, values, case.tolerance, name)
+                    assert_close(got, values, tolerance, name)
 
 
 @pytest.mark.parametrize("case", all_cases())

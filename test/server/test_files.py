@@ -11,7 +11,7 @@ import subprocess
 import psycopg
 import pytest
 
-from support.corpus import FIXTURES, Case, corpus_cases, fixture_cases
+from support.corpus import FIXTURES, Case, cases_in, corpus_cases, fixture_cases
 
 SCORES = "SELECT gpuforest_predict_all('m', by_row) FROM by_row ORDER BY id"
 
@@ -72,8 +72,8 @@ def test_a_resaved_file_gives_the_same_bits(case, cpu_conn):
 
 def test_a_server_with_decimal_commas_reads_the_same_numbers(new_cluster):
     cluster = new_cluster()
-    german = "de_DE.UTF-8"
-    compile_it = ["localedef", "-i", "de_DE", "-f", "UTF-8", cluster.folder / german]
+    german = "de_DE.ISO-8859-1"
+    compile_it = ["localedef", "-i", "de_DE", "-f", "ISO-8859-1", cluster.folder / german]
     if not shutil.which("localedef") or subprocess.run(compile_it, umask=0o022).returncode:
         pytest.skip("the system has no locale sources")
     cluster.stop()
@@ -81,9 +81,9 @@ def test_a_server_with_decimal_commas_reads_the_same_numbers(new_cluster):
     cluster.configure({"lc_numeric": german, "lc_monetary": german})
     cluster.start()
 
-    conn = cluster.create_database(f"LOCALE '{german}'").connect()
+    conn = cluster.connect()
     assert conn.value("SELECT to_char(1.5, 'FM9D9')") == "1,5"
-    for (case,) in (parameter.values for parameter in fixture_cases()):
+    for case in cases_in(FIXTURES):
         with conn.transaction(force_rollback=True):
             case.load(conn)
             case.create_tables(conn)

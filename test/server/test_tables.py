@@ -5,7 +5,7 @@ import psycopg
 import pytest
 from psycopg import sql
 
-from support.corpus import FIXTURES, Case, create_table, fixture_cases
+from support.corpus import FIXTURES, Case, cases_in, create_table, fixture_cases
 from support.database import Database, raises
 from support.models import Split, plain_model
 
@@ -56,7 +56,7 @@ def test_names_outside_ascii_work_in_any_encoding(server, encoding):
     """The fixtures also have a Japanese category, which LATIN1 can neither store nor be hurt by."""
     with Database.create(f"ENCODING {encoding} LOCALE 'C'") as db:
         conn = db.connect()
-        for (case,) in (parameter.values for parameter in fixture_cases()):
+        for case in cases_in(FIXTURES):
             sheet = case.sheet("rows_named") or case.sheet("rows")
             if encoding == "LATIN1":
                 kept = [i for i, cells in enumerate(sheet.cells) if "日本" not in cells]
