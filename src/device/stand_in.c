@@ -150,11 +150,13 @@ static bool
 submit(GpfLane *lane, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs, GpfError *error)
 {
 	free(lane->jobs);
-	*lane = (GpfLane){.rows = *rows, .jobs = calloc(n_jobs, sizeof(GpfDeviceJob)), .job = -1};
+	lane->jobs = calloc(n_jobs, sizeof(GpfDeviceJob));
 	if (!works(error) || !has_memory(lane->jobs != NULL, error))
 		return false;
 	memcpy(lane->jobs, jobs, n_jobs * sizeof(GpfDeviceJob));
 	lane->n_jobs = n_jobs;
+	lane->rows = *rows;
+	lane->job = -1;
 	lost = fault == GPF_FAULT_LOST;
 	return true;
 }

@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include <sys/mman.h>
+
 #include "access/xact.h"
 #include "storage/ipc.h"
 #include "utils/hsearch.h"
@@ -17,6 +19,7 @@
 #include "pg/route/settings.h"
 
 #define LAYOUTS (GPF_WORK_KINDS * 2)
+#define HUGE_PAGE_BYTES ((size_t) 2 * 1024 * 1024)
 
 /* How many of the most recently used models a new one checks for having been dropped. */
 #define DROP_CHECKS 8
@@ -349,11 +352,25 @@ check_stored(const GpfModel *model, const uint8 *bytes)
 			errhint("Load the model again, or restore it from a backup."));
 }
 
+/* Faulting in small pages would be a third of the time of a connection's first score. */
+uint8 *
+gpf_allocate_stored(size_t size)
+{
+	void *bytes;
+
+	if (size < HUGE_PAGE_BYTES)
+		return malloc(Max(size, 1));
+	if (posix_memalign(&bytes, HUGE_PAGE_BYTES, TYPEALIGN(HUGE_PAGE_BYTES, size)) != 0)
+		return NULL;
+	(void) madvise(bytes, TYPEALIGN(HUGE_PAGE_BYTES, size), MADV_HUGEPAGE);
+	return bytes;
+}
+
 uint8 *
 gpf_model_stored(GpfModel *model)
 {
 	size_t size = model->version->stored_size;
-	uint8 *bytes = malloc(Max(size, 1));
+	uint8 *bytes = gpf_allocate_stored(size);
 
 	if (!bytes)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),

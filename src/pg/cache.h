@@ -72,6 +72,9 @@ gpf_layout(GpfCacheEntry *entry, GpfWork work, GpfRowType type)
 	return &entry->layouts[work][type == GPF_FLOAT64];
 }
 
+/* Like malloc(), for a stored forest. */
+uint8 *gpf_allocate_stored(size_t size);
+
 /* The whole stored forest, checked against the digest and the head. The caller must free() it. */
 uint8 *gpf_model_stored(GpfModel *model);
 

@@ -122,62 +122,62 @@ score_on_cpu(Batch *batch)
 }
 
 void
-gpf_batch_submit(GpfBatch *shown)
+gpf_batch_submit(GpfBatch *batch)
 {
-	Batch *batch = (Batch *) shown;
-	GpfQueue *queue = batch->queue;
+	Batch *whole = (Batch *) batch;
+	GpfQueue *queue = whole->queue;
 
-	if (shown->n_rows == 0)
+	if (batch->n_rows == 0)
 		return;
 
 	double start = gpf_now();
-	GpfRoute route = gpf_choose_route(&queue->demand, shown->n_rows, is_full(shown));
+	GpfRoute route = gpf_choose_route(&queue->demand, batch->n_rows, is_full(batch));
 
-	batch->flight.rows =
-		(GpfRows){.values = shown->rows, .type = queue->demand.type, .count = shown->n_rows};
+	whole->flight.rows =
+		(GpfRows){.values = batch->rows, .type = queue->demand.type, .count = batch->n_rows};
 	if (route == GPF_ON_CPU)
-		score_on_cpu(batch);
+		score_on_cpu(whole);
 	else
-		routes[route]->start(&batch->flight);
-	batch->route = route;
+		routes[route]->start(&whole->flight);
+	whole->route = route;
 	queue->stats->batches++;
 	queue->stats->wait_ms += (gpf_now() - start) / GPF_MILLISECOND;
 }
 
 void
-gpf_batch_wait(GpfBatch *shown)
+gpf_batch_wait(GpfBatch *batch)
 {
-	Batch *batch = (Batch *) shown;
-	GpfQueue *queue = batch->queue;
-	GpfRoute route = batch->route;
+	Batch *whole = (Batch *) batch;
+	GpfQueue *queue = whole->queue;
+	GpfRoute route = whole->route;
 
 	if (route == GPF_ON_CPU)
 		return;
 
 	double start = gpf_now();
-	const GpfError *error = routes[route]->finish(&batch->flight);
+	const GpfError *error = routes[route]->finish(&whole->flight);
 
 	if (error)
 	{
 		gpf_gpu_failed(&queue->demand, error);
-		score_on_cpu(batch);
+		score_on_cpu(whole);
 	}
 	else
-		queue->stats->rows[route] += shown->n_rows;
-	batch->route = GPF_ON_CPU;
+		queue->stats->rows[route] += batch->n_rows;
+	whole->route = GPF_ON_CPU;
 	queue->stats->wait_ms += (gpf_now() - start) / GPF_MILLISECOND;
 }
 
 void
-gpf_batch_close(GpfBatch *shown)
+gpf_batch_close(GpfBatch *batch)
 {
-	Batch *batch = (Batch *) shown;
+	Batch *whole = (Batch *) batch;
 
-	if (batch->route != GPF_ON_CPU)
-		routes[batch->route]->abandon(&batch->flight);
-	dlist_delete(&batch->in_queue);
-	gpf_buffer_put(batch->flight.buffer);
-	pfree(batch);
+	if (whole->route != GPF_ON_CPU)
+		routes[whole->route]->abandon(&whole->flight);
+	dlist_delete(&whole->in_queue);
+	gpf_buffer_put(whole->flight.buffer);
+	pfree(whole);
 }
 
 static void

@@ -39,10 +39,11 @@ take_idle(dlist_node *node)
 static void
 keep_at_most(size_t bytes)
 {
-	while (idle_bytes > bytes)
+	for (dlist_node *node = idle.head.prev; idle_bytes > bytes;)
 	{
-		GpfBuffer *buffer = take_idle(dlist_tail_node(&idle));
+		GpfBuffer *buffer = take_idle(node);
 
+		node = node->prev;
 		if (buffer->pinned_by)
 			buffer->pinned_by->unpin(buffer->memory);
 		munmap(buffer->memory, buffer->bytes);

@@ -30,7 +30,7 @@ static TimestampTz last_statement; /* that sent a parcel to this pool */
 static bool awaiting;
 static bool uploading;
 
-static dlist_head parcels = DLIST_STATIC_INIT(parcels); /* the oldest first */
+static dlist_head parcels = DLIST_STATIC_INIT(parcels);
 static int n_parcels;
 
 static void
@@ -238,12 +238,14 @@ gpf_client_connect(GpfError *error)
 	return pool;
 }
 
-GpfOutcome
-gpf_parcel_await(GpfParcel *parcel)
+/* Until one more parcel has left the pool. There must be one in it. */
+static void
+await_any(void)
 {
 	double since = gpf_now();
+	int before = n_parcels;
 
-	for (collect_all(); parcel->request; collect_all())
+	for (collect_all(); n_parcels == before; collect_all())
 	{
 		set_awaiting(true);
 		if (gpf_now() - since < SPIN_TIME)
@@ -251,6 +253,13 @@ gpf_parcel_await(GpfParcel *parcel)
 		else
 			sleep_on_latch(ANSWER_POLL_MS);
 	}
+}
+
+GpfOutcome
+gpf_parcel_await(GpfParcel *parcel)
+{
+	while (parcel->request)
+		await_any();
 	return parcel->envelope.outcome;
 }
 
@@ -294,7 +303,7 @@ gpf_parcel_send(GpfParcel *parcel)
 
 	collect_all();
 	if (n_parcels == MOST_PARCELS)
-		gpf_parcel_await(dlist_head_element(GpfParcel, in_pool, &parcels));
+		await_any();
 
 	parcel->request = NULL;
 	envelope->outcome = GPF_REFUSED;

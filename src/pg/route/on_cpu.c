@@ -15,6 +15,9 @@
 /* Engines work on blocks of rows, and fewer than this say little about their speed. */
 #define BLOCK_ROWS 64
 
+/* Contributions take as long for one row as for this many. */
+#define VECTOR_ROWS 4
+
 static GpfLayout *
 job_layout(const GpfJob *job, GpfRowType type)
 {
@@ -83,11 +86,18 @@ walk(const GpfJob *job, GpfLayout *layout, const GpfRows *rows, void *results)
 }
 
 static void
+run(GpfLayout *layout, const GpfRows *rows, void *results)
+{
+	while (!gpf_cpu_try(layout->on_cpu, rows, results))
+		CHECK_FOR_INTERRUPTS();
+}
+
+static void
 run_and_time(GpfLayout *layout, const GpfRows *rows, void *results)
 {
 	double start = gpf_now();
 
-	gpf_cpu_run(layout->on_cpu, rows, results);
+	run(layout, rows, results);
 
 	double elapsed = gpf_now() - start;
 	double row_ns = elapsed / rows->count;
@@ -112,7 +122,7 @@ slice_rows(double row_ns, uint32 left)
 		return (uint32) TYPEALIGN_DOWN(BLOCK_ROWS, (uint32) fitting);
 
 	/* A part of a block wastes vector lanes, so stretch the slice rather than shrink it. */
-	return (uint32) Max(1, Min(Min(left, BLOCK_ROWS), 8 * fitting));
+	return (uint32) Min(Min(left, BLOCK_ROWS), Max(VECTOR_ROWS, 8 * fitting));
 }
 
 void
@@ -128,7 +138,7 @@ gpf_score_on_cpu(const GpfJob *job, const GpfRows *rows, double rows_to_come, vo
 		gpf_prepare_cpu(job, rows->type);
 	if (layout->on_cpu && rows->count == 1)
 	{
-		gpf_cpu_run(layout->on_cpu, rows, results);
+		run(layout, rows, results);
 		return;
 	}
 

@@ -43,7 +43,10 @@
 /* How far the CPU's cost may be off until it has been timed. */
 #define UNTIMED_DOUBT 3
 
+/* After a failure, auto leaves the GPU alone for the first, and the same failure is old news for
+ * the second. */
 #define RETRY_DELAY (5 * GPF_SECOND)
+#define RELOG_DELAY (600 * GPF_SECOND)
 
 /* One way to a GPU, as things stand. */
 typedef struct Offer
@@ -332,7 +335,7 @@ choose_by_cost(GpfDemand *demand, uint32 n_rows, bool full)
 	GpfError error;
 	Offer offer;
 
-	if (cpu_forecast(demand, horizon) <= gpu_cost(demand, GPF_ON_OWN_GPU, horizon) ||
+	if (cpu_forecast(demand, n_rows) <= gpu_cost(demand, GPF_ON_OWN_GPU, n_rows) ||
 		(lookup && !has_context() && !shares_a_scan()) || !read_state(demand, &state))
 		return GPF_ON_CPU;
 	if (!make_offer(&state, &offer))
@@ -374,7 +377,8 @@ gpf_gpu_failed(GpfDemand *demand, const GpfError *error)
 				errhint("%s%sWith gpuforest.device set to auto, the CPU would take over.",
 						gpf_message_text(error->hint), error->hint[0] != '\0' ? " " : ""));
 
-	bool repeated = demand->gave_up || strcmp(logged, error->message) == 0;
+	bool repeated = demand->gave_up ||
+					(strcmp(logged, error->message) == 0 && gpf_now() < retry_at + RELOG_DELAY);
 
 	demand->gave_up = true;
 	retry_at = gpf_now() + RETRY_DELAY;

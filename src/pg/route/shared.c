@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
@@ -20,6 +21,8 @@
 #define STATE_NAME "gpuforest 1"
 
 #define USUAL_OPEN_COST (700 * GPF_MILLISECOND)
+
+/* A pretence, so that auto has something to weigh in tests. */
 #define STAND_IN_OPEN_COST (20 * GPF_MILLISECOND)
 
 /* A worker that the postmaster failed to launch never says so. */
@@ -175,7 +178,8 @@ gpf_note_opened(int gpu, double nanoseconds)
 {
 	GpfGpuState *state = lock_gpu(gpu);
 
-	state->open_cost = (state->open_cost + nanoseconds) / 2;
+	if (gpu != GPF_STAND_IN)
+		state->open_cost = (state->open_cost + nanoseconds) / 2;
 	if (state->trouble != GPF_CANNOT_START_WORKER)
 		state->avoid_until = 0;
 	unlock();
@@ -303,7 +307,7 @@ gpf_first_to_report(void)
 	TimestampTz statement = GetCurrentStatementStartTimestamp();
 
 	if (!shared)
-		return true;
+		return !IsParallelWorker();
 	SpinLockAcquire(&shared->mutex);
 	bool first = shared->reported_statement != statement;
 	shared->reported_statement = statement;

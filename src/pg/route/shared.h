@@ -42,7 +42,7 @@ typedef struct GpfGpuState
 	double avoid_until;
 	GpfErrorCode code;
 	char message[200];
-	char hint[120];
+	char hint[160];
 } GpfGpuState;
 
 /* Finds or creates the state. The rest of this file may be used once it has succeeded. */

@@ -97,7 +97,7 @@ gpf_receive_piece(const GpfOrder *order, const char *piece, GpfError *error)
 	{
 		discard(upload);
 		*upload = (Upload){.digest = order->jobs[0].digest,
-						   .bytes = malloc(order->stored_size),
+						   .bytes = gpf_allocate_stored(order->stored_size),
 						   .size = order->stored_size};
 		if (!upload->bytes)
 		{
