@@ -1,7 +1,7 @@
 /*
  * The CUDA device of a build without CUDA. It never opens, so nothing else of it is called.
  */
-#include "device/device.h"
+#include "kernels.h"
 
 static bool
 open_device(int ordinal, GpfError *error)
@@ -29,3 +29,9 @@ const GpfDevice gpf_cuda_device = {
 	.open = open_device,
 	.inject = inject_fault,
 };
+
+const char *
+gpf_cuda_kernel_name(const GpfProgram *program)
+{
+	return "";
+}

@@ -14,6 +14,29 @@
 
 #include "device/device.h"
 
+constexpr size_t GPF_CUDA_ALIGNMENT = 256;
+
+template <typename T>
+constexpr T
+gpf_divide_up(T count, size_t unit)
+{
+	return T((count + unit - 1) / unit);
+}
+
+template <typename T>
+constexpr T
+gpf_round_up(T count, size_t unit)
+{
+	return T(gpf_divide_up(count, unit) * unit);
+}
+
+/* How many bits it takes to write a number. */
+constexpr uint32_t
+gpf_bits(size_t value)
+{
+	return value == 0 ? 0 : 1 + gpf_bits(value / 2);
+}
+
 /* The properties of the open GPU that kernels are chosen by. */
 struct GpfGpu
 {
@@ -32,6 +55,26 @@ void gpf_cuda_check_cancel();
 /* Loads a kernel now, not in mid-query, and lets it have all of a block's shared memory. */
 void gpf_cuda_prepare(const void *kernel, const GpfGpu &gpu);
 
+struct GpfLaunchShape
+{
+	dim3 blocks;
+	uint32_t threads;
+	size_t shared_bytes;
+};
+
+/* In place of <<< >>>, so that the tests can compile a kernel as plain C++. */
+template <typename Arguments>
+void
+gpf_cuda_launch(void (*kernel)(Arguments), const GpfLaunchShape &shape, cudaStream_t stream,
+				Arguments arguments)
+{
+	void *pointer = &arguments;
+
+	gpf_cuda_check(cudaLaunchKernel(kernel, shape.blocks, dim3(shape.threads), &pointer,
+									shape.shared_bytes, stream),
+				   "start a kernel");
+}
+
 struct GpfCudaFree
 {
 	void operator()(void *memory) const;
@@ -40,7 +83,7 @@ using GpfDeviceMemory = std::unique_ptr<char, GpfCudaFree>;
 
 GpfDeviceMemory gpf_cuda_allocate(size_t bytes);
 
-/* One launch. All three areas are on the device, and aligned to 256 bytes. */
+/* One launch. All three areas are on the device, and aligned to GPF_CUDA_ALIGNMENT. */
 struct GpfBatch
 {
 	const void *rows; /* as in GpfRows */
@@ -73,6 +116,7 @@ struct GpfProgram
 		return upload(items.data(), items.size());
 	}
 
+	const char *kernel_name = "";
 	size_t device_bytes = 0; /* uploaded so far */
 
 	/* Of one row. The device fills these in. */

@@ -1,0 +1,365 @@
+/*
+ * The CUDA GPU as a GpfDevice.
+ *
+ * This runs inside server processes. So it touches CUDA only when asked to, lets no exception out,
+ * and has no static object whose destructor would call the driver while the process exits.
+ */
+#include "program.cuh"
+
+#include <signal.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "kernels.h"
+
+struct GpfLane
+{
+	cudaStream_t stream = nullptr;
+
+	/* A batch's rows, then room for the results and scratch of one job at a time. */
+	GpfDeviceMemory memory;
+	size_t capacity = 0;
+};
+
+namespace
+{
+
+GpfGpu gpu;
+GpfFault injected_fault = GPF_FAULT_NONE;
+
+/* Threads inherit the mask. The server's signal handlers must never run on one of the driver's. */
+class SignalsBlocked
+{
+public:
+	SignalsBlocked()
+	{
+		sigset_t all;
+
+		sigfillset(&all);
+		pthread_sigmask(SIG_SETMASK, &all, &previous);
+	}
+
+	~SignalsBlocked()
+	{
+		pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+	}
+
+private:
+	sigset_t previous;
+};
+
+/* The boundary with C. */
+template <typename Work>
+bool
+guarded(GpfError *error, Work work) noexcept
+{
+	try
+	{
+		work();
+		return true;
+	}
+	catch (const GpfError &failure)
+	{
+		*error = failure;
+	}
+	catch (const std::exception &)
+	{
+		gpf_set_error(error, GPF_NO_MEMORY, "Lower gpuforest.cache_size, or use a smaller model.",
+					  "out of memory while preparing work for the GPU");
+	}
+	return false;
+}
+
+__global__ void
+trap_kernel(int)
+{
+	__trap();
+}
+
+GpfError
+explain_absence(cudaError_t status)
+{
+	GpfError error;
+	int driver = 0;
+
+	cudaDriverGetVersion(&driver);
+	if (driver == 0 || status == cudaErrorStubLibrary)
+		gpf_set_error(&error, GPF_NO_DEVICE,
+					  "Install the NVIDIA driver. In a container, pass the GPU in with --gpus.",
+					  "no NVIDIA driver was found");
+	else if (status == cudaErrorInsufficientDriver || status == cudaErrorUnsupportedPtxVersion)
+		gpf_set_error(&error, GPF_NO_DEVICE,
+					  "Upgrade the driver, or build gpuforest with an older CUDA toolkit.",
+					  "the NVIDIA driver supports CUDA %d.%d, but gpuforest was built with %d.%d",
+					  driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000,
+					  CUDART_VERSION % 1000 / 10);
+	else if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction)
+		gpf_set_error(&error, GPF_NO_DEVICE,
+					  "Build gpuforest with this GPU's compute capability in CUDA_ARCHS.",
+					  "this build of gpuforest has no kernels for the GPU");
+	else if (status == cudaErrorInvalidDevice)
+		gpf_set_error(&error, GPF_NO_DEVICE, "The view gpuforest_devices lists the GPUs.",
+					  "there is no GPU with that number");
+	else
+		gpf_set_error(&error, GPF_NO_DEVICE,
+					  "Check that nvidia-smi lists a GPU when the server's user runs it, and that "
+					  "CUDA_VISIBLE_DEVICES does not hide it.",
+					  "no GPU can be used: %s", cudaGetErrorString(status));
+	return error;
+}
+
+/* Like gpf_cuda_check(), for when there is no context yet. */
+void
+check_start(cudaError_t status)
+{
+	if (status == cudaErrorMemoryAllocation)
+		gpf_cuda_check(status, "open the GPU");
+	if (status != cudaSuccess)
+	{
+		cudaGetLastError();
+		throw explain_absence(status);
+	}
+}
+
+void
+describe(int ordinal, GpfDeviceInfo *info)
+{
+	cudaDeviceProp properties;
+
+	check_start(cudaGetDeviceProperties(&properties, ordinal));
+	snprintf(info->name, sizeof(info->name), "%s", properties.name);
+	info->compute_major = properties.major;
+	info->compute_minor = properties.minor;
+	info->multiprocessors = properties.multiProcessorCount;
+	info->memory_bytes = properties.totalGlobalMem;
+}
+
+int
+list_devices(GpfDeviceInfo *devices, int most, GpfError *error)
+{
+	SignalsBlocked blocked;
+	int count = 0;
+	auto list = [&]
+	{
+		check_start(cudaGetDeviceCount(&count));
+		if (count == 0)
+			check_start(cudaErrorNoDevice);
+		count = std::min(count, most);
+		for (int i = 0; i < count; i++)
+			describe(i, &devices[i]);
+	};
+
+	return guarded(error, list) ? count : 0;
+}
+
+bool
+open_device(int ordinal, GpfError *error)
+{
+	SignalsBlocked blocked;
+	auto property = [&](cudaDeviceAttr attribute)
+	{
+		int value = 0;
+
+		check_start(cudaDeviceGetAttribute(&value, attribute, ordinal));
+		return uint32_t(value);
+	};
+	auto open = [&]
+	{
+		cudaFuncAttributes attributes;
+
+		/* Loading a kernel creates the context, and shows that this build suits the GPU. */
+		check_start(cudaSetDevice(ordinal));
+		check_start(cudaFuncGetAttributes(&attributes, (const void *) trap_kernel));
+		gpu.multiprocessors = property(cudaDevAttrMultiProcessorCount);
+		gpu.threads_per_multiprocessor = property(cudaDevAttrMaxThreadsPerMultiProcessor);
+		gpu.shared_per_multiprocessor = property(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
+		gpu.shared_per_block = std::max(property(cudaDevAttrMaxSharedMemoryPerBlock),
+										property(cudaDevAttrMaxSharedMemoryPerBlockOptin));
+	};
+
+	return guarded(error, open);
+}
+
+void
+run_out_of_memory_if_asked()
+{
+	if (injected_fault == GPF_FAULT_NO_MEMORY)
+		gpf_cuda_allocate(size_t(1) << 46);
+}
+
+GpfProgram *
+compile(const GpfForest *forest, GpfWork work, GpfRowType type, GpfError *error)
+{
+	SignalsBlocked blocked;
+	std::unique_ptr<GpfProgram> program;
+	auto build = [&]
+	{
+		run_out_of_memory_if_asked();
+		program = work == GPF_CONTRIBUTIONS ? gpf_cuda_compile_contributions(*forest, type, gpu)
+											: gpf_cuda_compile_scores(*forest, work, type, gpu);
+		program->row_bytes = size_t(forest->head.n_columns) * type;
+		program->result_bytes = gpf_result_bytes(&forest->head, work);
+	};
+
+	guarded(error, build);
+	return program.release();
+}
+
+size_t
+program_bytes(const GpfProgram *program)
+{
+	return program->device_bytes;
+}
+
+void
+free_program(GpfProgram *program)
+{
+	delete program;
+}
+
+bool
+pin(void *memory, size_t bytes, GpfError *error)
+{
+	auto lock = [&]
+	{
+		gpf_cuda_check(cudaHostRegister(memory, bytes, cudaHostRegisterDefault),
+					   "pin memory for the GPU");
+	};
+
+	return guarded(error, lock);
+}
+
+void
+unpin(void *memory)
+{
+	if (cudaHostUnregister(memory) != cudaSuccess)
+		cudaGetLastError();
+}
+
+GpfLane *
+create_lane(GpfError *error)
+{
+	SignalsBlocked blocked;
+	std::unique_ptr<GpfLane> lane;
+	auto create = [&]
+	{
+		lane = std::make_unique<GpfLane>();
+		gpf_cuda_check(cudaStreamCreateWithFlags(&lane->stream, cudaStreamNonBlocking),
+					   "create a stream on the GPU");
+	};
+
+	return guarded(error, create) ? lane.release() : nullptr;
+}
+
+void
+free_lane(GpfLane *lane)
+{
+	if (lane == nullptr)
+		return;
+	cudaStreamSynchronize(lane->stream);
+	cudaStreamDestroy(lane->stream);
+	delete lane;
+}
+
+/* Freeing waits for every lane, so grow in steps large enough that it soon stops. */
+void
+reserve(GpfLane *lane, size_t bytes)
+{
+	if (bytes <= lane->capacity)
+		return;
+	lane->memory.reset();
+	lane->capacity = 0;
+	bytes = gpf_round_up(bytes + bytes / 2, size_t(2) << 20);
+	lane->memory = gpf_cuda_allocate(bytes);
+	lane->capacity = bytes;
+}
+
+void
+enqueue(GpfLane *lane, const GpfRows &rows, const GpfDeviceJob *jobs, int n_jobs)
+{
+	size_t row_bytes = jobs[0].program->row_bytes * rows.count;
+	size_t result_bytes = 0;
+	size_t scratch_bytes = 0;
+
+	for (int i = 0; i < n_jobs; i++)
+	{
+		result_bytes = std::max(result_bytes, jobs[i].program->result_bytes * rows.count);
+		scratch_bytes = std::max(scratch_bytes, jobs[i].program->scratch_bytes(rows.count));
+	}
+
+	size_t results_at = gpf_round_up(row_bytes, GPF_CUDA_ALIGNMENT);
+	size_t scratch_at = results_at + gpf_round_up(result_bytes, GPF_CUDA_ALIGNMENT);
+
+	reserve(lane, scratch_at + scratch_bytes);
+
+	char *memory = lane->memory.get();
+	GpfBatch batch = {memory, rows.count, memory + results_at, memory + scratch_at, lane->stream};
+
+	gpf_cuda_check(
+		cudaMemcpyAsync(memory, rows.values, row_bytes, cudaMemcpyHostToDevice, lane->stream),
+		"copy rows to the GPU");
+	for (int i = 0; i < n_jobs; i++)
+	{
+		jobs[i].program->launch(batch);
+		gpf_cuda_check(cudaGetLastError(), "start a kernel");
+		gpf_cuda_check(cudaMemcpyAsync(jobs[i].results, batch.results,
+									   jobs[i].program->result_bytes * rows.count,
+									   cudaMemcpyDeviceToHost, lane->stream),
+					   "copy results from the GPU");
+	}
+}
+
+bool
+submit(GpfLane *lane, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs, GpfError *error)
+{
+	auto start = [&]
+	{
+		run_out_of_memory_if_asked();
+		if (injected_fault == GPF_FAULT_LOST)
+		{
+			injected_fault = GPF_FAULT_NONE;
+			gpf_cuda_launch(trap_kernel, {1, 1, 0}, lane->stream, 0);
+		}
+		if (rows->count > 0 && n_jobs > 0)
+			enqueue(lane, *rows, jobs, n_jobs);
+	};
+
+	if (guarded(error, start))
+		return true;
+
+	/* What was queued before the failure still uses the caller's memory. */
+	cudaStreamSynchronize(lane->stream);
+	return false;
+}
+
+GpfLaneState
+poll_lane(GpfLane *lane, GpfError *error)
+{
+	cudaError_t status = cudaStreamQuery(lane->stream);
+
+	if (status == cudaErrorNotReady)
+		return GPF_LANE_BUSY;
+	return guarded(error, [&] { gpf_cuda_check(status, "score a batch on the GPU"); })
+			   ? GPF_LANE_IDLE
+			   : GPF_LANE_FAILED;
+}
+
+void
+inject(GpfFault fault)
+{
+	injected_fault = fault;
+}
+
+} // namespace
+
+const GpfDevice gpf_cuda_device = {
+	list_devices, open_device, compile,	  program_bytes, free_program, pin,
+	unpin,		  create_lane, free_lane, submit,		 poll_lane,	   inject,
+};
+
+const char *
+gpf_cuda_kernel_name(const GpfProgram *program)
+{
+	return program->kernel_name;
+}

@@ -1,0 +1,96 @@
+/*
+ * Errors and device memory, for every family of kernels.
+ */
+#include "program.cuh"
+
+#include <algorithm>
+
+/* After a fault in a kernel every call fails, which tells that kind of error from all others. */
+static bool
+context_is_lost()
+{
+	cudaError_t status = cudaStreamQuery(nullptr);
+
+	return status != cudaSuccess && status != cudaErrorNotReady;
+}
+
+void
+gpf_cuda_check(cudaError_t status, const char *action)
+{
+	if (status == cudaSuccess)
+		return;
+
+	GpfErrorCode code = GPF_NO_DEVICE_MEMORY;
+	const char *hint = "The GPU still works. Try again, or set gpuforest.device to \"auto\".";
+
+	if (status == cudaErrorMemoryAllocation)
+		hint = "Lower gpuforest.cache_size or gpuforest.batch_rows, or stop other programs that "
+			   "use the GPU.";
+	else if (context_is_lost())
+	{
+		code = GPF_DEVICE_LOST;
+		hint = "Reconnect to use the GPU again.";
+	}
+
+	/* Otherwise the next launch would be blamed for it. */
+	cudaGetLastError();
+
+	GpfError error;
+
+	gpf_set_error(&error, code, hint, "could not %s: %s", action, cudaGetErrorString(status));
+	throw error;
+}
+
+void
+gpf_cuda_check_cancel()
+{
+	if (!gpf_cancelled())
+		return;
+
+	GpfError error;
+
+	gpf_set_error(&error, GPF_CANCELLED, "", "preparing the model for the GPU was cancelled");
+	throw error;
+}
+
+void
+gpf_cuda_prepare(const void *kernel, const GpfGpu &gpu)
+{
+	cudaFuncAttributes attributes;
+
+	gpf_cuda_check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
+	gpf_cuda_check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+										int(gpu.shared_per_block - attributes.sharedSizeBytes)),
+				   "give a kernel its shared memory");
+}
+
+void
+GpfCudaFree::operator()(void *memory) const
+{
+	cudaFree(memory);
+}
+
+GpfDeviceMemory
+gpf_cuda_allocate(size_t bytes)
+{
+	void *memory = nullptr;
+
+	gpf_cuda_check(cudaMalloc(&memory, std::max<size_t>(bytes, 1)), "allocate GPU memory");
+	return GpfDeviceMemory(static_cast<char *>(memory));
+}
+
+const void *
+GpfProgram::upload_bytes(const void *items, size_t bytes)
+{
+	static const char action[] = "copy the model to the GPU";
+
+	if (bytes == 0)
+		return nullptr;
+	arrays.push_back(gpf_cuda_allocate(bytes));
+	device_bytes += bytes;
+
+	/* The copy may return before it has arrived, and lanes do not wait for the default stream. */
+	gpf_cuda_check(cudaMemcpy(arrays.back().get(), items, bytes, cudaMemcpyHostToDevice), action);
+	gpf_cuda_check(cudaStreamSynchronize(nullptr), action);
+	return arrays.back().get();
+}

@@ -1,0 +1,183 @@
+/*
+ * The program for sums and leaves: it chooses a walker, and strings the kernels together.
+ *
+ *     rows --keys--> keys --walk--+--------------------------------------> sums or leaves
+ *                                 +--------------------> group totals ---> sums
+ *                                 +--> leaves --add----> group totals ---> sums
+ */
+#include <algorithm>
+
+#include "totals.cuh"
+
+namespace
+{
+
+/* A batch whose scratch would be larger is taken in slices. */
+constexpr size_t SCRATCH_LIMIT = size_t(256) << 20;
+
+constexpr uint32_t WARP = 32;
+
+std::unique_ptr<GpfWalker>
+choose_walker(const GpfWalkerSource &source)
+{
+	if (auto walker = gpf_packed_walker(source))
+		return walker;
+	if (auto walker = gpf_deep_walker(source))
+		return walker;
+	return gpf_plain_walker(source);
+}
+
+class ScoreProgram : public GpfProgram
+{
+public:
+	ScoreProgram(const GpfForest &forest, GpfWork work, GpfRowType type, const GpfGpu &gpu)
+		: n_sums(forest.head.n_sums), n_trees(forest.head.n_trees)
+	{
+		GpfSlots slots(forest, type);
+		GpfWalkerSource source = {*this, forest, work, slots, gpu};
+
+		walker = choose_walker(source);
+		groups = upload(walker->groups);
+		n_groups = uint32_t(walker->groups.size()) - 1;
+		if (work == GPF_SUMS)
+		{
+			totals = std::make_unique<GpfTotals>(source, walker->groups);
+			total_bytes = sizeof(double) * n_groups * totals->tables.width;
+			if (forest.head.leaf_kind != GPF_SCALAR_LEAVES)
+				leaf_bytes = sizeof(uint32_t) * walker->groups.back().first_tree;
+		}
+		choose_slice_rows();
+	}
+
+	size_t scratch_bytes(uint32_t n_rows) const override
+	{
+		return scratch_per_row() * gpf_round_up(std::min(n_rows, slice_rows), WARP);
+	}
+
+	void launch(const GpfBatch &batch) const override
+	{
+		for (size_t first = 0; first < batch.n_rows; first += slice_rows)
+		{
+			GpfBatch slice = batch;
+
+			slice.rows = static_cast<const char *>(batch.rows) + first * row_bytes;
+			slice.results = static_cast<char *>(batch.results) + first * result_bytes;
+			slice.n_rows = uint32_t(std::min<size_t>(batch.n_rows - first, slice_rows));
+			launch_slice(slice);
+		}
+	}
+
+private:
+	size_t scratch_per_row() const
+	{
+		return walker->key_bytes + total_bytes + leaf_bytes;
+	}
+
+	/* Whole waves of blocks if there is room for one, so that no slice ends on a part-idle GPU. */
+	void choose_slice_rows()
+	{
+		size_t rows = SCRATCH_LIMIT / std::max<size_t>(scratch_per_row(), 1);
+		size_t wave = size_t(walker->tile_rows) * walker->resident_blocks;
+		size_t unit = rows >= wave ? wave : WARP;
+
+		slice_rows = uint32_t(std::max(rows / unit, size_t(1)) * unit);
+	}
+
+	/*
+	 * Finds the share of the forest for each block that finishes soonest. Blocks run in waves, and
+	 * starting one costs some fraction of a group.
+	 */
+	uint32_t choose_groups_per_block(uint32_t n_tiles) const
+	{
+		constexpr float start_cost = 0.3F;
+		auto cost = [&](uint32_t share)
+		{
+			size_t blocks = size_t(n_tiles) * gpf_divide_up(n_groups, share);
+
+			return float(gpf_divide_up(blocks, walker->resident_blocks)) *
+				   (float(share) + start_cost);
+		};
+		uint32_t best = n_groups;
+
+		for (uint32_t waves = 1; waves <= 8; waves++)
+		{
+			uint32_t parts = std::max(waves * walker->resident_blocks / n_tiles, 1U);
+			uint32_t share = gpf_divide_up(n_groups, parts);
+
+			if (cost(share) < cost(best))
+				best = share;
+		}
+		return best;
+	}
+
+	void launch_slice(const GpfBatch &slice) const
+	{
+		uint32_t n_tiles = gpf_divide_up(slice.n_rows, walker->tile_rows);
+		GpfWalk walk = {};
+
+		walk.input = slice.rows;
+		walk.n_rows = slice.n_rows;
+		walk.stride = gpf_round_up(slice.n_rows, WARP);
+		walk.groups = groups;
+		walk.n_groups = n_groups;
+		walk.groups_per_block = choose_groups_per_block(n_tiles);
+		walk.n_sums = n_sums;
+
+		char *keys = static_cast<char *>(slice.scratch);
+		auto *group_totals = reinterpret_cast<double *>(keys + walker->key_bytes * walk.stride);
+
+		if (walker->key_maker)
+		{
+			walker->key_maker->launch(slice, keys, walk.stride);
+			walk.input = keys;
+		}
+		choose_output(walk, slice.results, group_totals);
+		walker->launch(walk, dim3(n_tiles, gpf_divide_up(n_groups, walk.groups_per_block)),
+					   slice.stream);
+		if (leaf_bytes > 0)
+			totals->add_leaves(slice, walk, group_totals);
+		if (totals && !walk.sums)
+			totals->add_groups(slice, walk.stride, group_totals);
+	}
+
+	void choose_output(GpfWalk &walk, void *results, double *group_totals) const
+	{
+		if (!totals)
+		{
+			walk.leaves = static_cast<uint32_t *>(results);
+			walk.leaf_row_step = n_trees;
+			walk.leaf_tree_step = 1;
+		}
+		else if (leaf_bytes > 0)
+		{
+			walk.leaves = reinterpret_cast<uint32_t *>(reinterpret_cast<char *>(group_totals) +
+													   total_bytes * walk.stride);
+			walk.leaf_row_step = 1;
+			walk.leaf_tree_step = walk.stride;
+		}
+		else if (walk.groups_per_block < n_groups)
+			walk.group_totals = group_totals;
+		else
+			walk.sums = static_cast<double *>(results);
+	}
+
+	const uint32_t n_sums;
+	const uint32_t n_trees;
+	std::unique_ptr<GpfWalker> walker;
+	std::unique_ptr<GpfTotals> totals; /* NULL for GPF_LEAVES */
+	const GpfGroup *groups = nullptr;
+	uint32_t n_groups = 0;
+
+	/* The scratch of one row, which follows the keys in this order. */
+	size_t total_bytes = 0;
+	size_t leaf_bytes = 0;
+	uint32_t slice_rows = 0;
+};
+
+} // namespace
+
+std::unique_ptr<GpfProgram>
+gpf_cuda_compile_scores(const GpfForest &forest, GpfWork work, GpfRowType type, const GpfGpu &gpu)
+{
+	return std::make_unique<ScoreProgram>(forest, work, type, gpu);
+}

@@ -1,0 +1,107 @@
+/*
+ * Finds a forest's slots, and ranks their thresholds.
+ */
+#include "slots.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+
+#include "program.cuh"
+
+static GpfSlotKind
+kind_of(const GpfNode &split)
+{
+	if (split.test & GPF_CATEGORICAL)
+		return split.test & GPF_ABOVE_MINUS_ONE ? GPF_SLOT_CODE_ABOVE_MINUS_ONE : GPF_SLOT_CODE;
+	return split.test & GPF_ZERO_IS_MISSING ? GPF_SLOT_NONZERO_NUMBER : GPF_SLOT_NUMBER;
+}
+
+GpfSlots::GpfSlots(const GpfForest &forest, GpfRowType type)
+	: type(type), forest(forest), by_column(forest.head.n_columns)
+{
+	for (uint32_t i = 0; i < forest.head.n_nodes; i++)
+	{
+		const GpfNode &node = forest.nodes[i];
+
+		if (gpf_is_leaf(&node))
+			continue;
+		by_column[gpf_node_column(&node)][kind_of(node)] = 1;
+		if (node.test & GPF_CATEGORICAL)
+			widest_set = std::max(widest_set, forest.category_words[node.set]);
+	}
+
+	/* Layouts make up splits on slot 0, which therefore has to be a number. */
+	number_slots(GPF_SLOT_NUMBER, GPF_SLOT_NONZERO_NUMBER);
+	if (slots.empty())
+		slots.push_back({0, GPF_SLOT_NUMBER, {}});
+	n_numbers = count();
+	number_slots(GPF_SLOT_CODE, GPF_SLOT_CODE_ABOVE_MINUS_ONE);
+}
+
+/* Replaces the marks that the constructor left for two kinds with slot numbers. */
+void
+GpfSlots::number_slots(GpfSlotKind first, GpfSlotKind second)
+{
+	for (uint32_t column = 0; column < by_column.size(); column++)
+		for (GpfSlotKind kind : {first, second})
+			if (by_column[column][kind])
+			{
+				by_column[column][kind] = count();
+				slots.push_back({column, kind, {}});
+			}
+}
+
+uint32_t
+GpfSlots::slot_of(const GpfNode &split) const
+{
+	return by_column[gpf_node_column(&split)][kind_of(split)];
+}
+
+double
+GpfSlots::threshold_of(const GpfNode &split) const
+{
+	if (type == GPF_FLOAT64 || std::isinf(split.threshold))
+		return split.threshold;
+
+	auto nearest = float(std::clamp<double>(split.threshold, -FLT_MAX, FLT_MAX));
+
+	return nearest > split.threshold ? std::nextafter(nearest, -INFINITY) : nearest;
+}
+
+void
+GpfSlots::rank()
+{
+	if (ranked)
+		return;
+	for (uint32_t i = 0; i < forest.head.n_nodes; i++)
+	{
+		const GpfNode &node = forest.nodes[i];
+
+		if (!gpf_is_leaf(&node) && !(node.test & GPF_CATEGORICAL))
+			slots[slot_of(node)].thresholds.push_back(threshold_of(node));
+	}
+	for (GpfSlot &slot : slots)
+	{
+		std::vector<double> &values = slot.thresholds;
+
+		gpf_cuda_check_cancel();
+		std::sort(values.begin(), values.end());
+		values.erase(std::unique(values.begin(), values.end()), values.end());
+		highest_rank = std::max(highest_rank, uint32_t(values.size()));
+	}
+	ranked = true;
+}
+
+uint32_t
+GpfSlots::rank_of(const GpfNode &split) const
+{
+	const std::vector<double> &values = slots[slot_of(split)].thresholds;
+	double threshold = threshold_of(split);
+	size_t rank = 0;
+
+	/* Unlike std::lower_bound(), this has no branch to mispredict. */
+	for (size_t left = values.size(); left > 1; left -= left / 2)
+		rank += values[rank + left / 2] <= threshold ? left / 2 : 0;
+	return uint32_t(rank);
+}

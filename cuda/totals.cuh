@@ -1,0 +1,39 @@
+/*
+ * What follows a walk that did not produce the sums itself.
+ */
+#ifndef GPF_TOTALS_CUH
+#define GPF_TOTALS_CUH
+
+#include "walk.cuh"
+
+class GpfTotals
+{
+public:
+	GpfTotals(const GpfWalkerSource &source, const std::vector<GpfGroup> &groups);
+
+	/* From the walk's vector or linear leaves, which are [tree][stride], to group totals. */
+	void add_leaves(const GpfBatch &batch, const GpfWalk &walk, double *group_totals) const;
+
+	/* From group totals, which are [group][stride][width], to the batch's results. */
+	void add_groups(const GpfBatch &batch, uint32_t stride, const double *group_totals) const;
+
+	/* The tables on the device. */
+	struct Tables
+	{
+		uint32_t width;	  /* how many totals a group gives a row */
+		uint32_t n_lists; /* of groups; each gives `width` sums */
+		const uint32_t *first_groups;
+
+		const double *leaf_values;
+		const GpfLinearLeaf *linear_leaves;
+		const GpfLinearTerm *linear_terms;
+		uint32_t n_columns;
+	} tables = {};
+
+	struct LeafArguments;
+
+private:
+	void (*leaf_kernel)(LeafArguments) = nullptr;
+};
+
+#endif

@@ -1,0 +1,182 @@
+/*
+ * What the kernels that walk trees have in common.
+ *
+ * A block takes a tile of rows, one to a thread, through a range of groups. When the rows fill the
+ * GPU, that range is the whole forest. When they do not, the groups are dealt out among blocks,
+ * whose totals are added afterwards (totals.cuh). The order of additions is the same either way.
+ */
+#ifndef GPF_WALK_CUH
+#define GPF_WALK_CUH
+
+#include "keys.cuh"
+#include "schedule.h"
+#include "staging.cuh"
+
+constexpr uint32_t GPF_LARGEST_TILE = 1024;
+
+/* With fewer rows in shared memory, a multiprocessor would mostly wait. */
+constexpr uint32_t GPF_SMALLEST_TILE = 64;
+
+/* One launch. Tiles are in the grid's x, and ranges of groups in its y. */
+struct GpfWalk
+{
+	const void *input; /* keys, or the rows themselves for a walker that has none */
+	uint32_t n_rows;
+	uint32_t stride; /* n_rows, rounded up to whole warps */
+
+	const GpfGroup *groups;
+	uint32_t n_groups;
+	uint32_t groups_per_block;
+
+	/* Exactly one of the three outputs is set. */
+	double *sums;		  /* [row][sum] */
+	double *group_totals; /* [group][stride] */
+	uint32_t *leaves;	  /* each leaf's word */
+	uint32_t n_sums;
+	uint32_t leaf_row_step;
+	uint32_t leaf_tree_step;
+
+	__device__ uint32_t row() const
+	{
+		return blockIdx.x * blockDim.x + threadIdx.x;
+	}
+
+	__device__ uint32_t first_group() const
+	{
+		return blockIdx.y * groups_per_block;
+	}
+
+	__device__ uint32_t end_group() const
+	{
+		return min(first_group() + groups_per_block, n_groups);
+	}
+};
+
+/* A forest laid out for one kernel. */
+struct GpfWalker
+{
+	explicit GpfWalker(const GpfSchedule &schedule) : groups(schedule.groups)
+	{
+	}
+	virtual ~GpfWalker() = default;
+
+	virtual void launch(const GpfWalk &walk, dim3 blocks, cudaStream_t stream) const = 0;
+
+	std::vector<GpfGroup> groups;
+	std::unique_ptr<GpfKeyMaker> key_maker;
+	size_t key_bytes = 0; /* of one row */
+	uint32_t tile_rows = 0;
+	uint32_t resident_blocks = 0;
+};
+
+/* What a walker is made from. */
+struct GpfWalkerSource
+{
+	GpfProgram &program; /* owns what is uploaded */
+	const GpfForest &forest;
+	GpfWork work;
+	GpfSlots &slots;
+	const GpfGpu &gpu;
+};
+
+/* Fastest first. The first two return NULL, having uploaded nothing, if the forest does not fit. */
+std::unique_ptr<GpfWalker> gpf_packed_walker(const GpfWalkerSource &source);
+std::unique_ptr<GpfWalker> gpf_deep_walker(const GpfWalkerSource &source);
+std::unique_ptr<GpfWalker> gpf_plain_walker(const GpfWalkerSource &source);
+
+/* The most rows, in whole warps, whose keys fit in so much shared memory. */
+inline uint32_t
+gpf_tile_rows(size_t shared_bytes, size_t key_bytes)
+{
+	size_t rows = shared_bytes / key_bytes / 32 * 32;
+
+	return uint32_t(rows < GPF_LARGEST_TILE ? rows : GPF_LARGEST_TILE);
+}
+
+/* Starts copying the tile's keys to the start of shared memory, as [slot][row of the tile]. */
+template <typename Key>
+__device__ void
+gpf_start_staging_keys(const GpfWalk &walk, uint32_t n_slots)
+{
+	constexpr uint32_t unit = GPF_STAGING_UNIT / sizeof(Key);
+	uint32_t row = threadIdx.x % (blockDim.x / unit) * unit;
+	uint32_t first_row = blockIdx.x * blockDim.x;
+	const Key *keys = static_cast<const Key *>(walk.input) + first_row + row;
+
+	if (first_row + row >= walk.stride)
+		return;
+#pragma unroll 1
+	for (uint32_t slot = threadIdx.x / (blockDim.x / unit); slot < n_slots; slot += unit)
+		__pipeline_memcpy_async(gpf_shared<Key>(0) + slot * blockDim.x + row,
+								keys + size_t(slot) * walk.stride, GPF_STAGING_UNIT);
+}
+
+/* The set is laid out as in GpfForest.category_words. */
+__device__ inline bool
+gpf_set_has(const uint32_t *set, uint32_t code)
+{
+	return code / 32 < set[0] && (set[1 + code / 32] >> (code % 32) & 1);
+}
+
+/* Takes one row's leaves, in the schedule's order, and writes the walk's output. */
+class GpfLeafSink
+{
+public:
+	__device__ GpfLeafSink(const GpfWalk &walk)
+		: group(walk.first_group()), tree(walk.groups[group].first_tree),
+		  end_tree(walk.groups[group + 1].first_tree)
+	{
+	}
+
+	/* The trees must be of one group. */
+	template <uint32_t count>
+	__device__ void take(const GpfWalk &walk, const uint64_t (&words)[count])
+	{
+		if (walk.leaves)
+			write_leaves(walk, words);
+		else
+			GPF_UNROLLED (i, count)
+				group_total += __longlong_as_double(words[i]);
+		tree += count;
+		if (tree == end_tree)
+			end_group(walk);
+	}
+
+private:
+	template <uint32_t count>
+	__device__ void write_leaves(const GpfWalk &walk, const uint64_t (&words)[count]) const
+	{
+		uint32_t padding = walk.groups[group].first_tree + walk.groups[group].n_trees;
+		uint32_t *leaves = walk.leaves + size_t(walk.row()) * walk.leaf_row_step;
+
+		GPF_UNROLLED (i, count)
+			if (tree + i < padding)
+				leaves[size_t(tree + i) * walk.leaf_tree_step] = uint32_t(words[i]);
+	}
+
+	__device__ void end_group(const GpfWalk &walk)
+	{
+		uint32_t sum = walk.groups[group].sum;
+
+		if (walk.group_totals)
+			walk.group_totals[size_t(group) * walk.stride + walk.row()] = group_total;
+		total += group_total;
+		group_total = 0;
+		group++;
+		if (walk.sums && walk.groups[group].sum != sum)
+		{
+			walk.sums[size_t(walk.row()) * walk.n_sums + sum] = total;
+			total = 0;
+		}
+		if (group < walk.n_groups)
+			end_tree = walk.groups[group + 1].first_tree;
+	}
+
+	uint32_t group;
+	uint32_t tree;
+	uint32_t end_tree;
+	double group_total = 0;
+	double total = 0;
+};
+
+#endif
