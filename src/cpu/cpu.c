@@ -39,16 +39,16 @@ gpf_cpu_engine_name(GpfCpuEngine engine)
 	return names[engine];
 }
 
-static const GpfSweeper *
-sweeper_of(GpfCpuEngine engine)
+static const GpfKernels *
+kernels_of(GpfCpuEngine engine)
 {
 #ifdef __x86_64__
 	if (engine == GPF_CPU_AVX512)
-		return &gpf_avx512_sweeper;
+		return &gpf_avx512_kernels;
 	if (engine == GPF_CPU_AVX2)
-		return &gpf_avx2_sweeper;
+		return &gpf_avx2_kernels;
 #endif
-	return &gpf_portable_sweeper;
+	return &gpf_portable_kernels;
 }
 
 GpfCpuProgram *
@@ -66,7 +66,7 @@ gpf_cpu_compile(const GpfForest *forest, GpfWork work, GpfRowType type, GpfCpuEn
 	if (work == GPF_CONTRIBUTIONS)
 		program->shap = gpf_cpu_shap_compile(forest, engine, error);
 	else
-		program->scorer = gpf_scorer_compile(forest, type, sweeper_of(engine), error);
+		program->scorer = gpf_scorer_compile(forest, type, kernels_of(engine), error);
 	if (program->shap == NULL && program->scorer == NULL)
 	{
 		free(program);
@@ -82,6 +82,15 @@ gpf_cpu_run(GpfCpuProgram *program, const GpfRows *rows, void *results)
 		gpf_cpu_shap_run(program->shap, rows, results);
 	else
 		gpf_scorer_run(program->scorer, program->work, rows, results);
+}
+
+bool
+gpf_cpu_try(GpfCpuProgram *program, const GpfRows *rows, void *results)
+{
+	if (program->shap != NULL)
+		return gpf_cpu_shap_try(program->shap, rows, results);
+	gpf_cpu_run(program, rows, results);
+	return true;
 }
 
 size_t

@@ -36,6 +36,12 @@ GpfCpuProgram *gpf_cpu_compile(const GpfForest *forest, GpfWork work, GpfRowType
  */
 void gpf_cpu_run(GpfCpuProgram *program, const GpfRows *rows, void *results);
 
+/*
+ * The same, but since one row's contributions can take seconds, those give up and return false if
+ * gpf_cancelled().
+ */
+bool gpf_cpu_try(GpfCpuProgram *program, const GpfRows *rows, void *results);
+
 size_t gpf_cpu_program_bytes(const GpfCpuProgram *program);
 void gpf_cpu_program_free(GpfCpuProgram *program);
 

@@ -165,9 +165,13 @@ gpf_masks_finish(GpfMaskPlan *plan, uint32_t n_columns, GpfRowType type)
 	gpf_release(&plan->arena, plan->source_uses);
 	for (uint32_t i = 0; i < plan->n_comparisons && type == GPF_FLOAT32; i++)
 		plan->comparisons[i].threshold = round_down(plan->comparisons[i].threshold);
+}
 
+GpfMask *
+gpf_masks_allocate(GpfMaskPlan *plan)
+{
 	/* One spare mask leaves room to align them. */
 	char *room = gpf_alloc(&plan->arena, GPF_SET_MASKS + plan->n_comparisons + 1, sizeof(GpfMask));
 
-	plan->masks = (GpfMask *) (room + -(uintptr_t) room % sizeof(GpfMask));
+	return (GpfMask *) (room + -(uintptr_t) room % sizeof(GpfMask));
 }

@@ -8,7 +8,7 @@
 
 #include "cpu/cpu.h"
 
-/* A cache line. Which bit is which row is known only to sweep_body.h. */
+/* A cache line. Which bit is which row is known only to sweep.h. */
 typedef struct GpfMask
 {
 	_Alignas(GPF_CPU_BLOCK_ROWS / 8) uint8_t bits[GPF_CPU_BLOCK_ROWS / 8];
@@ -39,8 +39,6 @@ typedef struct GpfMaskPlan
 	uint32_t *terms;
 	size_t n_terms;
 
-	GpfMask *masks;
-
 	/* Only until the plan is finished. */
 	size_t comparisons_capacity;
 	size_t terms_capacity;
@@ -68,5 +66,8 @@ uint32_t gpf_masks_add_comparison(GpfMaskPlan *plan, uint32_t test, double thres
 void gpf_masks_add_set(GpfMaskPlan *plan, const GpfForest *forest, const GpfNode *node);
 
 void gpf_masks_finish(GpfMaskPlan *plan, uint32_t n_columns, GpfRowType type);
+
+/* Room for one block's masks, in the plan's arena. */
+GpfMask *gpf_masks_allocate(GpfMaskPlan *plan);
 
 #endif

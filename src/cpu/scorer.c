@@ -10,7 +10,20 @@
 #include <string.h>
 
 #include "cpu/reference.h"
-#include "cpu/walk.h"
+
+/*
+ * One block visits too little of a large tree to repay fetching it from memory, so several take
+ * their turns before the next tree: one block for every so many of its nodes.
+ */
+#define MOST_BLOCKS 8
+#define NODES_FOR_A_BLOCK 2048
+
+typedef struct Block
+{
+	GpfRows rows;
+	GpfMask *masks;
+	double *totals; /* of the group in hand: `width` for each row */
+} Block;
 
 /* Trees whose leaves are added up before their total joins a sum. */
 typedef struct Group
@@ -23,18 +36,25 @@ typedef struct Group
 struct GpfScorer
 {
 	const GpfForest *forest;
-	const GpfSweeper *sweeper;
+	const GpfKernels *kernels;
 	GpfCrowns crowns;
 
 	Group *groups; /* those of each sum are in order */
 	uint32_t n_groups;
 	uint32_t width; /* numbers in a leaf */
 
-	const GpfNode **leaves; /* one for each row of a block, or for each tree */
-	double *totals;			/* of the group in hand: `width` for each row of a block */
+	Block blocks[MOST_BLOCKS];
+	uint32_t n_blocks;
+	GpfPlace *leaves; /* one for each row of a block, or for each tree */
 
 	GpfArena arena;
 };
+
+static uint32_t
+smaller(uint32_t a, uint32_t b)
+{
+	return a < b ? a : b;
+}
 
 static void
 form_groups(GpfScorer *scorer)
@@ -56,11 +76,24 @@ form_groups(GpfScorer *scorer)
 	gpf_release(&scorer->arena, open);
 }
 
+static void
+make_blocks(GpfScorer *scorer)
+{
+	const GpfHead *head = &scorer->forest->head;
+
+	scorer->n_blocks = smaller(1 + head->n_nodes / head->n_trees / NODES_FOR_A_BLOCK, MOST_BLOCKS);
+	for (Block *block = scorer->blocks; block < scorer->blocks + scorer->n_blocks; block++)
+	{
+		block->masks = gpf_masks_allocate(&scorer->crowns.plan);
+		block->totals = GPF_NEW(&scorer->arena, double, GPF_CPU_BLOCK_ROWS * scorer->width);
+	}
+}
+
 typedef struct Request
 {
 	const GpfForest *forest;
 	GpfRowType type;
-	const GpfSweeper *sweeper;
+	const GpfKernels *kernels;
 	GpfScorer *scorer;
 } Request;
 
@@ -74,20 +107,20 @@ compile(void *argument)
 
 	scorer->arena = arena;
 	scorer->forest = request->forest;
-	scorer->sweeper = request->sweeper;
+	scorer->kernels = request->kernels;
 	scorer->width = head->leaf_kind == GPF_VECTOR_LEAVES ? head->n_sums : 1;
-	scorer->leaves = GPF_NEW(&scorer->arena, const GpfNode *, GPF_CPU_BLOCK_ROWS + head->n_trees);
-	scorer->totals = GPF_NEW(&scorer->arena, double, GPF_CPU_BLOCK_ROWS * scorer->width);
+	scorer->leaves = GPF_NEW(&scorer->arena, GpfPlace, GPF_CPU_BLOCK_ROWS + head->n_trees);
 	form_groups(scorer);
 	gpf_choose_crowns(&scorer->crowns, scorer->forest, request->type,
-					  scorer->sweeper->vector_bytes);
+					  scorer->kernels->vector_bytes);
+	make_blocks(scorer);
 }
 
 GpfScorer *
-gpf_scorer_compile(const GpfForest *forest, GpfRowType type, const GpfSweeper *sweeper,
+gpf_scorer_compile(const GpfForest *forest, GpfRowType type, const GpfKernels *kernels,
 				   GpfError *error)
 {
-	Request request = {forest, type, sweeper, NULL};
+	Request request = {forest, type, kernels, NULL};
 
 	if (gpf_try(compile, &request, error))
 		return request.scorer;
@@ -110,131 +143,189 @@ gpf_scorer_free(GpfScorer *scorer)
 	gpf_arena_free(&scorer->arena);
 }
 
+/* Two doubles, at any address that one may have. */
+typedef double Pair
+	__attribute__((vector_size(2 * sizeof(double)), aligned(sizeof(double)), may_alias));
+
+static void
+add_vector(double *totals, const double *values, size_t width)
+{
+	for (size_t k = 0; k + 1 < width; k += 2)
+		*(Pair *) &totals[k] += *(const Pair *) &values[k];
+	if (width % 2 != 0)
+		totals[width - 1] += values[width - 1];
+}
+
 /* Adds each row's leaf to its totals. */
 static void
-add_leaves(GpfScorer *scorer, const GpfNode *const *leaves, const GpfRows *rows)
+add_leaves(const GpfScorer *scorer, const GpfPlace *leaves, const Block *block)
 {
 	const GpfForest *forest = scorer->forest;
-	double *restrict totals = scorer->totals;
+	const GpfRows *rows = &block->rows;
+	double *totals = block->totals;
 	size_t width = scorer->width;
+	size_t count = rows->count;
 
 	if (forest->head.leaf_kind == GPF_SCALAR_LEAVES)
-		for (size_t r = 0; r < rows->count; r++)
-			totals[r] += leaves[r]->value;
+		for (size_t r = 0; r < count; r++)
+			totals[r] += gpf_node_at(leaves[r])->value;
 	else if (forest->head.leaf_kind == GPF_LINEAR_LEAVES)
-		for (size_t r = 0; r < rows->count; r++)
-			totals[r] += gpf_linear_leaf_value(forest, leaves[r]->leaf,
+		for (size_t r = 0; r < count; r++)
+			totals[r] += gpf_linear_leaf_value(forest, gpf_node_at(leaves[r])->leaf,
 											   gpf_row_at(&forest->head, rows, r), rows->type);
 	else
-		for (size_t r = 0; r < rows->count; r++)
-		{
-			const double *values = forest->leaf_values + leaves[r]->leaf;
-
-			for (size_t k = 0; k < width; k++)
-				totals[r * width + k] += values[k];
-		}
+		for (size_t r = 0; r < count; r++)
+			add_vector(totals + r * width, forest->leaf_values + gpf_node_at(leaves[r])->leaf,
+					   width);
 }
 
-/* Moves the totals into the sums. */
+/* The same, where a crown holds the values itself. */
 static void
-close_group(GpfScorer *scorer, const Group *group, size_t n_rows, double *sums)
+add_exit_values(const double *values, const uint8_t *exits, size_t count, double *totals)
 {
-	size_t n_sums = scorer->forest->head.n_sums;
-	size_t width = scorer->width;
+	Pair *pairs = (Pair *) totals;
 
-	for (size_t r = 0; r < n_rows; r++)
-		for (size_t k = 0; k < width; k++)
-			sums[r * n_sums + group->sum + k] += scorer->totals[r * width + k];
-	memset(scorer->totals, 0, n_rows * width * sizeof(double));
+#pragma GCC unroll 8
+	for (size_t i = 0; i < count / 2; i++)
+		pairs[i] += (Pair){values[exits[2 * i]], values[exits[2 * i + 1]]};
+	if (count % 2 != 0)
+		totals[count - 1] += values[exits[count - 1]];
 }
 
-/* Fills in scorer->leaves for a block whose masks are made. */
+/* Moves a block's totals into its sums. */
 static void
-find_leaves(GpfScorer *scorer, uint32_t tree, const GpfRows *block)
+close_group(const GpfScorer *scorer, const Group *group, const Block *block, double *sums)
 {
+	size_t count = (size_t) block->rows.count * scorer->width;
+	size_t stride = scorer->forest->head.n_sums / scorer->width;
+	double *totals = block->totals;
+
+	sums += group->sum;
+	for (size_t i = 0; i < count; i++)
+		sums[i * stride] += totals[i];
+	memset(totals, 0, count * sizeof(double));
+}
+
+/* Fills in scorer->leaves for a block's rows. */
+static void
+find_leaves(GpfScorer *scorer, uint32_t tree, const Block *block)
+{
+	const GpfForest *forest = scorer->forest;
 	const GpfCrown *crown = &scorer->crowns.of_tree[tree];
-	const GpfNode *nodes = scorer->forest->nodes;
-	const GpfNode **leaves = scorer->leaves;
-	const uint32_t *of_exit = crown->nodes;
+	const GpfNode *nodes = forest->nodes;
+	const uint32_t *node_of_exit = crown->nodes;
+	GpfPlace *leaves = scorer->leaves;
+	size_t count = block->rows.count;
 	uint8_t exits[GPF_CPU_BLOCK_ROWS];
 
-	scorer->sweeper->find_exits(&scorer->crowns.plan, crown, exits);
-	for (size_t r = 0, count = block->count; r < count; r++)
-		leaves[r] = &nodes[of_exit[exits[r]]];
+	scorer->kernels->find_exits(&scorer->crowns.plan, crown, block->masks, exits);
+#pragma GCC unroll 4
+	for (size_t r = 0; r < count; r++)
+		leaves[r] = gpf_place_of(&nodes[node_of_exit[exits[r]]]);
 	if (!crown->is_whole)
-		gpf_walk_block(scorer->forest, &scorer->forest->trees[tree], block, crown->level, leaves);
+		scorer->kernels->walk_block(forest, &forest->trees[tree], &block->rows, crown->level,
+									leaves);
 }
 
 static void
-add_tree(GpfScorer *scorer, uint32_t tree, const GpfRows *block)
+add_tree(GpfScorer *scorer, uint32_t tree, const Block *block)
 {
 	const GpfCrown *crown = &scorer->crowns.of_tree[tree];
-	double *restrict totals = scorer->totals;
 	uint8_t exits[GPF_CPU_BLOCK_ROWS];
 
-	if (crown->values == NULL)
+	if (crown->values != NULL)
+	{
+		scorer->kernels->find_exits(&scorer->crowns.plan, crown, block->masks, exits);
+		add_exit_values(crown->values, exits, block->rows.count, block->totals);
+	}
+	else
 	{
 		find_leaves(scorer, tree, block);
 		add_leaves(scorer, scorer->leaves, block);
-		return;
 	}
-	scorer->sweeper->find_exits(&scorer->crowns.plan, crown, exits);
-#pragma GCC unroll 4
-	for (size_t r = 0; r < block->count; r++)
-		totals[r] += crown->values[exits[r]];
 }
 
 static void
-sum_block(GpfScorer *scorer, const GpfRows *block, double *sums)
+sum_blocks(GpfScorer *scorer, size_t n_blocks, double *sums)
 {
+	size_t block_sums = (size_t) GPF_CPU_BLOCK_ROWS * scorer->forest->head.n_sums;
+
 	for (const Group *group = scorer->groups; group < scorer->groups + scorer->n_groups; group++)
 	{
 		for (uint32_t i = 0; i < group->n_trees; i++)
-			add_tree(scorer, group->trees[i], block);
-		close_group(scorer, group, block->count, sums);
+			for (size_t b = 0; b < n_blocks; b++)
+				add_tree(scorer, group->trees[i], &scorer->blocks[b]);
+		for (size_t b = 0; b < n_blocks; b++)
+			close_group(scorer, group, &scorer->blocks[b], sums + b * block_sums);
 	}
 }
 
+static int32_t
+leaf_id(const GpfForest *forest, GpfPlace leaf)
+{
+	return forest->ids[gpf_node_at(leaf) - forest->nodes];
+}
+
+static void
+list_leaves_of_blocks(GpfScorer *scorer, size_t n_blocks, int32_t *ids)
+{
+	size_t n_trees = scorer->forest->head.n_trees;
+
+	for (uint32_t t = 0; t < n_trees; t++)
+		for (size_t b = 0; b < n_blocks; b++)
+		{
+			int32_t *of_tree = ids + b * GPF_CPU_BLOCK_ROWS * n_trees + t;
+
+			find_leaves(scorer, t, &scorer->blocks[b]);
+			for (size_t r = 0; r < scorer->blocks[b].rows.count; r++)
+				of_tree[r * n_trees] = leaf_id(scorer->forest, scorer->leaves[r]);
+		}
+}
+
+/* The rows must fit in the scorer's blocks. */
+static void
+run_blocks(GpfScorer *scorer, GpfWork work, const GpfRows *rows, void *results)
+{
+	const GpfHead *head = &scorer->forest->head;
+	size_t n_blocks = 0;
+
+	for (uint32_t first = 0; first < rows->count; first += GPF_CPU_BLOCK_ROWS)
+	{
+		Block *block = &scorer->blocks[n_blocks++];
+
+		block->rows = (GpfRows){gpf_row_at(head, rows, first), rows->type,
+								smaller(rows->count - first, GPF_CPU_BLOCK_ROWS)};
+		scorer->kernels->make_masks(&scorer->crowns.plan, &block->rows, head->n_columns,
+									block->masks);
+	}
+	if (work == GPF_SUMS)
+		sum_blocks(scorer, n_blocks, results);
+	else
+		list_leaves_of_blocks(scorer, n_blocks, results);
+}
+
+/* Adds up scorer->leaves for one row. */
 static void
 sum_row(GpfScorer *scorer, const GpfRows *row, double *sums)
 {
-	const GpfForest *forest = scorer->forest;
+	Block block = {.rows = *row, .totals = scorer->blocks[0].totals};
 
 	for (const Group *group = scorer->groups; group < scorer->groups + scorer->n_groups; group++)
 	{
 		/* The usual case keeps its total in a register. */
-		if (forest->head.leaf_kind == GPF_SCALAR_LEAVES)
+		if (scorer->forest->head.leaf_kind == GPF_SCALAR_LEAVES)
 		{
 			double total = 0;
 
 			for (uint32_t i = 0; i < group->n_trees; i++)
-				total += scorer->leaves[group->trees[i]]->value;
+				total += gpf_node_at(scorer->leaves[group->trees[i]])->value;
 			sums[group->sum] += total;
 			continue;
 		}
 		for (uint32_t i = 0; i < group->n_trees; i++)
-			add_leaves(scorer, &scorer->leaves[group->trees[i]], row);
-		close_group(scorer, group, 1, sums);
+			add_leaves(scorer, &scorer->leaves[group->trees[i]], &block);
+		close_group(scorer, group, &block, sums);
 	}
-}
-
-static void
-run_block(GpfScorer *scorer, GpfWork work, const GpfRows *block, void *results)
-{
-	const GpfForest *forest = scorer->forest;
-	size_t n_trees = forest->head.n_trees;
-
-	scorer->sweeper->make_masks(&scorer->crowns.plan, block, forest->head.n_columns);
-	if (work == GPF_SUMS)
-		sum_block(scorer, block, results);
-	else
-		for (uint32_t t = 0; t < n_trees; t++)
-		{
-			find_leaves(scorer, t, block);
-			for (size_t r = 0; r < block->count; r++)
-				((int32_t *) results)[r * n_trees + t] =
-					forest->ids[scorer->leaves[r] - forest->nodes];
-		}
 }
 
 static void
@@ -242,12 +333,12 @@ run_row(GpfScorer *scorer, GpfWork work, const GpfRows *row, void *results)
 {
 	const GpfForest *forest = scorer->forest;
 
-	gpf_walk_row(forest, row->values, row->type, scorer->leaves);
+	scorer->kernels->walk_row(forest, row, scorer->leaves);
 	if (work == GPF_SUMS)
 		sum_row(scorer, row, results);
 	else
 		for (uint32_t t = 0; t < forest->head.n_trees; t++)
-			((int32_t *) results)[t] = forest->ids[scorer->leaves[t] - forest->nodes];
+			((int32_t *) results)[t] = leaf_id(forest, scorer->leaves[t]);
 }
 
 void
@@ -260,15 +351,15 @@ gpf_scorer_run(GpfScorer *scorer, GpfWork work, const GpfRows *rows, void *resul
 	for (uint32_t done = 0; done < rows->count; done += part.count)
 	{
 		uint32_t left = rows->count - done;
-		bool sweep = left >= scorer->crowns.fewest_rows;
+		bool in_blocks = left >= scorer->crowns.fewest_rows;
 		void *part_results = (char *) results + done * result_bytes;
 
 		part.values = gpf_row_at(head, rows, done);
-		part.count = !sweep ? 1 : left < GPF_CPU_BLOCK_ROWS ? left : GPF_CPU_BLOCK_ROWS;
+		part.count = in_blocks ? smaller(left, scorer->n_blocks * GPF_CPU_BLOCK_ROWS) : 1;
 		if (work == GPF_SUMS)
 			memset(part_results, 0, part.count * result_bytes);
-		if (sweep)
-			run_block(scorer, work, &part, part_results);
+		if (in_blocks)
+			run_blocks(scorer, work, &part, part_results);
 		else
 			run_row(scorer, work, &part, part_results);
 	}

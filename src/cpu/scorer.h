@@ -4,11 +4,11 @@
 #ifndef GPF_CPU_SCORER_H
 #define GPF_CPU_SCORER_H
 
-#include "cpu/sweep.h"
+#include "cpu/kernels.h"
 
 typedef struct GpfScorer GpfScorer;
 
-GpfScorer *gpf_scorer_compile(const GpfForest *forest, GpfRowType type, const GpfSweeper *sweeper,
+GpfScorer *gpf_scorer_compile(const GpfForest *forest, GpfRowType type, const GpfKernels *kernels,
 							  GpfError *error);
 void gpf_scorer_run(GpfScorer *scorer, GpfWork work, const GpfRows *rows, void *results);
 size_t gpf_scorer_bytes(const GpfScorer *scorer);

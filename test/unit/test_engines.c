@@ -131,9 +131,9 @@ large_batch(const Trial *trial)
 	const GpfHead *head = &trial->forest->head;
 	size_t bytes = head->n_columns * trial->rows->type + gpf_result_bytes(head, trial->work);
 
-	/* Several blocks, and then a few rows over. */
+	/* More blocks than the CPU takes at once, and then a few rows over. */
 	if (trial->engine->device == NULL)
-		return 4 * GPF_CPU_BLOCK_ROWS + 3;
+		return 9 * GPF_CPU_BLOCK_ROWS + 3;
 	return LARGE_BATCH * bytes < LARGE_BATCH_BYTES ? LARGE_BATCH : LARGE_BATCH_BYTES / bytes;
 }
 

@@ -1,0 +1,56 @@
+/*
+ * The inner loops of an engine. They are written once, in sweep.h and walk.h, and compiled for each
+ * width of vector by a kernels_*.c.
+ */
+#ifndef GPF_CPU_KERNELS_H
+#define GPF_CPU_KERNELS_H
+
+#include "cpu/crown.h"
+
+/* A node's address, as wide as a lane of a vector on any processor. */
+typedef uint64_t GpfPlace;
+
+static inline GpfPlace
+gpf_place_of(const GpfNode *node)
+{
+	return (uintptr_t) node;
+}
+
+static inline const GpfNode *
+gpf_node_at(GpfPlace place)
+{
+	return (const GpfNode *) (uintptr_t) place;
+}
+
+/* A block is at most GPF_CPU_BLOCK_ROWS rows. */
+typedef struct GpfKernels
+{
+	uint32_t vector_bytes;
+
+	/* Makes the mask of every comparison. */
+	void (*make_masks)(const GpfMaskPlan *plan, const GpfRows *block, uint32_t n_columns,
+					   GpfMask *masks);
+
+	/* Writes the exit that each row takes. Those past the block's last row mean nothing. */
+	void (*find_exits)(const GpfMaskPlan *plan, const GpfCrown *crown, GpfMask *masks,
+					   uint8_t exits[GPF_CPU_BLOCK_ROWS]);
+
+	/*
+	 * Takes a block down one tree. at[r] starts as the node that row r has reached, which is a leaf
+	 * or at least `level` splits down, and ends as its leaf.
+	 */
+	void (*walk_block)(const GpfForest *forest, const GpfTree *tree, const GpfRows *block,
+					   uint32_t level, GpfPlace *at);
+
+	/* Takes one row down every tree, and writes the leaf that it reaches in each. */
+	void (*walk_row)(const GpfForest *forest, const GpfRows *row, GpfPlace *leaves);
+} GpfKernels;
+
+extern const GpfKernels gpf_portable_kernels;
+
+#ifdef __x86_64__
+extern const GpfKernels gpf_avx2_kernels;
+extern const GpfKernels gpf_avx512_kernels;
+#endif
+
+#endif

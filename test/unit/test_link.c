@@ -1,0 +1,177 @@
+/*
+ * Links, probabilities and winning classes, against values worked out by hand.
+ */
+#include "forest/link.h"
+#include "importing.h"
+#include "near.h"
+
+#define SUMS(...) ((const double[]){__VA_ARGS__})
+
+static double base[3];
+static double divisors[3];
+static double results[3];
+
+static GpfHead
+head_with(GpfTask task, GpfLink link, uint32_t n_sums)
+{
+	for (int k = 0; k < 3; k++)
+	{
+		base[k] = 0;
+		divisors[k] = 1;
+	}
+	return (GpfHead){.task = task,
+					 .link = link,
+					 .n_sums = n_sums,
+					 .scale = 1,
+					 .divisors = divisors,
+					 .base = base,
+					 .link_scale = 1,
+					 .output_scale = 1,
+					 .class_threshold = 0.5};
+}
+
+static double
+output(GpfLink link, double sum)
+{
+	GpfHead head = head_with(GPF_REGRESSION, link, 1);
+
+	return gpf_single_output(&head, sum);
+}
+
+static const double *
+outputs(GpfLink link, uint32_t count, const double *sums)
+{
+	GpfHead head = head_with(GPF_REGRESSION, link, count);
+
+	gpf_outputs(&head, sums, results);
+	return results;
+}
+
+static void
+links_of_one_margin(void **state)
+{
+	assert_near(output(GPF_LINK_SIGMOID, log(3)), 0.75);
+	assert_near(output(GPF_LINK_SIGMOID, -1000), 0);
+	assert_near(output(GPF_LINK_EXP, log(3)), 3);
+	assert_near(output(GPF_LINK_EXP2, -2), 0.25);
+	assert_near(output(GPF_LINK_SOFTPLUS, -log(3)), log(4.0 / 3));
+	assert_near(output(GPF_LINK_SOFTPLUS, 1000), 1000);
+	assert_near(output(GPF_LINK_SIGNED_SQUARE, -3), -9);
+	assert_near(output(GPF_LINK_HINGE, 0), 0);
+	assert_near(output(GPF_LINK_HINGE, 1e-300), 1);
+	assert_near(output(GPF_LINK_LOG_ODDS, -3), -3);
+	assert_near(output(GPF_LINK_PROBIT, 0.5), 0);
+	assert_float_equal(output(GPF_LINK_PROBIT, 0.025), -1.96, 2e-3);
+}
+
+static void
+links_of_several_margins(void **state)
+{
+	assert_near(outputs(GPF_LINK_SOFTMAX, 2, SUMS(1000, 1000 + log(3)))[1], 0.75);
+	assert_near(outputs(GPF_LINK_SOFTMAX, 2, SUMS(0, log(3)))[0], 0.25);
+	assert_near(outputs(GPF_LINK_SOFTMAX_ZERO, 3, SUMS(log(3), 0, log(9)))[2], 0.75);
+	assert_near(results[1], 0);
+	assert_memory_equal(outputs(GPF_LINK_SORTED, 3, SUMS(3, 1, 2)), SUMS(1, 2, 3), sizeof(results));
+	assert_near(outputs(GPF_LINK_EXPECTILES, 3, SUMS(5, 0, 0))[2], 5 + 2 * (log(2) + 1e-6));
+	assert_near(outputs(GPF_LINK_MEAN_VARIANCE, 2, SUMS(7, log(3)))[1], 9);
+	assert_near(results[0], 7);
+}
+
+static void
+scales_apply_in_their_order(void **state)
+{
+	GpfHead head = head_with(GPF_REGRESSION, GPF_LINK_EXP2, 1);
+
+	head.scale = 3;
+	divisors[0] = 4;
+	base[0] = -1;
+	head.link_scale = 0.2;
+	head.output_scale = -5;
+	head.output_shift = 1;
+	assert_near(gpf_single_output(&head, 8), -9);
+	gpf_margins(&head, SUMS(8), results);
+	assert_near(results[0], 5);
+
+	head.undivided_margin = true;
+	gpf_margins(&head, SUMS(8), results);
+	assert_near(results[0], 23);
+	assert_near(gpf_single_output(&head, 8), -9);
+}
+
+static void
+two_classes_tie_to_the_first(void **state)
+{
+	const struct
+	{
+		GpfLink link;
+		double tie;
+		double sum;
+		double probability;
+	} cases[] = {
+		{GPF_LINK_IDENTITY, 0.5, 0.75, 0.75},
+		{GPF_LINK_SIGMOID, 0, log(3), 0.75},
+		{GPF_LINK_LOG_ODDS, 0, log(3), 0.75},
+		{GPF_LINK_HINGE, 0, 0.1, 1},
+	};
+
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++)
+	{
+		GpfHead head = head_with(GPF_BINARY, cases[i].link, 1);
+
+		gpf_probabilities(&head, &cases[i].sum, results);
+		assert_near(results[0], 1 - cases[i].probability);
+		assert_near(results[1], cases[i].probability);
+		assert_int_equal(gpf_winning_class(&head, &cases[i].tie), 0);
+		assert_int_equal(gpf_winning_class(&head, SUMS(nextafter(cases[i].tie, 1))), 1);
+
+		head.class_threshold = 0.8;
+		assert_int_equal(gpf_winning_class(&head, &cases[i].sum), cases[i].probability > 0.8);
+	}
+}
+
+static void
+saturated_sigmoids_do_not_tie(void **state)
+{
+	GpfHead head = head_with(GPF_MULTICLASS, GPF_LINK_SIGMOID, 3);
+
+	gpf_probabilities(&head, SUMS(50, 60, 0), results);
+	assert_memory_equal(results, SUMS(1, 1, 0.5), sizeof(results));
+	assert_int_equal(gpf_winning_class(&head, SUMS(50, 60, 0)), 1);
+	assert_int_equal(gpf_winning_class(&head, SUMS(0, 60, 60)), 1);
+}
+
+static void
+outputs_that_are_no_probabilities_imply_a_softmax(void **state)
+{
+	GpfHead head = head_with(GPF_MULTICLASS, GPF_LINK_ARGMAX, 3);
+	const double sums[] = {9, 0, log(3)};
+
+	base[0] = -INFINITY;
+	assert_int_equal(gpf_output_count(&head), 1);
+	gpf_outputs(&head, sums, results);
+	assert_near(results[0], 2);
+	gpf_probabilities(&head, sums, results);
+	assert_near(results[0], 0);
+	assert_near(results[2], 0.75);
+
+	head.link = GPF_LINK_LOG_ODDS;
+	gpf_outputs(&head, sums, results);
+	assert_near(results[2], log(3));
+	gpf_probabilities(&head, sums, results);
+	assert_near(results[2], 0.75);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		IMPORT_TEST(links_of_one_margin),
+		IMPORT_TEST(links_of_several_margins),
+		IMPORT_TEST(scales_apply_in_their_order),
+		IMPORT_TEST(two_classes_tie_to_the_first),
+		IMPORT_TEST(saturated_sigmoids_do_not_tie),
+		IMPORT_TEST(outputs_that_are_no_probabilities_imply_a_softmax),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
