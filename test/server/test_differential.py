@@ -4,6 +4,7 @@ import random
 
 import psycopg
 import pytest
+
 from support.database import Database
 from support.models import random_model
 
@@ -19,7 +20,8 @@ SELECT i, a, b, c, i % 7, (ARRAY['m', 'n', 'k@1', NULL])[1 + i % 4],
        CASE WHEN i % 53 > 0 THEN ARRAY[a, b, c] END,
        CASE WHEN i % 97 = 0 THEN ARRAY[b] ELSE ARRAY[a, b, c] END,
        jsonb_build_object('a', a, 'b', b, 'c', c) || jsonb_build_object('x' || i % 3, i),
-       (ARRAY['x', 'y', 'z'])[1 + i % 3], repeat(md5(i::text), CASE WHEN i % 100 = 0 THEN 400 ELSE 1 END)
+       (ARRAY['x', 'y', 'z'])[1 + i % 3],
+       repeat(md5(i::text), CASE WHEN i % 100 = 0 THEN 400 ELSE 1 END)
 FROM (SELECT i, CASE WHEN i % 11 > 0 THEN random()::real END AS a, random() AS b,
              round(random()::numeric, 4) AS c FROM generate_series(1, 700) i) s;
 CREATE INDEX ON t (grp);
