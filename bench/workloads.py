@@ -7,6 +7,7 @@ models, and NAME.f32 or NAME.f64 for one that needs rows of its own. Existing fi
 """
 
 import argparse
+import pickle
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -116,6 +117,8 @@ def scikit_learn(trees: int, depth: int | None) -> Trainer:
             else RandomForestClassifier(trees, max_depth=depth, n_jobs=-1, random_state=0)
         )
         path.write_bytes(gpuforest.export(model.fit(rows, risk()[1])))
+        if trees >= 100:  # cpu_peers.py times scikit-learn itself on these
+            path.with_name(f"forest{trees}.pickle").write_bytes(pickle.dumps(model))
 
     return train
 

@@ -1,0 +1,1 @@
+"""The benchmarks that run in PostgreSQL. bench/sql.py runs them."""

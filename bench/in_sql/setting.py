@@ -1,0 +1,164 @@
+"""What the SQL benchmarks share: the tables, the models, a stopwatch and the report."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psycopg
+
+from workloads import N_FEATURES, WORKLOADS, Rows, transactions
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+MAIN_MODELS = ["boosted", "leafwise", "forest100", "forest500"]
+COLUMNS = [f"x{i}" for i in range(N_FEATURES)]
+PIECE_ROWS = 125_000
+COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+COPY_TRAILER = b"\xff\xff"
+REAL_OID = 700
+
+# Rows in COPY's binary format. Each value follows its length.
+_ID = [("fields", ">i2"), ("id_length", ">i4"), ("id", ">i8")]
+_VALUES = ("values", [("length", ">i4"), ("value", ">f4")], N_FEATURES)
+COLUMN_ROW = np.dtype([*_ID, _VALUES])
+ARRAY_ROW = np.dtype([*_ID, ("array_header", ">i4", 6), _VALUES])
+
+
+class Skipped(Exception):
+    """A benchmark cannot run on this machine."""
+
+
+def value(conn: Connection, query: str, params: list[Any] | None = None) -> Any:
+    return conn.execute(query, params).fetchall()[0][0]
+
+
+def seconds_of(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def in_copy_format(rows: Rows, first_id: int, layout: np.dtype[Any]) -> bytes:
+    packed = np.empty(len(rows), layout)
+    packed["fields"] = 2 if layout == ARRAY_ROW else 1 + N_FEATURES
+    packed["id_length"] = 8
+    packed["id"] = np.arange(first_id, first_id + len(rows))
+    packed["values"]["length"] = 4
+    packed["values"]["value"] = rows
+    if layout == ARRAY_ROW:
+        packed["array_header"] = [20 + 8 * N_FEATURES, 1, 0, REAL_OID, N_FEATURES, 1]
+    return COPY_HEADER + packed.tobytes() + COPY_TRAILER
+
+
+@dataclass
+class Setting:
+    directory: Path
+    rows: int
+    repeats: int
+    workers: int
+    stand_in: bool
+    figures: dict[str, float] = field(default_factory=dict)
+
+    def connect(self, device: str = "auto", workers: int = 0) -> Connection:
+        options = {
+            "gpuforest.device": device,
+            "gpuforest.debug_stand_in": self.stand_in,
+            "max_parallel_workers_per_gather": workers,
+        }
+        flags = " ".join(f"-c {name}={setting}" for name, setting in options.items())
+        return psycopg.connect(autocommit=True, prepare_threshold=None, options=flags)
+
+    def best_device(self) -> str:
+        with self.connect() as conn:
+            found = value(conn, "SELECT count(name) FROM gpuforest_devices")
+        return "gpu" if found else "cpu"
+
+    def file(self, model: str) -> Path:
+        path = self.directory / WORKLOADS[model].file
+        if not path.exists():
+            raise Skipped(f"{path} is missing")
+        return path
+
+    def load(self, model: str) -> None:
+        with self.connect() as conn:
+            if not value(conn, "SELECT count(*) FROM gpuforest_models WHERE name = %s", [model]):
+                conn.execute(
+                    "SELECT gpuforest_load(%s, %b, feature_names => %s)",
+                    [model, self.file(model).read_bytes(), COLUMNS],
+                )
+
+    @contextmanager
+    def _new_table(self, name: str) -> Iterator[Connection | None]:
+        """Gives a connection to make it with, unless it exists. Leaves it frozen and analyzed."""
+        with self.connect() as conn:
+            if value(conn, "SELECT to_regclass(%s)", [name]):
+                yield None
+                return
+            yield conn
+            conn.execute(f"ALTER TABLE {name} SET (parallel_workers = {self.workers})")
+            conn.execute(f"VACUUM (FREEZE, ANALYZE) {name}")
+
+    def _fill(self, name: str, columns: str, layout: np.dtype[Any]) -> str:
+        def copy_piece(start: int) -> None:
+            rows = transactions(min(PIECE_ROWS, self.rows - start), seed=1000 + start)
+            statement = f"COPY {name} FROM STDIN (FORMAT binary)"
+            with self.connect() as conn, conn.cursor().copy(statement) as copy:
+                copy.write(in_copy_format(rows, start + 1, layout))
+
+        with self._new_table(name) as conn:
+            if conn:
+                conn.execute(f"CREATE UNLOGGED TABLE {name} (id bigint, {columns})")
+                with ThreadPoolExecutor(min(8, self.workers + 1)) as pool:
+                    list(pool.map(copy_piece, range(0, self.rows, PIECE_ROWS)))
+        return name
+
+    def txns(self) -> str:
+        return self._fill("txns", "features real[]", ARRAY_ROW)
+
+    def txn_columns(self) -> str:
+        """The same rows, with a column for each feature."""
+        return self._fill("txn_columns", ", ".join(f"{c} real" for c in COLUMNS), COLUMN_ROW)
+
+    def sample(self, rows: int) -> str:
+        """A table of the first so many rows of txns."""
+        if rows >= self.rows:
+            return self.txns()
+        name = f"txns_{rows}"
+        with self._new_table(name) as conn:
+            if conn:
+                conn.execute(f"CREATE UNLOGGED TABLE {name} AS TABLE {self.txns()} LIMIT {rows}")
+                conn.execute(f"ALTER TABLE {name} ADD PRIMARY KEY (id)")
+        return name
+
+    def milliseconds(self, conn: Connection, query: str, *, explain: bool = False) -> float:
+        """The median time. Under EXPLAIN no rows go to the client."""
+        if explain:
+            query = f"EXPLAIN (ANALYZE, TIMING OFF) {query}"
+        runs = [seconds_of(lambda: conn.execute(query)) for _ in range(self.repeats)]
+        return 1000 * statistics.median(runs)
+
+    def report(self, name: str, figure: float, unit: str, remark: str = "") -> None:
+        self.figures[f"{name} ({unit})"] = figure
+        print(
+            f"  {name:<46}{figure:>12,.{2 if figure < 100 else 0}f} {unit:<7}{remark}", flush=True
+        )
+
+    def report_ratio(self, name: str, ms: float, baseline: float, target: float | None) -> None:
+        self.report(name, ms, "ms", f"{ms / baseline:5.2f} x {at_most(ms / baseline, target)}")
+
+
+def at_most(figure: float, target: float | None) -> str:
+    if target is None:
+        return ""
+    return f"(at most {target:g}{'' if figure <= target else ': MISSED'})"
+
+
+def check(condition: bool, what: str) -> None:
+    if not condition:
+        raise AssertionError(f"wrong answer: {what}")
