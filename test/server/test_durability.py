@@ -157,26 +157,35 @@ def chain(n_nodes):
     return json.dumps(arrays, separators=(",", ":")).encode()
 
 
-@pytest.mark.skipif(
-    "GPUFOREST_SLOW" not in os.environ, reason="takes minutes and 8 GB; set GPUFOREST_SLOW=1"
-)
-def test_the_largest_model_dumps_and_restores(db, conn, tmp_path):
+def write_largest_model(path):
+    """Returns its SHA-256."""
     average = MAX_NODES // MAX_TREES
     trees = b",".join([chain(average - 1), chain(average + 1)] * (MAX_TREES // 2))
     file = (b'{"format": "gpuforest", "trees": [' + trees + b"]}").ljust(MAX_FILE_BYTES)
-    del trees
-    digest = hashlib.sha256(file).digest()
-    with raises("54000", match="too large"):
-        conn.execute("SELECT gpuforest_load('m', %b || ' '::bytea)", [file])
-    conn.execute("SELECT gpuforest_load('m', %b)", [file])
-    del file
-    conn.close()
+    path.write_bytes(file)
+    path.chmod(0o644)
+    return hashlib.sha256(file).digest()
 
-    with Database.create(extension=False) as target:
-        restore_in_parallel(db, target, tmp_path / "dump")
-        restored = target.connect()
-        described = restored.rows("SELECT size, trees, nodes FROM gpuforest_models")
-        assert described == [(MAX_FILE_BYTES, MAX_TREES, MAX_NODES)]
-        (exported,) = restored.execute("SELECT gpuforest_export('m')", binary=True).fetchone()
-        assert hashlib.sha256(exported).digest() == digest
-        assert restored.value("SELECT gpuforest_predict('m', ARRAY[1])") == MAX_TREES
+
+@pytest.mark.skipif(
+    "GPUFOREST_SLOW" not in os.environ, reason="takes minutes and 8 GB; set GPUFOREST_SLOW=1"
+)
+def test_the_largest_model_dumps_and_restores(new_cluster, tmp_path):
+    cluster = new_cluster()
+    path = cluster.data / "largest.json"
+    digest = write_largest_model(path)
+    with cluster.connect() as conn:
+        conn.execute("SELECT gpuforest_load('m', pg_read_binary_file('largest.json'))")
+        with path.open("ab") as file:
+            file.write(b" ")
+        with raises("54000", match="too large"):
+            conn.execute("SELECT gpuforest_load('m', pg_read_binary_file('largest.json'))")
+
+    target = cluster.create_database(extension=False)
+    restore_in_parallel(cluster.db, target, tmp_path / "dump")
+    conn = target.connect()
+    described = conn.rows("SELECT size, trees, nodes FROM gpuforest_models")
+    assert described == [(MAX_FILE_BYTES, MAX_TREES, MAX_NODES)]
+    (exported,) = conn.execute("SELECT gpuforest_export('m')", binary=True).fetchone()
+    assert hashlib.sha256(exported).digest() == digest
+    assert conn.value("SELECT gpuforest_predict('m', ARRAY[1])") == MAX_TREES
