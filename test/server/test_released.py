@@ -1,0 +1,120 @@
+"""What earlier releases left behind still opens, and ALTER EXTENSION ... UPDATE leads from it."""
+
+import gzip
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from support import CHECKOUT
+from support.corpus import assert_close
+from support.database import Database, program, run
+from support.models import constant_model
+
+RELEASES = sorted(path.parent for path in CHECKOUT.glob("test/released/*/install.sql.gz"))
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+
+# Everything that an update script could forget.
+DEFINITIONS = """
+    SELECT pg_describe_object(classid, objid, 0), obj_description(objid, classid::regclass::name),
+        pg_get_functiondef(p.oid), p.proacl::text, pg_get_viewdef(c.oid), c.relacl::text,
+        c.reloptions, objid = ANY (extconfig),
+        ARRAY(SELECT (attname, atttypid::regtype, attnotnull, attstorage, attcollation)::text
+            FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),
+        ARRAY(SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = c.oid ORDER BY 1),
+        ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid ORDER BY 1)
+    FROM pg_extension AS e
+    JOIN pg_depend ON refclassid = e.tableoid AND refobjid = e.oid AND deptype = 'e'
+    LEFT JOIN pg_proc AS p ON classid = p.tableoid AND objid = p.oid
+    LEFT JOIN pg_class AS c ON classid = c.tableoid AND objid = c.oid
+    WHERE extname = 'gpuforest' ORDER BY 1"""
+
+
+def read(path):
+    return gzip.decompress(path.read_bytes()).decode()
+
+
+def version_of(conn):
+    return conn.value("SELECT extversion FROM pg_extension WHERE extname = 'gpuforest'")
+
+
+@pytest.fixture
+def add_script(server):
+    """Adds an install or update script to the throwaway server's installation."""
+    folder = Path(run([program("pg_config"), "--sharedir"]).strip()) / "extension"
+    if not folder.is_relative_to(os.environ["PGHOST"]):
+        pytest.skip("needs a server of scripts/with-server")
+    added = []
+
+    def add(versions, script):
+        added.append(folder / f"gpuforest--{versions}.sql")
+        added[-1].write_text(script, encoding="utf-8")
+        added[-1].chmod(0o644)
+
+    yield add
+    for path in added:
+        path.unlink()
+
+
+def assert_same_answers(conn):
+    rows = conn.rows("""
+        SELECT model, outputs, gpuforest_predict_all(model, features),
+            margins = gpuforest_predict_margin(model, features)
+            AND leaves = gpuforest_predict_leaves(model, features)
+        FROM answers""")
+    assert rows
+    for model, then, now, same_bits in rows:
+        assert same_bits, model
+        # A link goes through exp(), whose last bit is up to the C library.
+        assert_close(now, then, 1e-14, model)
+
+
+@each_release
+def test_its_dump_restores_and_gives_the_same_answers(server, release):
+    with Database.create(extension=False) as db:
+        db.psql(read(release / "dump.sql.gz"))
+        conn = db.connect()
+        conn.execute("GRANT SELECT ON answers TO pg_monitor; SET ROLE pg_monitor")
+        assert_same_answers(conn)
+
+
+@each_release
+def test_updating_from_it_equals_a_fresh_install(conn, add_script, release):
+    add_script(f"released-{release.name}", read(release / "install.sql.gz"))
+    add_script(f"released-{release.name}--{release.name}", "")
+    with Database.create(extension=False) as db:
+        db.psql(f"CREATE EXTENSION gpuforest VERSION 'released-{release.name}'")
+        db.psql(read(release / "dump.sql.gz"))
+        updated = db.connect()
+        updated.execute("ALTER EXTENSION gpuforest UPDATE")
+        assert_same_answers(updated)
+
+        conn.execute("GRANT SELECT ON gpuforest_models TO pg_monitor")
+        assert version_of(updated) == version_of(conn)
+        assert updated.rows(DEFINITIONS) == conn.rows(DEFINITIONS), (
+            f"write an update script or, if {release.name} is not released yet, run make freeze"
+        )
+
+
+def test_an_update_may_rewrite_the_tables_under_a_live_session(db, conn, add_script):
+    add_script(
+        f"{version_of(conn)}--next",
+        "ALTER TABLE gpuforest_stored_versions ADD added float8 DEFAULT random()",
+    )
+    score = "SELECT gpuforest_predict('m', ARRAY[0])"
+    conn.load("m", constant_model(1))
+    assert conn.value(score) == 1
+    db.psql("ALTER EXTENSION gpuforest UPDATE TO next")
+
+    assert version_of(conn) == "next"
+    assert conn.value(score) == 1
+    conn.load("m", constant_model(2))
+    assert conn.value(score) == 2
+
+
+def test_every_file_names_the_same_version(conn):
+    version = version_of(conn)
+    meta = json.loads((CHECKOUT / "META.json").read_text())
+    assert meta["version"] == meta["provides"]["gpuforest"]["version"] == version
+    assert f"\n## {version}\n" in (CHECKOUT / "CHANGELOG.md").read_text()

@@ -1,0 +1,97 @@
+"""Writes test/released/VERSION, for `make freeze`. test/released/README.md says what it holds."""
+
+import gzip
+import sys
+import tempfile
+from pathlib import Path
+
+import catboost
+import lightgbm
+import numpy as np
+from psycopg.types.json import Jsonb
+
+from support import CHECKOUT
+from support.corpus import FIXTURES, cases_in
+from support.database import Database, program, run
+
+RELEASED = CHECKOUT / "test/released"
+
+
+def record_answers(conn, name, rows):
+    conn.execute(
+        """
+        INSERT INTO answers
+        SELECT model, features, gpuforest_predict_margin(model, features),
+            gpuforest_predict_all(model, features), gpuforest_predict_leaves(model, features)
+        FROM gpuforest_resolve(%s) AS model, unnest(%s::jsonb[]) AS features""",
+        [name, [Jsonb(row) for row in rows[:20]]],
+    )
+
+
+def add_fixture(conn, case):
+    case.load(conn, case.name)
+    case.create_tables(conn)
+    record_answers(conn, case.name, conn.column("SELECT features FROM by_jsonb ORDER BY id"))
+    conn.execute("DROP TABLE by_array, by_row, by_jsonb")
+
+
+def add_rarer_models(conn):
+    """Linear leaves and lookup columns, which are parts of the encoding that no fixture has."""
+    rng = np.random.default_rng(0)
+    x, kind = rng.random(300), rng.integers(0, 4, 300)
+    target = x * kind
+    rows = [{"x": a, "kind": b} for a, b in zip(x.tolist(), kind.tolist(), strict=True)]
+    names = list(rows[0])
+
+    data = lightgbm.Dataset(np.column_stack([x, kind]), target, feature_name=names)
+    booster = lightgbm.train({"linear_tree": True, "num_leaves": 4, "verbose": -1}, data, 3)
+    conn.load("lightgbm-linear", booster.model_to_string())
+    record_answers(conn, "lightgbm-linear", rows)
+
+    pool = catboost.Pool([list(r.values()) for r in rows], target, ["kind"], feature_names=names)
+    settings = {"one_hot_max_size": 4, "depth": 3, "verbose": 0, "allow_writing_files": False}
+    with tempfile.NamedTemporaryFile() as file:
+        catboost.train(pool, settings, iterations=3).save_model(file.name, format="json")
+        conn.load("catboost-one-hot", Path(file.name))
+    record_answers(conn, "catboost-one-hot", rows)
+
+
+def stored_forest(conn, name):
+    return conn.value(
+        """
+        SELECT string_agg(data, '' ORDER BY chunk)
+        FROM gpuforest_stored_forests JOIN gpuforest_models USING (name, version)
+        WHERE name = %s AND active""",
+        [name],
+    )
+
+
+def portable_dump(db):
+    """Without the lines that an older psql or server than this one would not understand."""
+    dump = run([program("pg_dump"), "--no-owner", db.dsn])
+    newer = ("\\restrict", "\\unrestrict", "SET transaction_timeout")
+    return "".join(line for line in dump.splitlines(keepends=True) if not line.startswith(newer))
+
+
+def freeze(version):
+    folder = RELEASED / version
+    folder.mkdir(parents=True, exist_ok=True)
+    script = (CHECKOUT / f"sql/gpuforest--{version}.sql").read_bytes()
+    (folder / "install.sql.gz").write_bytes(gzip.compress(script, mtime=0))
+    with Database.create() as db:
+        conn = db.connect()
+        conn.execute("""
+            GRANT SELECT ON gpuforest_models TO pg_monitor;
+            CREATE TABLE answers (
+                model text, features jsonb, margins float8[], outputs float8[], leaves integer[]
+            )""")
+        for case in cases_in(FIXTURES):
+            add_fixture(conn, case)
+        add_rarer_models(conn)
+        for name in conn.column("SELECT name FROM gpuforest_models WHERE active"):
+            (folder / f"{name}.forest").write_bytes(stored_forest(conn, name))
+        (folder / "dump.sql.gz").write_bytes(gzip.compress(portable_dump(db).encode(), mtime=0))
+
+
+if __name__ == "__main__":
+    freeze(sys.argv[1])
