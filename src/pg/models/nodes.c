@@ -143,14 +143,17 @@ describe_test(Row *row, const GpfForest *forest, const GpfNode *node)
 	const GpfHead *head = &forest->head;
 	const GpfLookup *lookup = column_lookup(head, gpf_node_column(node));
 	uint32 column = lookup ? lookup->feature : gpf_node_column(node);
-	const GpfFeature *feature = column < head->n_features ? &head->features[column] : NULL;
+	const GpfFeature *feature = NULL;
 
-	if (feature == NULL)
-		set(row, FEATURE, CStringGetTextDatum(statistic_name(head, column)));
-	else if (feature->name != NULL)
-		set(row, FEATURE, CStringGetTextDatum(gpf_message_text(feature->name)));
-	if (feature != NULL)
+	if (column < head->n_features)
+	{
+		feature = &head->features[column];
 		set(row, POSITION, Int32GetDatum(column + 1));
+		if (feature->name != NULL)
+			set(row, FEATURE, CStringGetTextDatum(gpf_message_text(feature->name)));
+	}
+	else
+		set(row, FEATURE, CStringGetTextDatum(statistic_name(head, column)));
 
 	if (node->test & GPF_CATEGORICAL)
 		set(row, CATEGORIES, left_categories(forest->category_words + node->set, feature, lookup));
