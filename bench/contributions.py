@@ -22,20 +22,12 @@ N_ROWS = 16_384
 TOLERANCE = 1e-4
 
 
-def report(engine: str, batch: int, rate: float) -> None:
-    print(f"{engine:<32}{batch:>8,}{rate:>16,.0f}")
-
-
 def time_gpuforest(program: Path, model: Path, rows: NDArray[np.float32]) -> NDArray[np.float64]:
     """Returns the contributions of the first rows."""
     with tempfile.TemporaryDirectory() as scratch:
         rows_file, answers_file = Path(scratch, "rows"), Path(scratch, "answers")
         rows.tofile(rows_file)
-        command = [program, model, rows_file, answers_file]
-        output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-        for line in output.splitlines():
-            engine, batch, rate = line.split("\t")
-            report(engine, int(batch), float(rate))
+        subprocess.run([program, model, rows_file, answers_file], check=True)
         return np.fromfile(answers_file, np.float64).reshape(-1, N_FEATURES + 1)
 
 
@@ -50,7 +42,8 @@ def time_xgboost(model: Path, rows: NDArray[np.float32]) -> NDArray[np.float64]:
         start = time.thread_time()
         contributions = booster.predict(matrix, pred_contribs=True)
         times.append(time.thread_time() - start)
-    report(f"XGBoost {xgboost.__version__}, one thread", len(rows), len(rows) / min(times))
+    name = f"XGBoost {xgboost.__version__}, one thread"
+    print(f"{name:<28}{len(rows):>8} rows{len(rows) / min(times):>12.0f} rows/s")
     return np.asarray(contributions, np.float64)
 
 
@@ -63,7 +56,7 @@ def main() -> None:
     values = np.fromfile(arguments.directory / "rows.f32", np.float32, N_ROWS * N_FEATURES)
     rows = values.reshape(-1, N_FEATURES)
 
-    print(f"{'Contributions':<32}{'Batch':>8}{'Rows a second':>16}", flush=True)
+    print("Contributions of boosted, by engine and batch size", flush=True)
     answers = time_gpuforest(arguments.program, model, rows)
     if importlib.util.find_spec("xgboost") is None:
         print("Skipped XGBoost, which is not installed.")

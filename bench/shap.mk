@@ -5,7 +5,7 @@
 EXTRA_CLEAN += bench/contributions.o bench/contributions.d
 -include bench/contributions.d
 
-build/bench/contributions: bench/contributions.o $(CORE_OBJS)
+build/bench/contributions: bench/contributions.o bench/support.o $(CORE_OBJS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $^ $(LDFLAGS) $(CORE_LIBS)
 

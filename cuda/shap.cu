@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "cpu/shap_walk.h"
-#include "program.cuh"
+#include "walk.cuh"
 
 namespace
 {
@@ -21,14 +21,6 @@ constexpr size_t FRAME_BYTES = size_t{128} << 20;
 
 /* Frames leave shared memory when fewer warps than this would fit a multiprocessor. */
 constexpr size_t FEWEST_RESIDENT_WARPS = 3;
-
-/* Some of a batch's rows. Columns and slots each hold n_rows values together. */
-struct Slice
-{
-	uint32_t n_rows;
-	double *columns;
-	double *slots;
-};
 
 struct WarpRows
 {
@@ -56,26 +48,24 @@ struct WarpRows
 	__device__ __forceinline__ void move_window(const GpfShapStep *start)
 	{
 		window_start = start;
-		__syncwarp();
+		__syncthreads();
 		window[thread] = start + thread < steps_end ? start[thread] : *start;
-		__syncwarp();
+		__syncthreads();
 		lefts = 0;
 #pragma unroll 1
 		for (uint32_t first = 0; first < WARP; first += LOADS_IN_FLIGHT)
 		{
 			double x[LOADS_IN_FLIGHT];
 
-#pragma unroll
-			for (uint32_t i = 0; i < LOADS_IN_FLIGHT; i++)
+			GPF_UNROLLED (i, LOADS_IN_FLIGHT)
 				x[i] = __ldg(&columns[(window[first + i].node.test >> GPF_FLAG_BITS) * stride]);
-#pragma unroll
-			for (uint32_t i = 0; i < LOADS_IN_FLIGHT; i++)
+			GPF_UNROLLED (i, LOADS_IN_FLIGHT)
 				lefts |= uint32_t{goes_left(window[first + i].node, x[i])} << (first + i);
 		}
 	}
 
 	/* As gpf_goes_left(). */
-	__device__ __forceinline__ bool goes_left(const GpfNode &node, double x) const
+	__device__ bool goes_left(const GpfNode &node, double x) const
 	{
 		bool missing = x != x;
 		bool left = x <= node.threshold;
@@ -84,16 +74,14 @@ struct WarpRows
 			missing |= !(node.test & GPF_CATEGORICAL) && fabs(x) <= GPF_ZERO_LIMIT;
 		if (node.test & GPF_CATEGORICAL)
 		{
-			const uint32_t *set = category_words + node.set;
 			bool is_code = (node.test & GPF_ABOVE_MINUS_ONE) ? x > -1 : x >= 0;
 
-			left =
-				is_code && x < 32.0 * set[0] && (set[1 + uint32_t(x) / 32] >> uint32_t(x) % 32 & 1);
+			left = is_code && x < 0x1p32 && gpf_set_has(category_words + node.set, uint32_t(x));
 		}
 		return missing ? node.test & GPF_MISSING_LEFT : left;
 	}
 
-	__device__ __forceinline__ GpfShapStep fetch(const GpfShapStep *step, Side &side)
+	__device__ GpfShapStep fetch(const GpfShapStep *step, Side &side)
 	{
 		if (size_t(step - window_start) >= WARP)
 			move_window(step);
@@ -105,7 +93,7 @@ struct WarpRows
 	}
 
 	/* No other thread touches the slot, so the order is fixed. An atomic just does not wait. */
-	__device__ __forceinline__ void add(uint32_t slot, double value) const
+	__device__ void add(uint32_t slot, double value) const
 	{
 		if (has_row)
 			atomicAdd(&slots[slot * stride], value);
@@ -116,25 +104,41 @@ using Frame = GpfShapFrame<WarpRows>;
 
 constexpr size_t WINDOW_BYTES = WARP * sizeof(GpfShapStep);
 
+/* Some of a batch's rows. */
+struct Slice
+{
+	GpfShapPlan plan; /* its arrays are on the device */
+	const uint32_t *category_words;
+	uint32_t n_columns;
+
+	uint32_t n_rows;
+	const void *rows;
+	Frame *spilled;	 /* plan.n_levels for each block, if frames are not in shared memory */
+	double *columns; /* n_rows values for each column */
+	double *slots;	 /* and for each slot */
+	double *results;
+};
+
 template <typename Column>
 __global__ void
-transpose(const Column *rows, uint32_t n_columns, Slice slice)
+transpose(Slice slice)
 {
 	size_t index = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+	size_t row = index % slice.n_rows;
+	size_t column = index / slice.n_rows;
 
-	if (index < size_t{slice.n_rows} * n_columns)
-		slice.columns[index] = rows[index % slice.n_rows * n_columns + index / slice.n_rows];
+	if (column < slice.n_columns)
+		slice.columns[index] =
+			static_cast<const Column *>(slice.rows)[row * slice.n_columns + column];
 }
 
-/* Without SHARED_FRAMES, each block has plan.n_levels of the spilled frames. */
-template <bool SHARED_FRAMES>
+template <bool SPILLS>
 __global__ void
-__launch_bounds__(WARP)
-	walk(GpfShapPlan plan, const uint32_t *category_words, Slice slice, Frame *spilled)
+__launch_bounds__(WARP) walk(Slice slice)
 {
-	extern __shared__ GpfShapStep shared[];
-	Frame *frames = SHARED_FRAMES ? reinterpret_cast<Frame *>(shared + WARP)
-								  : spilled + size_t{blockIdx.x} * plan.n_levels;
+	const GpfShapPlan &plan = slice.plan;
+	Frame *frames = SPILLS ? slice.spilled + size_t{blockIdx.x} * plan.n_levels
+						   : gpf_shared<Frame>(WINDOW_BYTES);
 	uint32_t n_warps = (slice.n_rows + WARP - 1) / WARP;
 
 	for (uint32_t job = blockIdx.x; job < n_warps * plan.n_tasks; job += gridDim.x)
@@ -148,9 +152,9 @@ __launch_bounds__(WARP)
 		rows.stride = slice.n_rows;
 		rows.columns = slice.columns + min(row, slice.n_rows - 1);
 		rows.slots = slice.slots + task.first_slot * rows.stride + row;
-		rows.category_words = category_words;
+		rows.category_words = slice.category_words;
 		rows.steps_end = plan.steps + plan.n_steps;
-		rows.window = shared;
+		rows.window = gpf_shared<GpfShapStep>(0);
 		rows.window_start = rows.steps_end;
 		for (uint32_t slot = 0; rows.has_row && slot < task.n_slots; slot++)
 			rows.slots[slot * rows.stride] = 0;
@@ -159,30 +163,28 @@ __launch_bounds__(WARP)
 }
 
 __global__ void
-sum_slots(GpfShapPlan plan, Slice slice, double *results)
+sum_slots(Slice slice)
 {
+	const GpfShapPlan &plan = slice.plan;
 	size_t index = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
 	size_t row = index % slice.n_rows;
 	size_t cell = index / slice.n_rows;
 
 	if (cell < plan.n_cells)
-		results[row * plan.n_cells + cell] =
+		slice.results[row * plan.n_cells + cell] =
 			gpf_shap_result(plan, cell, slice.slots + row, slice.n_rows);
 }
 
-size_t
-divide_up(size_t count, size_t size)
-{
-	return (count + size - 1) / size;
-}
-
-template <typename Column>
 class Contributions final : public GpfProgram
 {
 public:
-	Contributions(const GpfForest &forest, const GpfShapPlan &host, const GpfGpu &gpu)
-		: plan(host), n_columns(forest.head.n_columns), frame_bytes(host.n_levels * sizeof(Frame))
+	Contributions(const GpfForest &forest, const GpfShapPlan &host, GpfRowType type,
+				  const GpfGpu &gpu)
+		: frame_bytes(host.n_levels * sizeof(Frame))
 	{
+		GpfShapPlan &plan = model.plan;
+
+		plan = host;
 		plan.arena = {};
 		plan.steps = upload(host.steps, host.n_steps);
 		plan.passes = upload(host.passes, host.n_passes);
@@ -192,7 +194,8 @@ public:
 		plan.cells = upload(host.cells, host.n_cells);
 		if (host.leaf_values)
 			plan.leaf_values = upload(host.leaf_values, forest.n_leaf_values);
-		category_words = upload(forest.category_words, forest.n_category_words);
+		model.category_words = upload(forest.category_words, forest.n_category_words);
+		model.n_columns = forest.head.n_columns;
 
 		size_t room =
 			std::min(gpu.shared_per_block, gpu.shared_per_multiprocessor / FEWEST_RESIDENT_WARPS);
@@ -200,9 +203,11 @@ public:
 		if (WINDOW_BYTES + frame_bytes > room)
 			spilling_blocks = std::clamp<size_t>(FRAME_BYTES / frame_bytes, 1,
 												 gpu.multiprocessors * SPILLING_WARPS);
-		gpf_cuda_prepare(reinterpret_cast<const void *>(transpose<Column>), gpu);
-		gpf_cuda_prepare(reinterpret_cast<const void *>(walk_kernel()), gpu);
-		gpf_cuda_prepare(reinterpret_cast<const void *>(sum_slots), gpu);
+		kernel_name = "contributions";
+		transpose_kernel = type == GPF_FLOAT32 ? transpose<float> : transpose<double>;
+		walk_kernel = spilling_blocks ? walk<true> : walk<false>;
+		for (Kernel kernel : {transpose_kernel, walk_kernel, Kernel{sum_slots}})
+			gpf_cuda_prepare(reinterpret_cast<const void *>(kernel), gpu);
 	}
 
 	size_t scratch_bytes(uint32_t n_rows) const override
@@ -214,8 +219,8 @@ public:
 
 	void launch(const GpfBatch &batch) const override
 	{
-		uint32_t n_slices = divide_up(batch.n_rows, slice_rows());
-		uint32_t even_rows = divide_up(divide_up(batch.n_rows, n_slices), WARP) * WARP;
+		uint32_t n_slices = gpf_divide_up(batch.n_rows, slice_rows());
+		uint32_t even_rows = gpf_round_up(gpf_divide_up(batch.n_rows, n_slices), WARP);
 		uint32_t rows = std::min(even_rows, slice_rows());
 
 		for (uint32_t first = 0; first < batch.n_rows; first += rows)
@@ -226,20 +231,17 @@ private:
 	/* For each multiprocessor. More would push each other's frames out of its cache. */
 	static constexpr size_t SPILLING_WARPS = 12;
 
-	GpfShapPlan plan; /* its arrays are on the device */
-	const uint32_t *category_words = nullptr;
-	uint32_t n_columns;
+	using Kernel = void (*)(Slice);
+
+	Slice model = {}; /* the part that every slice shares */
+	Kernel transpose_kernel = nullptr;
+	Kernel walk_kernel = nullptr;
 	size_t frame_bytes;			/* of one warp */
 	size_t spilling_blocks = 0; /* the most in a launch; 0 if frames are in shared memory */
 
-	auto walk_kernel() const
-	{
-		return spilling_blocks ? walk<false> : walk<true>;
-	}
-
 	size_t row_scratch_bytes() const
 	{
-		return (size_t{n_columns} + plan.n_slots) * sizeof(double);
+		return (size_t{model.n_columns} + model.plan.n_slots) * sizeof(double);
 	}
 
 	/* The most in a slice. */
@@ -252,7 +254,7 @@ private:
 
 	size_t walk_blocks(uint32_t n_rows) const
 	{
-		size_t jobs = divide_up(n_rows, WARP) * plan.n_tasks;
+		size_t jobs = size_t{gpf_divide_up(n_rows, WARP)} * model.plan.n_tasks;
 
 		return spilling_blocks ? std::min(jobs, spilling_blocks) : jobs;
 	}
@@ -262,25 +264,32 @@ private:
 		return spilling_blocks ? walk_blocks(n_rows) * frame_bytes : 0;
 	}
 
+	/* A thread for each of so many values of each row. */
+	static GpfLaunchShape flat_shape(const Slice &slice, size_t n_values)
+	{
+		return {uint32_t(gpf_divide_up(slice.n_rows * n_values, BLOCK_THREADS)), BLOCK_THREADS, 0};
+	}
+
 	void launch_slice(const GpfBatch &batch, size_t first, uint32_t n_rows) const
 	{
-		auto *spilled = static_cast<Frame *>(batch.scratch);
-		auto *columns =
-			static_cast<double *>(batch.scratch) + spilled_bytes(n_rows) / sizeof(double);
-		Slice slice = {n_rows, columns, columns + size_t{n_rows} * n_columns};
+		Slice slice = model;
 		size_t shared_bytes = WINDOW_BYTES + (spilling_blocks ? 0 : frame_bytes);
-		size_t column_blocks = divide_up(size_t{n_rows} * n_columns, BLOCK_THREADS);
-		size_t cell_blocks = divide_up(size_t{n_rows} * plan.n_cells, BLOCK_THREADS);
 
-		if (plan.n_tasks > 0)
+		slice.n_rows = n_rows;
+		slice.rows = static_cast<const char *>(batch.rows) + first * row_bytes;
+		slice.spilled = static_cast<Frame *>(batch.scratch);
+		slice.columns =
+			static_cast<double *>(batch.scratch) + spilled_bytes(n_rows) / sizeof(double);
+		slice.slots = slice.columns + size_t{n_rows} * slice.n_columns;
+		slice.results = static_cast<double *>(batch.results) + first * slice.plan.n_cells;
+		if (slice.plan.n_tasks > 0)
 		{
-			transpose<<<column_blocks, BLOCK_THREADS, 0, batch.stream>>>(
-				static_cast<const Column *>(batch.rows) + first * n_columns, n_columns, slice);
-			walk_kernel()<<<walk_blocks(n_rows), WARP, shared_bytes, batch.stream>>>(
-				plan, category_words, slice, spilled);
+			gpf_cuda_launch(transpose_kernel, flat_shape(slice, slice.n_columns), batch.stream,
+							slice);
+			gpf_cuda_launch(walk_kernel, {uint32_t(walk_blocks(n_rows)), WARP, shared_bytes},
+							batch.stream, slice);
 		}
-		sum_slots<<<cell_blocks, BLOCK_THREADS, 0, batch.stream>>>(
-			plan, slice, static_cast<double *>(batch.results) + first * plan.n_cells);
+		gpf_cuda_launch(sum_slots, flat_shape(slice, slice.plan.n_cells), batch.stream, slice);
 	}
 };
 
@@ -297,7 +306,5 @@ gpf_cuda_compile_contributions(const GpfForest &forest, GpfRowType type, const G
 
 	std::unique_ptr<GpfShapPlan, void (*)(GpfShapPlan *)> owner(&plan, gpf_shap_plan_free);
 
-	if (type == GPF_FLOAT32)
-		return std::make_unique<Contributions<float>>(forest, plan, gpu);
-	return std::make_unique<Contributions<double>>(forest, plan, gpu);
+	return std::make_unique<Contributions>(forest, plan, type, gpu);
 }
