@@ -15,7 +15,8 @@ CORE_LIBS = $(CUDA_LIBS) -lstdc++ -lm
 OBJS = $(CORE_OBJS) $(patsubst %.c,%.o,$(wildcard src/pg/*.c src/pg/*/*.c))
 
 # A fused multiply-add rounds once instead of twice, which would change scores.
-PG_CFLAGS = -std=gnu11 -ffp-contract=off -Wno-declaration-after-statement $(if $(WERROR),-Werror)
+PG_CFLAGS = -std=gnu11 -ffp-contract=off -fno-semantic-interposition \
+	-Wno-declaration-after-statement $(if $(WERROR),-Werror)
 PG_CXXFLAGS = -std=c++17 -ffp-contract=off -fPIC $(if $(WERROR),-Werror)
 PG_CPPFLAGS = -Isrc -MMD -MP $(CUDA_CPPFLAGS)
 SHLIB_LINK = $(CORE_LIBS) -Wl,-Bsymbolic -Wl,--exclude-libs,ALL

@@ -131,6 +131,13 @@ def test_a_sort_still_learns_its_limit(conn, limit):
     ]
 
 
+def test_a_limit_may_change_between_rescans(conn):
+    query = f"""SELECT n, (SELECT count(s) FROM (SELECT {SCORE} s FROM t ORDER BY a LIMIT n) top)
+        FROM unnest(ARRAY[3, 50, NULL, 0, 7]) n"""
+    assert NODE in conn.plan(query)
+    assert conn.rows(query) == [(3, 3), (50, 50), (None, ROWS), (0, 0), (7, 7)]
+
+
 def test_a_limit_reads_no_row_that_would_fail(conn):
     query = f"SELECT {SCORE} FROM t WHERE 1 / (id - 101) < 1 LIMIT 100"
     assert rows_scored(conn, query) == [100]
@@ -312,6 +319,12 @@ def test_the_cost_of_scoring_does_not_switch_the_compiler_on(conn):
 
 def test_a_lookup_gets_no_node(conn):
     assert NODE not in conn.plan(f"SELECT {SCORE} FROM t WHERE id = 7")
+
+
+def test_rows_newer_than_the_statistics_are_batched(conn):
+    query = f"SELECT {SCORE} FROM t WHERE id > {ROWS}"
+    assert "rows=1 " in conn.plan(query, "COSTS ON")
+    assert NODE in conn.plan(query)
 
 
 def test_a_failed_query_leaves_the_connection_as_it_was(conn):

@@ -190,7 +190,7 @@ prefetch_tuple(const GpfFeed *feed, HeapScanDesc heap, int index)
 }
 
 /* Has the heap fetch the next page's first visible tuple, and tells it that the rest are taken. */
-static bool
+static pg_noinline bool
 turn_page(GpfFeed *feed, HeapScanDesc heap)
 {
 	CHECK_FOR_INTERRUPTS();
@@ -235,7 +235,7 @@ stored_tuple(GpfFeed *feed)
 	return feed->scan->ss_ScanTupleSlot;
 }
 
-static bool
+static pg_noinline bool
 passes_filter(GpfFeed *feed)
 {
 	PlanState *child = feed->child;
@@ -275,7 +275,7 @@ pick(const GpfFeed *feed, const TupleTableSlot *tuple, int column, int attribute
 	feed->row->tts_isnull[column] = tuple->tts_isnull[attribute];
 }
 
-static void
+static pg_noinline void
 pick_from_slot(GpfFeed *feed)
 {
 	TupleTableSlot *tuple = stored_tuple(feed);

@@ -32,8 +32,10 @@ static void
 apply_limit(GpfNodeState *state)
 {
 	PlanState *node = &state->custom.ss.ps;
-	const LimitState *limit = gpf_query_find_limit(node->state, state->settings.limit_id);
+	int id = state->settings.limit_id;
+	const LimitState *limit = id == GPF_NO_LIMIT ? NULL : gpf_query_find_limit(node->state, id);
 
+	state->most_rows = UNLIMITED;
 	if (!limit)
 		return;
 	if (!limit->noCount)
@@ -45,9 +47,7 @@ apply_limit(GpfNodeState *state)
 static void
 start(GpfNodeState *state)
 {
-	state->most_rows = UNLIMITED;
-	if (state->settings.limit_id != GPF_NO_LIMIT)
-		apply_limit(state);
+	apply_limit(state);
 	state->settings.query_rows = Min(state->settings.query_rows, (double) state->most_rows);
 	if (!state->is_bound)
 		gpf_feed_want(state->feed, bms_union(state->settings.held, gpf_scorer_bind(state->scorer)));
@@ -194,9 +194,13 @@ gpf_next_chunk(GpfNodeState *state)
 		release_chunks(state);
 		return NULL;
 	}
-	gpf_chunk_wait(&state->chunks[state->oldest]);
+
+	GpfChunk *next = &state->chunks[state->oldest];
+
+	gpf_chunk_wait(next);
+	gpf_scorer_settle(state->scorer, next->tickets, next->n_rows);
 	gpf_share_stats(state);
-	return &state->chunks[state->oldest];
+	return next;
 }
 
 void
@@ -205,4 +209,7 @@ gpf_restart_pipeline(GpfNodeState *state)
 	release_chunks(state);
 	state->is_started = state->is_exhausted = false;
 	state->rows_read = 0;
+
+	/* Before the child's rescan, where a sort decides whether its last output will do. */
+	apply_limit(state);
 }

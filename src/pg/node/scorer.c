@@ -7,6 +7,7 @@
 #include "utils/datum.h"
 
 #include "pg/node/binding.h"
+#include "pg/score/in_place.h"
 
 struct GpfScorer
 {
@@ -19,6 +20,7 @@ struct GpfScorer
 	uint64 row;	   /* counts from 1 */
 	const GpfNodeSettings *settings;
 	GpfQueueStats *stats;
+	GpfStream *express; /* the only stream, if it takes a column of arrays verbatim */
 };
 
 GpfScorer *
@@ -51,6 +53,23 @@ bind_fixed(GpfNodeCall *call)
 		call->fixed = gpf_bind(call, args);
 }
 
+static GpfStream *
+find_express_stream(const GpfScorer *scorer)
+{
+	GpfStream *stream = scorer->calls[0].fixed ? scorer->calls[0].fixed->stream : NULL;
+
+	if (!stream || stream->input->arguments.projection || !gpf_reads_verbatim(stream->reader))
+		return NULL;
+	for (int i = 0; i < scorer->n_calls; i++)
+	{
+		const GpfNodeCall *call = &scorer->calls[i];
+
+		if (!call->fixed || call->extras_vary || call->fixed->stream != stream)
+			return NULL;
+	}
+	return stream;
+}
+
 Bitmapset *
 gpf_scorer_bind(GpfScorer *scorer)
 {
@@ -62,6 +81,7 @@ gpf_scorer_bind(GpfScorer *scorer)
 		bind_fixed(&scorer->calls[i]);
 		columns = bms_add_members(columns, gpf_call_columns(&scorer->calls[i]));
 	}
+	scorer->express = find_express_stream(scorer);
 	MemoryContextSwitchTo(outer);
 	return columns;
 }
@@ -100,6 +120,22 @@ open_batch(GpfScorer *scorer, GpfStream *stream, GpfShipment *shipment)
 	MemoryContextSwitchTo(outer);
 }
 
+/* Counts the row that has just been written to the batch. */
+static inline void
+count_row(GpfBatch *batch, GpfShipment *shipment)
+{
+	if (++batch->n_rows == batch->capacity)
+		shipment->is_full = true;
+}
+
+static inline GpfTicket
+ticket_for_last_row(const GpfBinding *binding, const GpfBatch *batch)
+{
+	return (GpfTicket){
+		&binding->call,
+		{batch->results[binding->job] + (batch->n_rows - 1) * binding->result_bytes}};
+}
+
 static inline GpfOutcome
 read_input(GpfScorer *scorer, GpfStream *stream, TupleTableSlot *row, GpfShipment *shipment)
 {
@@ -123,8 +159,7 @@ read_input(GpfScorer *scorer, GpfStream *stream, TupleTableSlot *row, GpfShipmen
 			? !gpf_read_fields(stream->reader, arguments->values, arguments->nulls, target)
 			: !gpf_read_datum(stream->reader, gpf_argument(arguments, 0).value, target))
 		return GPF_MAY_RAISE;
-	if (++batch->n_rows == batch->capacity)
-		shipment->is_full = true;
+	count_row(batch, shipment);
 	return GPF_SCORED;
 }
 
@@ -143,9 +178,7 @@ issue_ticket(GpfScorer *scorer, const GpfBinding *binding, TupleTableSlot *row,
 		return stream->outcome;
 	if (unlikely(!binding->call.reader->reviewed))
 		gpf_warn_about_features(binding->call.reader, stream->input->expression);
-	ticket->call = &binding->call;
-	ticket->results =
-		stream->batch->results[binding->job] + (stream->batch->n_rows - 1) * binding->result_bytes;
+	*ticket = ticket_for_last_row(binding, stream->batch);
 	return GPF_SCORED;
 }
 
@@ -209,9 +242,8 @@ issue_varying_ticket(GpfScorer *scorer, GpfNodeCall *call, TupleTableSlot *row,
 	return outcome;
 }
 
-GpfOutcome
-gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment,
-				   GpfTicket *tickets)
+static pg_noinline GpfOutcome
+add_any_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment, GpfTicket *tickets)
 {
 	MemoryContext scratch = scorer->row_context->ecxt_per_tuple_memory;
 	MemoryContext outer = MemoryContextSwitchTo(scratch);
@@ -224,7 +256,7 @@ gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment
 		GpfNodeCall *call = &scorer->calls[i];
 		GpfOutcome outcome;
 
-		tickets[i].call = NULL;
+		tickets[i] = (GpfTicket){NULL};
 		if (call->fixed && !call->extras_vary)
 			outcome = issue_ticket(scorer, call->fixed, row, shipment, &tickets[i]);
 		else
@@ -235,6 +267,30 @@ gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment
 	if (!scratch->isReset)
 		MemoryContextReset(scratch);
 	return worst;
+}
+
+/* The commonest case comes first, and is no more than one copy. */
+GpfOutcome
+gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment,
+				   GpfTicket *tickets)
+{
+	const GpfStream *stream = scorer->express;
+	GpfBatch *batch = stream ? stream->batch : NULL;
+	int column = batch ? stream->input->arguments.places[0] : 0;
+	GpfElements elements;
+
+	if (!batch || batch->n_rows == 0 || row->tts_isnull[column] ||
+		!gpf_open_in_place(row->tts_values[column], stream->reader->head->n_features, &elements) ||
+		elements.nulls)
+		return add_any_row(scorer, row, shipment, tickets);
+
+	char *target = batch->rows + batch->n_rows * stream->row_bytes;
+
+	count_row(batch, shipment);
+	for (int i = 0; i < scorer->n_calls; i++)
+		tickets[i] = ticket_for_last_row(scorer->calls[i].fixed, batch);
+	memcpy(target, elements.data, stream->row_bytes);
+	return GPF_SCORED;
 }
 
 void
@@ -256,13 +312,38 @@ gpf_scorer_send(GpfScorer *scorer)
 	scorer->filling = NIL;
 }
 
+/* In a loop of their own, one row's exp() and divisions overlap with the next row's. */
+void
+gpf_scorer_settle(const GpfScorer *scorer, GpfTicket *tickets, uint32 n_rows)
+{
+	int n_calls = scorer->n_calls;
+	const GpfTicket *end = tickets + (size_t) n_rows * n_calls;
+
+	for (int i = 0; i < n_calls; i++)
+	{
+		const GpfFunction *function = scorer->calls[i].function;
+
+		if (!function->needs_no_memory)
+			continue;
+		for (GpfTicket *ticket = tickets + i; ticket < end; ticket += n_calls)
+		{
+			if (ticket->call)
+				ticket->value = function->result(ticket->call, ticket->results);
+		}
+	}
+}
+
 void
 gpf_scorer_redeem(const GpfScorer *scorer, const GpfTicket *tickets, Datum *values, bool *nulls)
 {
 	for (int i = 0; i < scorer->n_calls; i++)
 	{
+		const GpfFunction *function = scorer->calls[i].function;
+
 		nulls[i] = tickets[i].call == NULL;
-		if (!nulls[i])
-			values[i] = scorer->calls[i].function->result(tickets[i].call, tickets[i].results);
+		if (function->needs_no_memory || nulls[i])
+			values[i] = tickets[i].value;
+		else
+			values[i] = function->result(tickets[i].call, tickets[i].results);
 	}
 }

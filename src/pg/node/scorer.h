@@ -20,7 +20,11 @@ typedef struct GpfScorer GpfScorer;
 typedef struct GpfTicket
 {
 	const GpfCall *call; /* NULL if the row is left to the ordinary call */
-	const void *results;
+	union
+	{
+		const void *results;
+		Datum value; /* once settled, if the function needs_no_memory */
+	};
 } GpfTicket;
 
 /* The batches that hold a run of rows, and the memory that their tickets point to. */
@@ -57,7 +61,10 @@ GpfOutcome gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipmen
 /* Submits the batches of the shipment being filled. */
 void gpf_scorer_send(GpfScorer *scorer);
 
-/* Makes the calls' values from a row's tickets, once the shipment's batches are done. */
+/* Once the shipment's batches are done, works out what it can of all its rows' values. */
+void gpf_scorer_settle(const GpfScorer *scorer, GpfTicket *tickets, uint32 n_rows);
+
+/* Makes the calls' values from a row's settled tickets. */
 void gpf_scorer_redeem(const GpfScorer *scorer, const GpfTicket *tickets, Datum *values,
 					   bool *nulls);
 

@@ -7,8 +7,6 @@
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
 #include "pg/plan/plan.h"
@@ -163,12 +161,7 @@ rows_before(const Plan *plan, const List *conditions)
 	ListCell *cell;
 
 	foreach (cell, conditions)
-	{
-		const OpExpr *condition = lfirst(cell);
-		bool is_equality = IsA(condition, OpExpr) && get_oprrest(condition->opno) == F_EQSEL;
-
-		rows /= is_equality ? DEFAULT_EQ_SEL : DEFAULT_INEQ_SEL;
-	}
+		rows /= gpf_is_equality(lfirst(cell)) ? DEFAULT_EQ_SEL : DEFAULT_INEQ_SEL;
 	return rows;
 }
 

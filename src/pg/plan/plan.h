@@ -78,6 +78,8 @@ bool gpf_is_leaf_expression(const Node *node);
 /* Whether it scans a table and can produce any of its columns. */
 bool gpf_is_table_scan(const Plan *plan);
 
+bool gpf_is_equality(const Node *condition);
+
 /* Whether the plan is expected to touch one row at most, by key. */
 bool gpf_is_lookup(Plan *plan);
 

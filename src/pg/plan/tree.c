@@ -3,6 +3,9 @@
  */
 #include "postgres.h"
 
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
 #include "pg/plan/plan.h"
 
 static List *
@@ -120,7 +123,40 @@ gpf_is_table_scan(const Plan *plan)
 		   IsA(plan, BitmapHeapScan) || IsA(plan, TidScan) || IsA(plan, TidRangeScan);
 }
 
-/* Estimates of one row are often wrong, so only those that rest on a key or a constant count. */
+bool
+gpf_is_equality(const Node *condition)
+{
+	return IsA(condition, OpExpr) && get_oprrest(((const OpExpr *) condition)->opno) == F_EQSEL;
+}
+
+static bool
+are_equalities(const List *conditions)
+{
+	ListCell *cell;
+
+	foreach (cell, conditions)
+	{
+		if (!gpf_is_equality(lfirst(cell)))
+			return false;
+	}
+	return conditions != NIL;
+}
+
+static bool
+fetches_by_key(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_IndexScan:
+			return are_equalities(((const IndexScan *) plan)->indexqual);
+		case T_IndexOnlyScan:
+			return are_equalities(((const IndexOnlyScan *) plan)->indexqual);
+		default:
+			return IsA(plan, TidScan) || IsA(plan, Result);
+	}
+}
+
+/* An estimate of one row is often wrong, as for rows newer than the statistics, unless by key. */
 bool
 gpf_is_lookup(Plan *plan)
 {
@@ -129,13 +165,10 @@ gpf_is_lookup(Plan *plan)
 
 	if (plan->plan_rows > 1)
 		return false;
-	if (links == NIL)
-		return IsA(plan, IndexScan) || IsA(plan, IndexOnlyScan) || IsA(plan, BitmapIndexScan) ||
-			   IsA(plan, TidScan) || IsA(plan, Result);
 	foreach (cell, links)
 	{
 		if (!gpf_is_lookup(*(Plan **) lfirst(cell)))
 			return false;
 	}
-	return true;
+	return links != NIL || fetches_by_key(plan);
 }

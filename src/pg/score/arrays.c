@@ -10,17 +10,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
-#include "pg/score/features.h"
-
-/* What follows the length word of a one-dimensional array. */
-typedef struct VectorHeader
-{
-	int32 ndim;
-	int32 dataoffset; /* from a four-byte length word; 0 if no element is NULL */
-	Oid elemtype;
-	int32 length;
-	int32 lower_bound;
-} VectorHeader;
+#include "pg/score/in_place.h"
 
 void
 gpf_expect_array_of(GpfReader *reader, Oid element_type)
@@ -139,36 +129,12 @@ open_vector(const GpfReader *reader, Datum datum, GpfElements *elements)
 	return gpf_check_feature_count(reader, ARR_NDIM(array) == 0 ? 0 : ARR_DIMS(array)[0]);
 }
 
-/*
- * Opens a well-formed array where it lies in its page. A small one has a one-byte length word and
- * no alignment, and DatumGetArrayTypeP() would copy it just to restore them.
- */
-static inline bool
-open_vector_in_place(const GpfReader *reader, Datum datum, GpfElements *elements)
-{
-	const struct varlena *stored = (const struct varlena *) DatumGetPointer(datum);
-	VectorHeader header;
-
-	if (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored) ||
-		VARSIZE_ANY_EXHDR(stored) < sizeof(header))
-		return false;
-
-	const char *start = VARDATA_ANY(stored);
-
-	memcpy(&header, start, sizeof(header));
-	elements->index = 0;
-	elements->nulls = header.dataoffset ? (const bits8 *) start + sizeof(header) : NULL;
-	elements->data =
-		start - VARHDRSZ + (header.dataoffset ? header.dataoffset : ARR_OVERHEAD_NONULLS(1));
-	return header.ndim == 1 && header.length == reader->head->n_features;
-}
-
 bool
 gpf_read_array(GpfReader *reader, Datum array, void *row)
 {
 	GpfElements elements;
 
-	if (holds_plain_floats(reader) && open_vector_in_place(reader, array, &elements))
+	if (holds_plain_floats(reader) && gpf_open_in_place(array, reader->head->n_features, &elements))
 	{
 		copy_floats(reader, &elements, row);
 		return true;
