@@ -64,15 +64,15 @@ saving(const GpfForest *forest, uint32_t most_splits)
 	return steps * STEP_COST;
 }
 
-/* Whether the masks so far, and some more comparisons, are within the budget. */
+/* Whether the masks so far, and those for a set of some more words, may fit the budget. */
 static bool
-can_afford(const Chooser *chooser, double more_comparisons)
+can_afford(const Chooser *chooser, double set_words)
 {
 	const GpfMaskPlan *plan = &chooser->crowns->plan;
 	double cost = plan->n_comparisons * chooser->comparison_cost + plan->n_sources * SOURCE_COST +
-				  (plan->n_terms + more_comparisons) * TERM_COST;
+				  (plan->n_terms + set_words) * TERM_COST;
 
-	return cost <= chooser->budget && plan->n_comparisons + more_comparisons <= MOST_COMPARISONS;
+	return cost <= chooser->budget && plan->n_comparisons + 32 * set_words <= MOST_COMPARISONS;
 }
 
 /* Takes splits in breadth-first order. Returns false if their masks go over the budget. */

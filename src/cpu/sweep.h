@@ -98,7 +98,7 @@ compare_part(const Column *column, size_t part, double threshold, uint32_t n_bit
 	return result;
 }
 
-/* Each byte of a mask gets n_bits rows. */
+/* `width` is the size of a value. Only the lowest n_bits of each byte of a mask get a row. */
 INLINE void
 fill_masks(const GpfMaskPlan *plan, const GpfRows *block, uint32_t n_columns, GpfMask *masks,
 		   uint32_t n_bits, uint32_t width)

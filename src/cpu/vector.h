@@ -38,6 +38,8 @@ typedef float HalfFloats __attribute__((vector_size(VECTOR_BYTES / 2)));
 	}
 #endif
 
+_Static_assert(sizeof(GpfNode) == 16 && offsetof(GpfNode, left) == 8, "nodes are loaded whole");
+
 /* A node in each lane. */
 typedef struct NodeLanes
 {

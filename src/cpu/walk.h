@@ -3,8 +3,7 @@
  * a branch that cannot be predicted. So hundreds go forward together, one step each in turn, with a
  * walk in each lane of a vector, and no branch depends on a comparison.
  *
- * Lanes are loaded one by one. A gather instruction is no quicker, and on some processors is far
- * slower.
+ * Lanes are loaded one by one, since gather instructions are slow on many processors.
  */
 #ifndef GPF_CPU_WALK_H
 #define GPF_CPU_WALK_H
@@ -14,6 +13,8 @@
 
 #include "cpu/kernels.h"
 #include "cpu/vector.h"
+
+_Static_assert(GPF_MISSING_LEFT == 1, "a step takes it for the lowest bit of a test");
 
 #define MOST_WALKS GPF_CPU_BLOCK_ROWS
 
@@ -69,8 +70,10 @@ step(const Walks *walks, const GpfPlace *places, const size_t which[LANES], Bits
 	Bits left = node.links & UINT32_MAX;
 	Bits test = node.links >> 32;
 
-	Bits missing_left = (Bits) (x != x) & test;
-	Bits right = ~((Bits) (x <= node.threshold) | missing_left) & GPF_MISSING_LEFT;
+	/* Only the lowest bit matters here. */
+	Bits is_nan = ~(Bits) (x <= (double) INFINITY);
+	Bits missing_left = is_nan & test;
+	Bits right = ~((Bits) (x <= node.threshold) | missing_left) & 1;
 
 	if (__builtin_expect(any_bit(test, GPF_CATEGORICAL | GPF_ZERO_IS_MISSING), 0))
 		right = mend_unusual_lanes(walks->forest, at, x, right);

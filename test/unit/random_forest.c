@@ -57,6 +57,8 @@ const GpfForestRecipe gpf_forest_recipes[] = {
 	 .covers = true},
 	{"65,536 thresholds and more", .n_features = 1, .n_trees = 18, .shape = GPF_COMPLETE,
 	 .depth = 12, .covers = true},
+	{"shared splits, deep", .n_features = 8, .n_trees = 6, .shape = GPF_COMPLETE, .depth = 11,
+	 .n_thresholds = 25, .covers = true},
 	{"one huge tree", .n_features = 16, .n_trees = 1, .depth = 26, .n_leaves = 70000},
 	{"everything", .n_features = 40, .n_trees = 100, .n_sums = 3, .random_sums = true, .depth = 20,
 	 .n_leaves = 300, .varied_sizes = true, .odd_thresholds = 0.1, .categorical = 0.25,

@@ -4,7 +4,6 @@
  *
  * GPUFOREST_SEED in the environment chooses other forests and rows.
  */
-#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -16,6 +15,7 @@
 #include "cpu/cpu.h"
 #include "device/device.h"
 #include "random_forest.h"
+#include "same_results.h"
 
 /* The reference is slow, so larger batches repeat these rows. A prime lines up with no block. */
 #define DISTINCT_ROWS 1009
@@ -80,23 +80,6 @@ run_batch(const Trial *trial, const GpfRows *batch, void *results)
 		fail_msg("%s: %s", trial->name, error.message);
 }
 
-/* Linear leaves can make NaN out of infinities, and processors differ in which NaN. */
-static bool
-same_results(GpfWork work, const void *actual, const void *expected, size_t bytes)
-{
-	if (work == GPF_LEAVES)
-		return memcmp(actual, expected, bytes) == 0;
-	for (size_t k = 0; k < bytes / sizeof(double); k++)
-	{
-		double a = ((const double *) actual)[k];
-		double b = ((const double *) expected)[k];
-
-		if (isnan(b) ? !isnan(a) : a != b || signbit(a) != signbit(b))
-			return false;
-	}
-	return true;
-}
-
 /* Scores `count` rows, from `first` on and round again. */
 static void
 check_batch(const Trial *trial, size_t first, size_t count)
@@ -114,8 +97,9 @@ check_batch(const Trial *trial, size_t first, size_t count)
 	run_batch(trial, &(GpfRows){values, rows->type, count}, results);
 
 	for (size_t r = 0; r < count; r++)
-		if (!same_results(trial->work, results + r * result_bytes,
-						  trial->expected + (first + r) % rows->count * result_bytes, result_bytes))
+		if (!gpf_same_results(trial->work, results + r * result_bytes,
+							  trial->expected + (first + r) % rows->count * result_bytes,
+							  result_bytes))
 			fail_msg("\"%s\", seed %llu, float%d: wrong %s for row %zu of %zu", trial->name,
 					 (unsigned long long) seed, 8 * rows->type,
 					 trial->work == GPF_SUMS ? "sums" : "leaves", r, count);
