@@ -81,7 +81,7 @@ transfer(Codec *codec, const void *items, uint64_t count, size_t size)
 
 	need(codec, count, size);
 	codec->at += count * size;
-	if (codec->mode == WRITE && count > 0)
+	if (codec->mode == WRITE && items != NULL)
 		memcpy(codec->bytes + start, items, count * size);
 	return codec->mode == READ && count > 0 ? codec->bytes + start : NULL;
 }
