@@ -296,6 +296,8 @@ enqueue(GpfLane *lane, const GpfRows &rows, const GpfDeviceJob *jobs, int n_jobs
 	char *memory = lane->memory.get();
 	GpfBatch batch = {memory, rows.count, memory + results_at, memory + scratch_at, lane->stream};
 
+	/* A launch must not be blamed for an earlier call's status. */
+	cudaGetLastError();
 	gpf_cuda_check(
 		cudaMemcpyAsync(memory, rows.values, row_bytes, cudaMemcpyHostToDevice, lane->stream),
 		"copy rows to the GPU");

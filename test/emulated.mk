@@ -16,3 +16,5 @@ build/unit/%_emulated: test/unit/%.o $$(UNIT_SUPPORT) $(filter-out $(CUDA_OBJS),
 	$(CC) $(CFLAGS) -o $@ $^ $(LDFLAGS) -lcmocka -lstdc++ -lm -pthread
 
 run-suite-unit: $(if $(findstring $(or $(ONLY),test_),test_gpu_emulated),build/unit/test_gpu_emulated)
+
+tidy/cuda/% tidy/test/emulated/%: TIDY_FLAGS += -Itest/emulated

@@ -10,10 +10,8 @@
 void gpf_start_copy(void *to, const void *from, size_t bytes);
 void gpf_finish_copies();
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the names are CUDA's. */
 #define __pipeline_memcpy_async gpf_start_copy
 #define __pipeline_commit()
 #define __pipeline_wait_prior(n) gpf_finish_copies()
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 #endif

@@ -12,7 +12,6 @@
 #include <algorithm>
 #include <functional>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the names are CUDA's. */
 
 #define CUDART_VERSION 13000
 #define __global__
@@ -64,7 +63,6 @@ gpf_same_bits(From from)
 #define __longlong_as_double gpf_same_bits<double, uint64_t>
 #define __uint_as_float gpf_same_bits<float, uint32_t>
 
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 enum cudaError_t
 {
