@@ -85,7 +85,7 @@ GpfPackedLayout::pack_bytes(uint32_t first) const
 bool
 GpfPackedLayout::choose_format()
 {
-	size_t highest_node = 1;
+	size_t highest_node = 0;
 	size_t highest_test = 1;
 
 	for (uint32_t place = 0; place < sizes.size(); place++)
@@ -97,16 +97,17 @@ GpfPackedLayout::choose_format()
 	slots.rank();
 	highest_test = std::max<size_t>(highest_test, slots.highest_rank);
 
+	uint32_t child_bits = 1 + gpf_bits(highest_node / 2);
 	uint32_t slot_bits = gpf_bits(slots.count() - 1);
 
-	if (gpf_bits(highest_node) + gpf_bits(highest_test) + 1 + slot_bits > 32 ||
+	if (child_bits + gpf_bits(highest_test) + 1 + slot_bits > 32 ||
 		slots.highest_rank >= GPF_SHORT_NO_CODE || slots.widest_set > GPF_SHORT_NO_CODE / 32)
 		return false;
 	format.missing_right = 1U << slot_bits;
 	format.slot_mask = format.missing_right - 1;
 	format.test_shift = slot_bits + 1;
 	format.test_unit = 1U << format.test_shift;
-	format.child_shift = 32 - gpf_bits(highest_node);
+	format.child_shift = 32 - child_bits;
 	format.missing_carry = 1U << (format.child_shift - slot_bits);
 	format.split_mask = (1U << format.child_shift) - 1;
 	return true;

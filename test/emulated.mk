@@ -1,6 +1,6 @@
 # The GPU's unit tests once more, with cuda/ compiled for the CPU (test/emulated). Needs no nvcc.
 
-EMULATED_SOURCES = $(filter-out cuda/shap%,$(wildcard cuda/*.cu cuda/*.cpp)) test/emulated/emulator.cpp
+EMULATED_SOURCES = $(wildcard cuda/*.cu cuda/*.cpp) test/emulated/emulator.cpp
 EMULATED_OBJS = $(patsubst %,build/emulated/%.o,$(EMULATED_SOURCES))
 -include $(EMULATED_OBJS:.o=.d)
 
@@ -15,6 +15,6 @@ build/unit/%_emulated: test/unit/%.o $$(UNIT_SUPPORT) $(filter-out $(CUDA_OBJS),
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $^ $(LDFLAGS) -lcmocka -lstdc++ -lm -pthread
 
-run-suite-unit: $(if $(findstring $(or $(ONLY),test_),test_gpu_emulated),build/unit/test_gpu_emulated)
+run-suite-unit: $(foreach name,test_gpu_emulated test_shap_emulated,$(if $(findstring $(or $(ONLY),test_),$(name)),build/unit/$(name)))
 
 tidy/cuda/% tidy/test/emulated/%: TIDY_FLAGS += -Itest/emulated

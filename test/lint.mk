@@ -8,7 +8,7 @@ TYPED_PYTHON = $(call find_sources,-name '*.py' -not -name 'test_*' -not -name c
 	-not -path 'test/server/*' -not -path 'test/support/*' -not -path '*/tests/*')
 
 # One target a file, so that make -j shares them out. The server's headers are not ours to judge.
-TIDY_TARGETS := $(addprefix tidy/,$(filter %.c %.cpp,$(C_FILES)))
+TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(if $(NVCC),,bench/kernels.cpp),$(filter %.c %.cpp,$(C_FILES))))
 TIDY_FLAGS = -Isrc -Itest/unit -D_GNU_SOURCE $(CUDA_CPPFLAGS) -isystem $(includedir_server) -isystem $(includedir)
 
 .PHONY: lint lint-format lint-tidy lint-shell lint-python format $(TIDY_TARGETS)

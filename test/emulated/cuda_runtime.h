@@ -1,5 +1,5 @@
 /*
- * Just enough of CUDA to compile the scoring kernels as C++ and run them on the CPU, so that their
+ * Just enough of CUDA to compile the kernels as C++ and run them on the CPU, so that their
  * logic is tested where there is no GPU. It stands in for the toolkit's header of this name.
  */
 #ifndef GPF_EMULATED_CUDA_RUNTIME_H
@@ -12,10 +12,10 @@
 #include <algorithm>
 #include <functional>
 
-
 #define CUDART_VERSION 13000
 #define __global__
 #define __device__
+#define __forceinline__ inline
 #define __shared__
 #define __launch_bounds__(...)
 
@@ -50,6 +50,12 @@ __ldg(const T *address)
 	return *address;
 }
 
+inline void
+atomicAdd(double *address, double value)
+{
+	*address += value;
+}
+
 template <typename To, typename From>
 To
 gpf_same_bits(From from)
@@ -62,7 +68,6 @@ gpf_same_bits(From from)
 
 #define __longlong_as_double gpf_same_bits<double, uint64_t>
 #define __uint_as_float gpf_same_bits<float, uint32_t>
-
 
 enum cudaError_t
 {
@@ -138,7 +143,7 @@ cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, int direction);
 #define cudaStreamSynchronize(stream) cudaGetLastError()
 #define cudaMemcpyAsync(to, from, bytes, direction, stream) cudaMemcpy(to, from, bytes, direction)
 
-cudaError_t gpf_emulate(const std::function<void()> &kernel, dim3 blocks, dim3 threads,
+cudaError_t gpf_emulate(const std::function<void()> &kernel, dim3 blocks, dim3 block,
 						size_t shared_bytes);
 
 template <typename Arguments>

@@ -265,13 +265,3 @@ cudaMemcpy(void *to, const void *from, size_t bytes, int)
 	memcpy(to, from, bytes);
 	return context_status;
 }
-
-/* That kernel's threads work together in ways that are not emulated. */
-std::unique_ptr<GpfProgram>
-gpf_cuda_compile_contributions(const GpfForest &, GpfRowType, const GpfGpu &)
-{
-	GpfError error;
-
-	gpf_set_error(&error, GPF_UNSUPPORTED, "", "contributions are not emulated");
-	throw error;
-}
