@@ -347,19 +347,19 @@ gpf_parcel_exchange(GpfParcel *parcel)
 	return parcel->envelope.outcome;
 }
 
-int
-gpf_begin_upload(const GpfDigest *digest, GpfError *error)
+bool
+gpf_begin_upload(const GpfDigest *digest, int *upload, GpfError *error)
 {
 	while (gpf_client_connect(error))
 	{
-		int upload = gpf_pool_claim_upload(pool, digest);
-
-		uploading = upload >= 0;
-		if (uploading)
-			return upload;
+		if (gpf_pool_claim_upload(pool, digest, upload))
+		{
+			uploading = *upload != GPF_NO_UPLOAD;
+			return true;
+		}
 		sleep_on_latch(POLL_MS);
 	}
-	return -1;
+	return false;
 }
 
 void

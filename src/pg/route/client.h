@@ -39,8 +39,8 @@ void gpf_parcel_abandon(GpfParcel *parcel);
 /* Sends and awaits a parcel that may be on the stack. */
 GpfOutcome gpf_parcel_exchange(GpfParcel *parcel);
 
-/* Waits for the right to upload a model. Returns which upload it is, or -1 with an error. */
-int gpf_begin_upload(const GpfDigest *digest, GpfError *error);
+/* Waits for the right to upload a model, or for another client to have done it: GPF_NO_UPLOAD. */
+bool gpf_begin_upload(const GpfDigest *digest, int *upload, GpfError *error);
 void gpf_end_upload(void);
 
 /* Tells the worker, if there is one, that a model is no longer worth keeping. */

@@ -8,9 +8,13 @@
 #include "pg/route/cost.h"
 
 /* For each split that a row passes. */
-#define WALK_STEP 6.0
+#define WALK_STEP 15.0
 #define CPU_STEP 0.6
-#define GPU_STEP 0.001
+#define GPU_STEP 0.0007
+
+/* A forest that outgrows a core's cache is slower by about this much, on the GPU too. */
+#define CACHED_NODES 500000
+#define UNCACHED_FACTOR 4
 
 /* For each of gpf_shap_steps_per_row(). */
 #define CPU_CONTRIBUTION_STEP 3.3
@@ -30,6 +34,12 @@ steps(const GpfHead *head)
 	return head->steps_per_row + head->n_trees * leaf_steps + 1;
 }
 
+static double
+engine_steps(const GpfHead *head)
+{
+	return steps(head) * (head->n_nodes > CACHED_NODES ? UNCACHED_FACTOR : 1);
+}
+
 double
 gpf_walk_cost(const GpfHead *head)
 {
@@ -41,7 +51,7 @@ gpf_cpu_row_cost(const GpfHead *head, GpfWork work)
 {
 	if (work == GPF_CONTRIBUTIONS)
 		return CPU_CONTRIBUTION_STEP * (gpf_shap_steps_per_row(head) + 1);
-	return CPU_STEP * steps(head);
+	return CPU_STEP * engine_steps(head);
 }
 
 double
@@ -49,7 +59,7 @@ gpf_gpu_row_cost(const GpfHead *head, GpfWork work)
 {
 	if (work == GPF_CONTRIBUTIONS)
 		return GPU_CONTRIBUTION_STEP * (gpf_shap_steps_per_row(head) + 1);
-	return GPU_STEP * steps(head);
+	return GPU_STEP * engine_steps(head);
 }
 
 double

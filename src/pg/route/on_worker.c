@@ -33,17 +33,14 @@ upload(GpfModel *model, GpfError *error)
 										   .stored_size = model->version->stored_size}};
 	uint8 *volatile stored = NULL;
 
-	parcel.envelope.order.upload = gpf_begin_upload(&model->version->digest, error);
-	if (parcel.envelope.order.upload < 0)
+	if (!gpf_begin_upload(&model->version->digest, &parcel.envelope.order.upload, error))
 		return false;
+	if (parcel.envelope.order.upload == GPF_NO_UPLOAD)
+		return true;
 	PG_TRY();
 	{
-		/* An empty piece first: the client that held the claim before may have sent the model. */
-		if (gpf_parcel_exchange(&parcel) == GPF_MODEL_MISSING)
-		{
-			stored = gpf_model_stored(model);
-			send_pieces(&parcel, stored);
-		}
+		stored = gpf_model_stored(model);
+		send_pieces(&parcel, stored);
 	}
 	PG_FINALLY();
 	{

@@ -218,24 +218,33 @@ gpf_pool_release(GpfPool *pool, GpfRequest *request, uint64 ticket)
 	LWLockRelease(&pool->lock);
 }
 
-int
-gpf_pool_claim_upload(GpfPool *pool, const GpfDigest *digest)
+static int
+unclaimed_upload(const GpfPool *pool, const GpfDigest *digest)
 {
-	int unclaimed = -1;
-	bool under_way = false;
+	int unclaimed = GPF_NO_UPLOAD;
 
-	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
 	for (int i = 0; i < GPF_POOL_UPLOADS; i++)
 	{
 		if (!pool->uploads[i].client)
 			unclaimed = i;
 		else if (memcmp(&pool->uploads[i].digest, digest, sizeof(GpfDigest)) == 0)
-			under_way = true;
+			return GPF_NO_UPLOAD;
 	}
-	if (unclaimed >= 0 && !under_way)
-		pool->uploads[unclaimed] = (GpfUploadClaim){.client = MyLatch, .digest = *digest};
+	return unclaimed;
+}
+
+bool
+gpf_pool_claim_upload(GpfPool *pool, const GpfDigest *digest, int *upload)
+{
+	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+
+	bool arrived = gpf_pool_find_model(pool, digest) != NULL;
+
+	*upload = arrived ? GPF_NO_UPLOAD : unclaimed_upload(pool, digest);
+	if (*upload != GPF_NO_UPLOAD)
+		pool->uploads[*upload] = (GpfUploadClaim){.client = MyLatch, .digest = *digest};
 	LWLockRelease(&pool->lock);
-	return under_way ? -1 : unclaimed;
+	return arrived || *upload != GPF_NO_UPLOAD;
 }
 
 void

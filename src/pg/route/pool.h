@@ -30,6 +30,9 @@
 #define GPF_POOL_UPLOADS 4
 #define GPF_POOL_MODELS 256
 
+/* In place of an upload's number: the worker has the model by now. */
+#define GPF_NO_UPLOAD (-1)
+
 typedef struct GpfOrderJob
 {
 	GpfDigest digest;
@@ -147,7 +150,7 @@ typedef struct GpfPool
 	bool chunk_taken[GPF_POOL_CHUNKS];
 	GpfUploadClaim uploads[GPF_POOL_UPLOADS];
 
-	/* The worker's cache as it recently was. Only advice. */
+	/* The worker's cache, as of its last miss or upload or later. */
 	int n_models;
 	GpfCachedModel models[GPF_POOL_MODELS];
 } GpfPool;
@@ -188,8 +191,8 @@ GpfRequestState gpf_pool_collect(GpfPool *pool, GpfRequest *request, uint64 tick
 /* Gives a request up, in any state. */
 void gpf_pool_release(GpfPool *pool, GpfRequest *request, uint64 ticket);
 
-/* Returns which upload is this client's, or -1 if it must try again. */
-int gpf_pool_claim_upload(GpfPool *pool, const GpfDigest *digest);
+/* Sets *upload to the one that is now this client's. False if it must try again. */
+bool gpf_pool_claim_upload(GpfPool *pool, const GpfDigest *digest, int *upload);
 void gpf_pool_unclaim_upload(GpfPool *pool);
 
 /* The caller holds the lock. NULL if the worker has not published it. */

@@ -101,6 +101,16 @@ open_for_business(void)
 	gpf_worker_is_running(gpu, dsm_segment_handle(segment));
 }
 
+/* Returns whether it will be due again without any new work. */
+static bool
+tidy(void)
+{
+	bool due_again = gpf_tidy_models(pool);
+
+	gpf_publish_models(pool);
+	return due_again;
+}
+
 static void
 answer(GpfRequest *request, GpfOutcome outcome)
 {
@@ -166,6 +176,8 @@ start_scoring(GpfRequest *request)
 	GpfLaunch *launch = &running[n_running].launch;
 	GpfOutcome outcome = describe_launch(request, launch);
 
+	if (outcome == GPF_MODEL_MISSING)
+		tidy();
 	if (outcome == GPF_SERVED && !is_on_device(launch))
 	{
 		outcome = gpf_launch_prepare(launch, error) ? GPF_SERVED : GPF_REFUSED;
@@ -180,20 +192,27 @@ start_scoring(GpfRequest *request)
 }
 
 static void
-serve(GpfRequest *request)
+receive_piece(GpfRequest *request)
 {
 	GpfEnvelope *envelope = gpf_envelope(pool, request);
+	GpfOutcome outcome = gpf_receive_piece(
+		&envelope->order, gpf_extent_memory(pool, request->input), &envelope->error);
 
-	switch (envelope->order.kind)
+	if (outcome == GPF_SERVED)
+		gpf_publish_models(pool);
+	answer(request, outcome);
+}
+
+static void
+serve(GpfRequest *request)
+{
+	switch (gpf_envelope(pool, request)->order.kind)
 	{
 		case GPF_ORDER_SCORE:
 			start_scoring(request);
 			break;
 		case GPF_ORDER_UPLOAD:
-			gpf_tidy_models(pool);
-			answer(request,
-				   gpf_receive_piece(&envelope->order, gpf_extent_memory(pool, request->input),
-									 &envelope->error));
+			receive_piece(request);
 			break;
 		case GPF_ORDER_FORGET:
 			gpf_forget_models();
@@ -288,8 +307,7 @@ serve_for_ever(void)
 
 		if (gpf_now() - last_tidied >= TIDY_INTERVAL)
 		{
-			tidying_due = gpf_tidy_models(pool);
-			gpf_publish_models(pool);
+			tidying_due = tidy();
 			last_tidied = gpf_now();
 		}
 	}

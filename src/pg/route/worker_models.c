@@ -91,8 +91,6 @@ gpf_receive_piece(const GpfOrder *order, const char *piece, GpfError *error)
 
 	if (gpf_use_model(&order->jobs[0].digest))
 		return GPF_SERVED;
-	if (order->input_bytes == 0)
-		return GPF_MODEL_MISSING;
 	if (order->offset == 0)
 	{
 		discard(upload);
