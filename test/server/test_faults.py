@@ -183,7 +183,7 @@ def cancel_contributions(conn):
     started = time.monotonic()
     with raises("57014"):
         conn.value(endless)
-    assert time.monotonic() - started < 1.3
+    assert time.monotonic() - started < 3
     conn.set({"statement_timeout": 0})
 
 

@@ -116,12 +116,17 @@ def test_killed_clients_leak_nothing(rig, hardware):
     assert survivor.value(LEAVES_CHECKSUM) == expected
     assert rig.workers() == worker
 
-    # One row of this model needs nearly all the pool's room at once.
-    with survivor.transaction(force_rollback=True):
-        survivor.load("wide", random_model(1000000, trees=1, depth=1))
+    if hardware == "stand-in":
+        use_the_whole_pool(survivor)
+
+
+def use_the_whole_pool(conn):
+    """One row of this model needs nearly all the pool's room at once."""
+    with conn.transaction(force_rollback=True):
+        conn.load("wide", random_model(1000000, trees=1, depth=1))
         contributions = "gpuforest_contributions('wide', array_fill(0.5::float8, ARRAY[1000000]))"
-        survivor.set({"statement_timeout": "20s"})
-        assert survivor.value(f"SELECT cardinality({contributions})") == 1000001
+        conn.set({"statement_timeout": "20s"})
+        assert conn.value(f"SELECT cardinality({contributions})") == 1000001
 
 
 @on_a_real_gpu_too

@@ -294,14 +294,16 @@ cpu_is_timed(const GpfDemand *demand)
 }
 
 static bool
-gpu_would_win(const GpfDemand *demand, const Offer *offer, double n_rows)
+gpu_would_win(const GpfDemand *demand, const Offer *offer, uint32 n_rows, double horizon)
 {
-	double on_gpu = unpaid_setup_cost(demand, offer) + gpu_cost(demand, offer->route, n_rows);
+	double on_gpu = unpaid_setup_cost(demand, offer) + gpu_cost(demand, offer->route, horizon);
 
-	/* A close call on a start-up can wait for a batch on the CPU, which will be timed. */
-	if (offer->start_cost > 0 && !cpu_is_timed(demand) && !shares_a_scan())
+	/* A close call on a start-up can wait until a batch has been timed on the CPU, if that is
+	 * quick. */
+	if (!cpu_is_timed(demand) && !shares_a_scan() &&
+		n_rows * cpu_row_cost(demand) < offer->start_cost / 4)
 		on_gpu *= UNTIMED_DOUBT;
-	return on_gpu < cpu_forecast(demand, n_rows);
+	return on_gpu < cpu_forecast(demand, horizon);
 }
 
 static bool
@@ -343,7 +345,7 @@ choose_by_cost(GpfDemand *demand, uint32 n_rows, bool full)
 		report_known_trouble(demand, &state);
 		return GPF_ON_CPU;
 	}
-	if (gpu_would_win(demand, &offer, horizon))
+	if (gpu_would_win(demand, &offer, n_rows, horizon))
 		return claim(offer.route);
 
 	keep_accounts(demand, &offer, n_rows);
