@@ -83,13 +83,14 @@ gpf_context_open(int gpu, GpfError *error)
 
 /* Always false, for the caller to return. */
 static bool
-failed(const GpfError *error)
+failed(GpfError *error)
 {
-	if (error->code == GPF_DEVICE_LOST)
-		lost = true;
-	if (lost)
-		while (gpf_cache_evict_from_device(NULL, 0))
-			;
+	if (error->code != GPF_DEVICE_LOST)
+		return false;
+	lost = true;
+	strlcpy(error->hint, "The next statement will use another context.", sizeof(error->hint));
+	while (gpf_cache_evict_from_device(NULL, 0))
+		;
 	return false;
 }
 

@@ -9,7 +9,7 @@
 
 /* For each split that a row passes. */
 #define WALK_STEP 15.0
-#define CPU_STEP 0.6
+#define CPU_STEP 0.5
 #define GPU_STEP 0.0007
 
 /* A forest that outgrows a core's cache is slower by about this much, on the GPU too. */
@@ -22,7 +22,8 @@
 
 /* For each node of the model. */
 #define READ_NODE 50.0
-#define CPU_COMPILE_NODE 30.0
+#define CPU_COMPILE_NODE 15.0
+#define CPU_COMPILE_UNCACHED_NODE 4.0 /* large trees are hardly laid out */
 #define GPU_COMPILE_NODE 50.0
 
 /* The additions that vector leaves make, in steps. */
@@ -43,7 +44,7 @@ engine_steps(const GpfHead *head)
 double
 gpf_walk_cost(const GpfHead *head)
 {
-	return WALK_STEP * steps(head);
+	return WALK_STEP * engine_steps(head);
 }
 
 double
@@ -71,7 +72,9 @@ gpf_read_cost(const GpfHead *head)
 double
 gpf_cpu_compile_cost(const GpfHead *head)
 {
-	return CPU_COMPILE_NODE * head->n_nodes;
+	double cached = Min(head->n_nodes, CACHED_NODES);
+
+	return CPU_COMPILE_NODE * cached + CPU_COMPILE_UNCACHED_NODE * (head->n_nodes - cached);
 }
 
 double

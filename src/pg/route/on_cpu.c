@@ -1,6 +1,6 @@
 /*
  * Runs the CPU engine in slices short enough for a cancel. Laying a model out takes as long as
- * walking it for hundreds of rows, so the first few are walked.
+ * walking it for dozens of rows, so the first few are walked.
  */
 #include "postgres.h"
 
@@ -10,10 +10,11 @@
 #include "pg/route/cost.h"
 #include "pg/route/on_cpu.h"
 
-#define SLICE_TIME (20 * GPF_MILLISECOND)
+/* Large forests gain from long slices, in which more rows share each tree. */
+#define SLICE_TIME (80 * GPF_MILLISECOND)
 
-/* Engines work on blocks of rows, and fewer than this say little about their speed. */
-#define BLOCK_ROWS 64
+/* Less than a block of rows says little about the engine's speed, unless it takes this long. */
+#define TELLING_TIME (20 * GPF_MILLISECOND)
 
 /* Contributions take as long for one row as for this many. */
 #define VECTOR_ROWS 4
@@ -102,7 +103,7 @@ run_and_time(GpfLayout *layout, const GpfRows *rows, void *results)
 	double elapsed = gpf_now() - start;
 	double row_ns = elapsed / rows->count;
 
-	if (rows->count < BLOCK_ROWS && elapsed < SLICE_TIME / 4)
+	if (rows->count < GPF_CPU_BLOCK_ROWS && elapsed < TELLING_TIME)
 		return;
 
 	/* Being descheduled only ever adds time, so a slower figure is believed gradually. */
@@ -118,11 +119,11 @@ slice_rows(double row_ns, uint32 left)
 
 	if (fitting >= left)
 		return left;
-	if (fitting >= BLOCK_ROWS)
-		return (uint32) TYPEALIGN_DOWN(BLOCK_ROWS, (uint32) fitting);
+	if (fitting >= GPF_CPU_BLOCK_ROWS)
+		return (uint32) TYPEALIGN_DOWN(GPF_CPU_BLOCK_ROWS, (uint32) fitting);
 
 	/* A part of a block wastes vector lanes, so stretch the slice rather than shrink it. */
-	return (uint32) Min(Min(left, BLOCK_ROWS), Max(VECTOR_ROWS, 8 * fitting));
+	return (uint32) Min(Min(left, GPF_CPU_BLOCK_ROWS), Max(VECTOR_ROWS, 2 * fitting));
 }
 
 void
