@@ -145,7 +145,8 @@ def tl2cgen_peer(workload: Workload) -> Predictor:
         tl2cgen.export_lib(convert(workload.model), "gcc", target, parameters)
 
     predictor = tl2cgen.Predictor(workload.compiled("tl2cgen.so", make), nthread=1)
-    return lambda rows: predictor.predict(tl2cgen.DMatrix(rows, dtype=predictor.threshold_type))
+    dtype = predictor.threshold_type
+    return lambda rows: predictor.predict(tl2cgen.DMatrix(np.asarray(rows, dtype), dtype=dtype))
 
 
 def forest_as_onnx(forest: Any) -> Any:
