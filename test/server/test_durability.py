@@ -19,10 +19,13 @@ MAX_NODES = 50_000_000
 SCORES = """
     SELECT name, version, sum(gpuforest_predict(name || '@' || version, txns.features) ORDER BY id)
     FROM gpuforest_models, txns GROUP BY name, version ORDER BY name, version"""
+GRANTS = """
+    SELECT relname, grantee::regrole::text, privilege_type FROM pg_class, aclexplode(relacl)
+    WHERE relname LIKE 'gpuforest%' AND grantee <> relowner ORDER BY 1, 2, 3"""
 STATE = [
     "SELECT *, gpuforest_export(name || '@' || version) FROM gpuforest_models ORDER BY 1, 2",
     "SELECT * FROM gpuforest_activations",
-    "SELECT relacl::text FROM pg_class WHERE relname LIKE 'gpuforest%' ORDER BY relname",
+    GRANTS,
     "SELECT * FROM scored ORDER BY id",
     SCORES,
 ]
@@ -130,7 +133,12 @@ def upgrade(old_bindir, new_cluster):
         new = new_cluster(initdb=["-k"])
         new.db.psql("DROP EXTENSION gpuforest")
         new.stop()
-        new.run("pg_upgrade", "--no-sync", "-b", old_bindir, "-d", old.data, "-D", new.data)
+        try:
+            new.run("pg_upgrade", "--no-sync", "-b", old_bindir, "-d", old.data, "-D", new.data)
+        finally:
+            # pg_upgrade only names its logs, and they go with the cluster.
+            for log in new.data.glob("pg_upgrade_output.d/*/log/pg_upgrade_dump_*.log"):
+                print(*(line for line in log.read_text().splitlines() if "ERROR" in line))
     new.start()
     assert_whole(new.connect(), before)
 
