@@ -18,13 +18,13 @@
 
 /* For each of gpf_shap_steps_per_row(). */
 #define CPU_CONTRIBUTION_STEP 3.3
-#define GPU_CONTRIBUTION_STEP 0.02
+#define GPU_CONTRIBUTION_STEP 0.015
 
 /* For each node of the model. */
 #define READ_NODE 50.0
 #define CPU_COMPILE_NODE 15.0
 #define CPU_COMPILE_UNCACHED_NODE 4.0 /* large trees are hardly laid out */
-#define GPU_COMPILE_NODE 50.0
+#define GPU_COMPILE_NODE 100.0
 
 /* The additions that vector leaves make, in steps. */
 static double

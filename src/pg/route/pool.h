@@ -23,9 +23,9 @@
 #include "pg/queue.h"
 #include "pg/route/settings.h"
 
-/* 16 MB, so that a dying worker's pool and its successor's leave half of a 64 MB /dev/shm. */
+/* 24 MB, so that a dying worker's pool and its successor's both fit a 64 MB /dev/shm. */
 #define GPF_CHUNK_BYTES ((size_t) 32 * 1024)
-#define GPF_POOL_CHUNKS 512
+#define GPF_POOL_CHUNKS 768
 #define GPF_POOL_REQUESTS 256
 #define GPF_POOL_UPLOADS 4
 #define GPF_POOL_MODELS 256

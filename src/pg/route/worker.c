@@ -7,6 +7,8 @@
 
 #include <math.h>
 #include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
@@ -25,6 +27,7 @@
 #include "pg/route/worker_models.h"
 
 #define NAP_MICROSECONDS 30
+#define TURN_TIME (100 * GPF_MICROSECOND)
 #define TIDY_INTERVAL (250 * GPF_MILLISECOND)
 
 typedef struct Running
@@ -57,6 +60,32 @@ leave_because(const GpfError *error)
 	farewell = *error;
 	ereport(LOG, errmsg("gpuforest worker is stopping: %s", gpf_message_text(error->message)));
 	proc_exit(0);
+}
+
+/*
+ * When every core is busy scanning, the pool fills within a millisecond or two of the worker
+ * falling behind. It needs little time, but promptly. From Linux 6.12 a process that asks for short
+ * turns gets them sooner, and no larger share; earlier kernels ignore the request.
+ */
+static void
+ask_for_short_turns(void)
+{
+	struct
+	{
+		uint32 size;
+		uint32 policy;
+		uint64 flags;
+		int32 nice;
+		uint32 priority;
+		uint64 runtime;
+		uint64 deadline;
+		uint64 period;
+	} scheduling = {0}; /* struct sched_attr, which older C libraries lack */
+
+	if (syscall(SYS_sched_getattr, 0, &scheduling, sizeof(scheduling), 0) != 0)
+		return;
+	scheduling.runtime = (uint64) TURN_TIME;
+	(void) syscall(SYS_sched_setattr, 0, &scheduling, 0);
 }
 
 static dsm_segment *
@@ -339,5 +368,6 @@ gpf_worker_main(Datum argument)
 	MemoryContextSwitchTo(TopMemoryContext);
 
 	open_for_business();
+	ask_for_short_turns();
 	serve_for_ever();
 }
