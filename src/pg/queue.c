@@ -12,7 +12,7 @@
 
 struct GpfQueue
 {
-	GpfDemand demand;
+	GpfWorkload workload;
 	GpfQueueStats *stats;
 	MemoryContext context;
 	MemoryContextCallback end;
@@ -47,7 +47,7 @@ static void
 init_queue(GpfQueue *queue, const GpfJob *jobs, int n_jobs, GpfRowType type, double expected_rows,
 		   GpfQueueStats *stats)
 {
-	gpf_demand_init(&queue->demand, jobs, n_jobs, type, expected_rows);
+	gpf_workload_init(&queue->workload, jobs, n_jobs, type, expected_rows);
 	queue->stats = stats;
 	queue->context = CurrentMemoryContext;
 	dlist_init(&queue->batches);
@@ -66,23 +66,23 @@ gpf_queue_create(const GpfJob *jobs, int n_jobs, GpfRowType type, double expecte
 }
 
 static size_t
-row_bytes(const GpfDemand *demand)
+row_bytes(const GpfWorkload *workload)
 {
-	return (size_t) demand->jobs[0].model->head->n_columns * demand->type;
+	return (size_t) workload->jobs[0].model->head->n_columns * workload->type;
 }
 
 GpfBatch *
 gpf_batch_open(GpfQueue *queue, uint32 most_rows)
 {
-	const GpfDemand *demand = &queue->demand;
+	const GpfWorkload *workload = &queue->workload;
 	Batch *batch = MemoryContextAlloc(queue->context, sizeof(Batch));
-	uint32 capacity = Max(1, Min(most_rows, demand->most_rows));
+	uint32 capacity = Max(1, Min(most_rows, workload->most_rows));
 	size_t offsets[GPF_MAX_JOBS];
-	size_t bytes = CACHELINEALIGN(capacity * row_bytes(demand));
+	size_t bytes = CACHELINEALIGN(capacity * row_bytes(workload));
 
-	for (int i = 0; i < demand->n_jobs; i++)
+	for (int i = 0; i < workload->n_jobs; i++)
 	{
-		const GpfJob *job = &demand->jobs[i];
+		const GpfJob *job = &workload->jobs[i];
 
 		offsets[i] = bytes;
 		bytes += CACHELINEALIGN(capacity * gpf_result_bytes(job->model->head, job->work));
@@ -91,12 +91,12 @@ gpf_batch_open(GpfQueue *queue, uint32 most_rows)
 	GpfBuffer *buffer = gpf_buffer_get(bytes);
 
 	batch->shown = (GpfBatch){.rows = buffer->memory, .capacity = capacity};
-	for (int i = 0; i < demand->n_jobs; i++)
+	for (int i = 0; i < workload->n_jobs; i++)
 		batch->shown.results[i] = buffer->memory + offsets[i];
 	batch->queue = queue;
 	batch->route = GPF_ON_CPU;
-	batch->flight.jobs = demand->jobs;
-	batch->flight.n_jobs = demand->n_jobs;
+	batch->flight.jobs = workload->jobs;
+	batch->flight.n_jobs = workload->n_jobs;
 	batch->flight.results = batch->shown.results;
 	batch->flight.buffer = buffer;
 	dlist_push_tail(&queue->batches, &batch->in_queue);
@@ -112,11 +112,11 @@ is_full(const GpfBatch *batch)
 static void
 score_on_cpu(Batch *batch)
 {
-	const GpfDemand *demand = &batch->queue->demand;
-	double rows_to_come = gpf_rows_to_come(demand, is_full(&batch->shown));
+	const GpfWorkload *workload = &batch->queue->workload;
+	double rows_to_come = gpf_rows_to_come(workload, is_full(&batch->shown));
 
-	for (int i = 0; i < demand->n_jobs; i++)
-		gpf_score_on_cpu(&demand->jobs[i], &batch->flight.rows, rows_to_come,
+	for (int i = 0; i < workload->n_jobs; i++)
+		gpf_score_on_cpu(&workload->jobs[i], &batch->flight.rows, rows_to_come,
 						 batch->shown.results[i]);
 	batch->queue->stats->rows[GPF_ON_CPU] += batch->shown.n_rows;
 }
@@ -131,10 +131,10 @@ gpf_batch_submit(GpfBatch *batch)
 		return;
 
 	double start = gpf_now();
-	GpfRoute route = gpf_choose_route(&queue->demand, batch->n_rows, is_full(batch));
+	GpfRoute route = gpf_choose_route(&queue->workload, batch->n_rows, is_full(batch));
 
 	whole->flight.rows =
-		(GpfRows){.values = batch->rows, .type = queue->demand.type, .count = batch->n_rows};
+		(GpfRows){.values = batch->rows, .type = queue->workload.type, .count = batch->n_rows};
 	if (route == GPF_ON_CPU)
 		score_on_cpu(whole);
 	else
@@ -159,7 +159,7 @@ gpf_batch_wait(GpfBatch *batch)
 
 	if (error)
 	{
-		gpf_gpu_failed(&queue->demand, error);
+		gpf_gpu_failed(&queue->workload, error);
 		score_on_cpu(whole);
 	}
 	else
@@ -192,7 +192,7 @@ score_row_as_batch(const GpfJob *job, const void *row, GpfRowType type, void *re
 
 	PG_TRY();
 	{
-		memcpy(batch->rows, row, row_bytes(&queue.demand));
+		memcpy(batch->rows, row, row_bytes(&queue.workload));
 		batch->n_rows = 1;
 		gpf_batch_submit(batch);
 		gpf_batch_wait(batch);

@@ -9,7 +9,7 @@ import pytest
 
 from support.database import run
 
-for module in ("numpy", "pip", "setuptools", "wheel"):
+for module in ("numpy", "setuptools", "wheel", "pip"):  # setuptools objects if pip comes first
     pytest.importorskip(module)
 
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet"]

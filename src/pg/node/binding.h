@@ -33,7 +33,7 @@ typedef struct GpfStream
 	GpfBatch *batch;   /* in the shipment being filled, if any */
 	uint32 batch_rows; /* how large to make the next */
 	uint64 read_row;   /* the last, and how that went */
-	GpfOutcome outcome;
+	GpfVerdict verdict;
 } GpfStream;
 
 /* A call, for one model. */

@@ -11,7 +11,7 @@
 enum
 {
 	N_COLUMNS,
-	EXTENT,
+	APPETITE,
 	LIMIT_ID,
 	CHILD_CAN_FAIL,
 	CATCHES,
@@ -25,7 +25,7 @@ List *
 gpf_pack_settings(const GpfNodeSettings *settings)
 {
 	int fields[FIRST_HELD] = {[N_COLUMNS] = settings->n_columns,
-							  [EXTENT] = settings->extent,
+							  [APPETITE] = settings->appetite,
 							  [LIMIT_ID] = settings->limit_id,
 							  [CHILD_CAN_FAIL] = settings->child_can_fail,
 							  [CATCHES] = settings->catches,
@@ -45,7 +45,7 @@ GpfNodeSettings
 gpf_unpack_settings(const List *packed)
 {
 	GpfNodeSettings settings = {.n_columns = list_nth_int(packed, N_COLUMNS),
-								.extent = list_nth_int(packed, EXTENT),
+								.appetite = list_nth_int(packed, APPETITE),
 								.limit_id = list_nth_int(packed, LIMIT_ID),
 								.child_can_fail = list_nth_int(packed, CHILD_CAN_FAIL),
 								.catches = list_nth_int(packed, CATCHES),

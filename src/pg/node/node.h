@@ -12,19 +12,19 @@
 #define GPF_NO_LIMIT (-1)
 
 /* How many of a node's rows will be asked for. */
-typedef enum GpfExtent
+typedef enum GpfAppetite
 {
 	GPF_READS_ALL,
 	GPF_AS_FETCHED,		/* at least as many as the client fetches */
 	GPF_ALL_IF_FETCHED, /* all, if the client fetches the whole result */
 	GPF_MAY_STOP
-} GpfExtent;
+} GpfAppetite;
 
 typedef struct GpfNodeSettings
 {
 	int n_columns;	 /* the child's */
 	Bitmapset *held; /* those that must be passed on for every row, numbered from 1 */
-	GpfExtent extent;
+	GpfAppetite appetite;
 	int limit_id;		 /* the plan_node_id of a Limit that bounds the rows asked for */
 	bool child_can_fail; /* so it must not be asked for a row that might not be wanted */
 	bool catches;		 /* evaluating the calls' arguments can fail */

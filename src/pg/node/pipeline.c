@@ -22,8 +22,8 @@
 static bool
 wants_every_row(const GpfNodeState *state)
 {
-	return state->settings.extent == GPF_READS_ALL ||
-		   (state->settings.extent != GPF_MAY_STOP &&
+	return state->settings.appetite == GPF_READS_ALL ||
+		   (state->settings.appetite != GPF_MAY_STOP &&
 			gpf_query_rows_owed(state->custom.ss.ps.state) == 0);
 }
 
@@ -71,7 +71,7 @@ allowance(const GpfNodeState *state)
 		return 0;
 	if (!state->settings.child_can_fail || wants_every_row(state))
 		return rows;
-	if (state->settings.extent == GPF_AS_FETCHED && state->n_chunks == 0)
+	if (state->settings.appetite == GPF_AS_FETCHED && state->n_chunks == 0)
 		return Min(rows, gpf_query_rows_owed(estate));
 	return 0;
 }
@@ -102,20 +102,20 @@ add_row(GpfNodeState *state, GpfChunk *chunk, TupleTableSlot *row, bool scores)
 	const GpfChunkLayout *layout = &state->layout;
 	size_t index = chunk->n_rows++;
 	GpfTicket *tickets = chunk->tickets + index * layout->n_calls;
-	GpfOutcome outcome = GPF_MAY_RAISE;
+	GpfVerdict verdict = GPF_MAY_RAISE;
 
 	if (scores)
-		outcome = gpf_scorer_add_row(state->scorer, row, &chunk->shipment, tickets);
+		verdict = gpf_scorer_add_row(state->scorer, row, &chunk->shipment, tickets);
 	else
 		memset(tickets, 0, sizeof(GpfTicket) * layout->n_calls);
-	chunk->spares[index] = outcome == GPF_SCORED ? NULL : keep_spares(state, chunk, row);
+	chunk->spares[index] = verdict == GPF_SCORED ? NULL : keep_spares(state, chunk, row);
 	if (layout->held.count > 0)
 		gpf_chunk_keep(chunk, layout->held, row, chunk->held + index * layout->held.count);
 	if (layout->tracks_row)
 		chunk->positions[index] = scan_position(outerPlanState(state));
 
 	/* This row's error, if it has one, must come before any that the child has in store. */
-	if (outcome == GPF_MAY_RAISE && state->settings.child_can_fail)
+	if (verdict == GPF_MAY_RAISE && state->settings.child_can_fail)
 		state->is_held_up = chunk->shipment.is_full = true;
 }
 

@@ -136,7 +136,7 @@ ticket_for_last_row(const GpfBinding *binding, const GpfBatch *batch)
 		{batch->results[binding->job] + (batch->n_rows - 1) * binding->result_bytes}};
 }
 
-static inline GpfOutcome
+static inline GpfVerdict
 read_input(GpfScorer *scorer, GpfStream *stream, TupleTableSlot *row, GpfShipment *shipment)
 {
 	GpfInput *input = stream->input;
@@ -163,7 +163,7 @@ read_input(GpfScorer *scorer, GpfStream *stream, TupleTableSlot *row, GpfShipmen
 	return GPF_SCORED;
 }
 
-static inline GpfOutcome
+static inline GpfVerdict
 issue_ticket(GpfScorer *scorer, const GpfBinding *binding, TupleTableSlot *row,
 			 GpfShipment *shipment, GpfTicket *ticket)
 {
@@ -172,10 +172,10 @@ issue_ticket(GpfScorer *scorer, const GpfBinding *binding, TupleTableSlot *row,
 	if (!stream)
 		return GPF_MAY_RAISE;
 	if (stream->read_row != scorer->row)
-		stream->outcome = read_input(scorer, stream, row, shipment);
+		stream->verdict = read_input(scorer, stream, row, shipment);
 	stream->read_row = scorer->row;
-	if (stream->outcome != GPF_SCORED)
-		return stream->outcome;
+	if (stream->verdict != GPF_SCORED)
+		return stream->verdict;
 	if (unlikely(!binding->call.reader->reviewed))
 		gpf_warn_about_features(binding->call.reader, stream->input->expression);
 	*ticket = ticket_for_last_row(binding, stream->batch);
@@ -216,7 +216,7 @@ keep_call(const GpfNodeCall *call, const GpfCall *current, GpfShipment *shipment
 }
 
 /* For a call with arguments other than its features that must be looked at on every row. */
-static pg_noinline GpfOutcome
+static pg_noinline GpfVerdict
 issue_varying_ticket(GpfScorer *scorer, GpfNodeCall *call, TupleTableSlot *row,
 					 GpfShipment *shipment, GpfTicket *ticket)
 {
@@ -235,33 +235,33 @@ issue_varying_ticket(GpfScorer *scorer, GpfNodeCall *call, TupleTableSlot *row,
 	if (!binding->stream || !call->function->check(&current))
 		return GPF_MAY_RAISE;
 
-	GpfOutcome outcome = issue_ticket(scorer, binding, row, shipment, ticket);
+	GpfVerdict verdict = issue_ticket(scorer, binding, row, shipment, ticket);
 
-	if (outcome == GPF_SCORED)
+	if (verdict == GPF_SCORED)
 		ticket->call = keep_call(call, &current, shipment);
-	return outcome;
+	return verdict;
 }
 
-static pg_noinline GpfOutcome
+static pg_noinline GpfVerdict
 add_any_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment, GpfTicket *tickets)
 {
 	MemoryContext scratch = scorer->row_context->ecxt_per_tuple_memory;
 	MemoryContext outer = MemoryContextSwitchTo(scratch);
-	GpfOutcome worst = GPF_SCORED;
+	GpfVerdict worst = GPF_SCORED;
 
 	scorer->row++;
 	scorer->row_context->ecxt_outertuple = row;
 	for (int i = 0; i < scorer->n_calls; i++)
 	{
 		GpfNodeCall *call = &scorer->calls[i];
-		GpfOutcome outcome;
+		GpfVerdict verdict;
 
 		tickets[i] = (GpfTicket){NULL};
 		if (call->fixed && !call->extras_vary)
-			outcome = issue_ticket(scorer, call->fixed, row, shipment, &tickets[i]);
+			verdict = issue_ticket(scorer, call->fixed, row, shipment, &tickets[i]);
 		else
-			outcome = issue_varying_ticket(scorer, call, row, shipment, &tickets[i]);
-		worst = Max(worst, outcome);
+			verdict = issue_varying_ticket(scorer, call, row, shipment, &tickets[i]);
+		worst = Max(worst, verdict);
 	}
 	MemoryContextSwitchTo(outer);
 	if (!scratch->isReset)
@@ -270,7 +270,7 @@ add_any_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment, GpfTi
 }
 
 /* The commonest case comes first, and is no more than one copy. */
-GpfOutcome
+GpfVerdict
 gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment,
 				   GpfTicket *tickets)
 {

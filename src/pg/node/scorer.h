@@ -38,12 +38,12 @@ typedef struct GpfShipment
 } GpfShipment;
 
 /* In rising order. */
-typedef enum GpfOutcome
+typedef enum GpfVerdict
 {
 	GPF_SCORED,
 	GPF_GIVES_NULL, /* an argument is NULL */
 	GPF_MAY_RAISE	/* if the ordinary call is evaluated */
-} GpfOutcome;
+} GpfVerdict;
 
 /* It holds its models and queues in `context`, and lets go of them when that is deleted. */
 GpfScorer *gpf_scorer_create(List *calls, PlanState *node, const GpfNodeSettings *settings,
@@ -54,8 +54,8 @@ Bitmapset *gpf_scorer_bind(GpfScorer *scorer);
 
 void gpf_scorer_prepare_parallel(GpfScorer *scorer);
 
-/* Adds a row to the shipment, and writes a ticket for each call. Returns the worst outcome. */
-GpfOutcome gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment,
+/* Adds a row to the shipment, and writes a ticket for each call. Returns the worst verdict. */
+GpfVerdict gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment,
 							  GpfTicket *tickets);
 
 /* Submits the batches of the shipment being filled. */

@@ -6,9 +6,9 @@
 #include "pg/plan/plan.h"
 
 static GpfDemand
-with_extent(GpfDemand demand, GpfExtent extent)
+with_appetite(GpfDemand demand, GpfAppetite appetite)
 {
-	demand.extent = extent;
+	demand.appetite = appetite;
 	demand.limit_id = GPF_NO_LIMIT;
 	demand.limit_is_far = false;
 	return demand;
@@ -18,16 +18,16 @@ static GpfDemand
 whole_demand(GpfDemand demand)
 {
 	demand.fraction = 1;
-	return with_extent(demand, GPF_READS_ALL);
+	return with_appetite(demand, GPF_READS_ALL);
 }
 
 GpfDemand
 gpf_filtered_demand(GpfDemand demand)
 {
 	if (demand.limit_id != GPF_NO_LIMIT)
-		return with_extent(demand, GPF_MAY_STOP);
-	return with_extent(demand,
-					   demand.extent == GPF_AS_FETCHED ? GPF_ALL_IF_FETCHED : demand.extent);
+		return with_appetite(demand, GPF_MAY_STOP);
+	return with_appetite(demand,
+						 demand.appetite == GPF_AS_FETCHED ? GPF_ALL_IF_FETCHED : demand.appetite);
 }
 
 static GpfDemand
@@ -36,7 +36,7 @@ limit_demand(const Limit *limit, GpfDemand demand)
 	demand = demand.limit_id == GPF_NO_LIMIT ? demand : gpf_filtered_demand(demand);
 	demand.fraction *= Min(1, limit->plan.plan_rows / Max(1, limit->plan.lefttree->plan_rows));
 	if (limit->limitOption == LIMIT_OPTION_WITH_TIES)
-		return with_extent(demand, GPF_MAY_STOP);
+		return with_appetite(demand, GPF_MAY_STOP);
 	demand.limit_id = limit->plan.plan_node_id;
 	return demand;
 }
@@ -58,9 +58,9 @@ static GpfDemand
 append_demand(const Plan *append, const Plan *child, GpfDemand demand)
 {
 	if (demand.limit_id != GPF_NO_LIMIT)
-		demand.extent = GPF_MAY_STOP;
-	else if (demand.extent == GPF_AS_FETCHED && IsA(append, MergeAppend))
-		demand.extent = GPF_ALL_IF_FETCHED;
+		demand.appetite = GPF_MAY_STOP;
+	else if (demand.appetite == GPF_AS_FETCHED && IsA(append, MergeAppend))
+		demand.appetite = GPF_ALL_IF_FETCHED;
 	demand.n_siblings *= Max(1, append->plan_rows / Max(1, child->plan_rows));
 	return demand;
 }
@@ -108,10 +108,10 @@ row_demand(const Plan *parent, const Plan *child, GpfDemand demand)
 		case T_HashJoin:
 			if (reads_join_input_whole((const Join *) parent, child == parent->lefttree))
 				return gpf_filtered_demand(demand);
-			return with_extent(demand, GPF_MAY_STOP);
+			return with_appetite(demand, GPF_MAY_STOP);
 		case T_WindowAgg:
 			if (((const WindowAgg *) parent)->runCondition)
-				return with_extent(demand, GPF_MAY_STOP);
+				return with_appetite(demand, GPF_MAY_STOP);
 			return gpf_filtered_demand(demand);
 		case T_Material:
 		case T_IncrementalSort:
@@ -122,7 +122,7 @@ row_demand(const Plan *parent, const Plan *child, GpfDemand demand)
 		case T_RecursiveUnion:
 			return gpf_filtered_demand(demand);
 		default:
-			return with_extent(demand, GPF_MAY_STOP);
+			return with_appetite(demand, GPF_MAY_STOP);
 	}
 }
 

@@ -51,7 +51,7 @@ batch_statement(const PlannedStmt *original, int eflags)
 {
 	PlannedStmt *statement = palloc(sizeof(PlannedStmt));
 	GpfDemand in_subquery = {
-		.extent = GPF_MAY_STOP, .limit_id = GPF_NO_LIMIT, .n_processes = 1, .n_siblings = 1};
+		.appetite = GPF_MAY_STOP, .limit_id = GPF_NO_LIMIT, .n_processes = 1, .n_siblings = 1};
 	GpfDemand at_top = in_subquery;
 	GpfSurvey survey;
 	ListCell *cell;
@@ -61,7 +61,7 @@ batch_statement(const PlannedStmt *original, int eflags)
 	statement->subplans = copyObject(original->subplans);
 	gpf_survey(statement, &survey);
 
-	at_top.extent = GPF_AS_FETCHED;
+	at_top.appetite = GPF_AS_FETCHED;
 	at_top.fraction = 1;
 	at_top.repositions = (eflags & EXEC_FLAG_BACKWARD) != 0;
 	at_top.tracks_row = is_opening_cursor(original);

@@ -18,7 +18,7 @@ may_read_ahead(const GpfSplice *splice, GpfDemand demand, GpfHazard hazard, Node
 {
 	if (hazard == GPF_HARMLESS)
 		return true;
-	if (demand.extent == GPF_MAY_STOP)
+	if (demand.appetite == GPF_MAY_STOP)
 		return false;
 
 	/* Side effects keep their order only if they are all on one side of the node. */
@@ -39,7 +39,7 @@ gpf_try_node(GpfSplice *splice, GpfDemand demand, Node *kept, double rows)
 		return NULL;
 
 	CustomScan *node = gpf_splice_finish(
-		splice, (GpfNodeSettings){.extent = demand.extent,
+		splice, (GpfNodeSettings){.appetite = demand.appetite,
 								  .limit_id = demand.limit_id,
 								  .child_can_fail = hazard > GPF_HARMLESS,
 								  .tracks_row = demand.tracks_row,

@@ -43,12 +43,12 @@ typedef struct GpfSurvey
 /* How a node's rows will be read. */
 typedef struct GpfDemand
 {
-	GpfExtent extent;  /* within the limit, if there is one */
-	int limit_id;	   /* a Limit that bounds the rows read, or GPF_NO_LIMIT */
-	bool limit_is_far; /* one does, but from another process */
-	bool repositions;  /* backward, or by mark and restore */
-	bool tracks_row;   /* WHERE CURRENT OF may ask which row a scan is on */
-	int n_processes;   /* that share the work */
+	GpfAppetite appetite; /* within the limit, if there is one */
+	int limit_id;		  /* a Limit that bounds the rows read, or GPF_NO_LIMIT */
+	bool limit_is_far;	  /* one does, but from another process */
+	bool repositions;	  /* backward, or by mark and restore */
+	bool tracks_row;	  /* WHERE CURRENT OF may ask which row a scan is on */
+	int n_processes;	  /* that share the work */
 	bool below_gather;
 	double n_siblings; /* how many such nodes an Append runs, weighted by size */
 	double fraction;   /* of its rows that will probably be read */

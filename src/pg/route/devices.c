@@ -204,7 +204,7 @@ gpuforest_list_cache(PG_FUNCTION_ARGS)
 
 /* Returns the route that is now warm. */
 static GpfRoute
-warm(GpfDemand *demand, GpfRoute route)
+warm(GpfWorkload *workload, GpfRoute route)
 {
 	if (route != GPF_ON_CPU)
 	{
@@ -213,9 +213,9 @@ warm(GpfDemand *demand, GpfRoute route)
 		GpfFlight *flight = palloc0(sizeof(GpfFlight));
 		const GpfError *volatile error = NULL;
 
-		flight->jobs = demand->jobs;
+		flight->jobs = workload->jobs;
 		flight->n_jobs = 1;
-		flight->rows.type = demand->type;
+		flight->rows.type = workload->type;
 		flight->results = &no_results;
 		methods->start(flight);
 		PG_TRY();
@@ -229,7 +229,7 @@ warm(GpfDemand *demand, GpfRoute route)
 		PG_END_TRY();
 		if (!error)
 			return route;
-		gpf_gpu_failed(demand, error);
+		gpf_gpu_failed(workload, error);
 	}
 	return GPF_ON_CPU;
 }
@@ -238,13 +238,13 @@ static GpfRoute
 prewarm(const GpfJob *job, GpfRowType type, bool worker_too)
 {
 	GpfRoute route = GPF_ON_CPU;
-	GpfDemand demand;
+	GpfWorkload workload;
 
-	gpf_demand_init(&demand, job, 1, type, 0);
+	gpf_workload_init(&workload, job, 1, type, 0);
 	if (gpf_device_setting != GPF_DEVICE_CPU)
-		route = warm(&demand, gpf_gpu_route(&demand));
+		route = warm(&workload, gpf_gpu_route(&workload));
 	if (route == GPF_ON_OWN_GPU && worker_too)
-		warm(&demand, GPF_ON_WORKER);
+		warm(&workload, GPF_ON_WORKER);
 	if (gpf_device_setting != GPF_DEVICE_GPU)
 		gpf_prepare_cpu(job, type);
 	return route;

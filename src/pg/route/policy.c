@@ -77,90 +77,90 @@ processes(void)
 }
 
 static double
-bytes_per_row(const GpfDemand *demand)
+bytes_per_row(const GpfWorkload *workload)
 {
-	double bytes = (double) demand->jobs[0].model->head->n_columns * demand->type;
+	double bytes = (double) workload->jobs[0].model->head->n_columns * workload->type;
 
-	for (int i = 0; i < demand->n_jobs; i++)
-		bytes += (double) gpf_result_bytes(demand->jobs[i].model->head, demand->jobs[i].work);
+	for (int i = 0; i < workload->n_jobs; i++)
+		bytes += (double) gpf_result_bytes(workload->jobs[i].model->head, workload->jobs[i].work);
 	return Max(bytes, 1);
 }
 
 static double
-kernel_row_cost(const GpfDemand *demand)
+kernel_row_cost(const GpfWorkload *workload)
 {
 	double cost = 0;
 
-	for (int i = 0; i < demand->n_jobs; i++)
-		cost += gpf_gpu_row_cost(demand->jobs[i].model->head, demand->jobs[i].work);
+	for (int i = 0; i < workload->n_jobs; i++)
+		cost += gpf_gpu_row_cost(workload->jobs[i].model->head, workload->jobs[i].work);
 	return cost;
 }
 
 static double
-cpu_row_cost(const GpfDemand *demand)
+cpu_row_cost(const GpfWorkload *workload)
 {
 	double cost = 0;
 
-	for (int i = 0; i < demand->n_jobs; i++)
-		cost += gpf_timed_cpu_row_cost(&demand->jobs[i], demand->type);
+	for (int i = 0; i < workload->n_jobs; i++)
+		cost += gpf_timed_cpu_row_cost(&workload->jobs[i], workload->type);
 	return cost;
 }
 
 void
-gpf_demand_init(GpfDemand *demand, const GpfJob *jobs, int n_jobs, GpfRowType type,
-				double expected_rows)
+gpf_workload_init(GpfWorkload *workload, const GpfJob *jobs, int n_jobs, GpfRowType type,
+				  double expected_rows)
 {
-	*demand =
-		(GpfDemand){.n_jobs = n_jobs, .type = type, .expected_rows = expected_rows / processes()};
-	memcpy(demand->jobs, jobs, n_jobs * sizeof(GpfJob));
+	*workload =
+		(GpfWorkload){.n_jobs = n_jobs, .type = type, .expected_rows = expected_rows / processes()};
+	memcpy(workload->jobs, jobs, n_jobs * sizeof(GpfJob));
 
 	double row_cost =
-		gpf_chosen_gpu() == GPF_STAND_IN ? cpu_row_cost(demand) : kernel_row_cost(demand);
-	double rows = Min(MOST_BATCH_BYTES / bytes_per_row(demand), LONGEST_BATCH / row_cost);
+		gpf_chosen_gpu() == GPF_STAND_IN ? cpu_row_cost(workload) : kernel_row_cost(workload);
+	double rows = Min(MOST_BATCH_BYTES / bytes_per_row(workload), LONGEST_BATCH / row_cost);
 
-	demand->most_rows = (uint32) Max(1, Min(rows, gpf_batch_rows));
+	workload->most_rows = (uint32) Max(1, Min(rows, gpf_batch_rows));
 }
 
 double
-gpf_rows_to_come(const GpfDemand *demand, bool full)
+gpf_rows_to_come(const GpfWorkload *workload, bool full)
 {
-	bool proven = shares_a_scan() || demand->rows_seen >= PROVEN_ROWS ||
-				  demand->rows_seen * cpu_row_cost(demand) >= PROVEN_TIME;
+	bool proven = shares_a_scan() || workload->rows_seen >= PROVEN_ROWS ||
+				  workload->rows_seen * cpu_row_cost(workload) >= PROVEN_TIME;
 
-	return full && proven ? Max(0, demand->expected_rows - demand->rows_seen) : 0;
+	return full && proven ? Max(0, workload->expected_rows - workload->rows_seen) : 0;
 }
 
 /* Once everything is set up. */
 static double
-gpu_cost(const GpfDemand *demand, GpfRoute route, double n_rows)
+gpu_cost(const GpfWorkload *workload, GpfRoute route, double n_rows)
 {
 	bool own = route == GPF_ON_OWN_GPU;
-	double batches = Max(1, n_rows / demand->most_rows);
+	double batches = Max(1, n_rows / workload->most_rows);
 
 	return batches * (own ? OWN_LATENCY : WORKER_LATENCY) +
-		   n_rows *
-			   (kernel_row_cost(demand) + bytes_per_row(demand) * (own ? OWN_BYTE : WORKER_BYTE));
+		   n_rows * (kernel_row_cost(workload) +
+					 bytes_per_row(workload) * (own ? OWN_BYTE : WORKER_BYTE));
 }
 
 static double
-saving(const GpfDemand *demand, GpfRoute route, double n_rows)
+saving(const GpfWorkload *workload, GpfRoute route, double n_rows)
 {
-	return n_rows * cpu_row_cost(demand) - gpu_cost(demand, route, n_rows);
+	return n_rows * cpu_row_cost(workload) - gpu_cost(workload, route, n_rows);
 }
 
 static GpfLayout *
-job_layout(const GpfDemand *demand, int job)
+job_layout(const GpfWorkload *workload, int job)
 {
-	return gpf_layout(demand->jobs[job].model->entry, demand->jobs[job].work, demand->type);
+	return gpf_layout(workload->jobs[job].model->entry, workload->jobs[job].work, workload->type);
 }
 
 static double
-cpu_forecast(const GpfDemand *demand, double n_rows)
+cpu_forecast(const GpfWorkload *workload, double n_rows)
 {
 	double cost = 0;
 
-	for (int i = 0; i < demand->n_jobs; i++)
-		cost += gpf_cpu_forecast(&demand->jobs[i], demand->type, n_rows);
+	for (int i = 0; i < workload->n_jobs; i++)
+		cost += gpf_cpu_forecast(&workload->jobs[i], workload->type, n_rows);
 	return cost;
 }
 
@@ -174,14 +174,14 @@ worker_has(GpfPool *pool, const GpfDigest *digest)
 }
 
 static double
-model_setup_cost(const GpfDemand *demand, int job, const Offer *offer)
+model_setup_cost(const GpfWorkload *workload, int job, const Offer *offer)
 {
-	const GpfCacheEntry *entry = demand->jobs[job].model->entry;
+	const GpfCacheEntry *entry = workload->jobs[job].model->entry;
 	double read = gpf_read_cost(entry->head);
 	double compile = gpf_gpu_compile_cost(entry->head);
 
 	if (offer->route == GPF_ON_OWN_GPU)
-		return job_layout(demand, job)->on_device ? 0 : compile + (entry->forest ? 0 : read);
+		return job_layout(workload, job)->on_device ? 0 : compile + (entry->forest ? 0 : read);
 
 	/* The client verifies what it reads, and the worker what it receives. */
 	return offer->pool && worker_has(offer->pool, &entry->digest) ? 0 : compile + 2 * read;
@@ -189,12 +189,12 @@ model_setup_cost(const GpfDemand *demand, int job, const Offer *offer)
 
 /* What setting up costs beyond what the accounts have already paid for. */
 static double
-unpaid_setup_cost(const GpfDemand *demand, const Offer *offer)
+unpaid_setup_cost(const GpfWorkload *workload, const Offer *offer)
 {
 	double cost = Max(0, offer->start_cost - offer->missed_ns);
 
-	for (int i = 0; i < demand->n_jobs; i++)
-		cost += Max(0, model_setup_cost(demand, i, offer) - job_layout(demand, i)->missed_ns);
+	for (int i = 0; i < workload->n_jobs; i++)
+		cost += Max(0, model_setup_cost(workload, i, offer) - job_layout(workload, i)->missed_ns);
 	return cost;
 }
 
@@ -221,13 +221,13 @@ likely_route(const GpfGpuState *state)
 }
 
 static bool
-read_state(GpfDemand *demand, GpfGpuState *state)
+read_state(GpfWorkload *workload, GpfGpuState *state)
 {
 	GpfError error;
 
 	if (!gpf_shared_attach(&error))
 	{
-		gpf_gpu_failed(demand, &error);
+		gpf_gpu_failed(workload, &error);
 		return false;
 	}
 	gpf_read_gpu_state(gpf_chosen_gpu(), state);
@@ -241,11 +241,11 @@ claim(GpfRoute route)
 }
 
 GpfRoute
-gpf_gpu_route(GpfDemand *demand)
+gpf_gpu_route(GpfWorkload *workload)
 {
 	GpfGpuState state;
 
-	return read_state(demand, &state) ? claim(likely_route(&state)) : GPF_ON_CPU;
+	return read_state(workload, &state) ? claim(likely_route(&state)) : GPF_ON_CPU;
 }
 
 /* False if the way is known to be shut. */
@@ -274,54 +274,54 @@ make_offer(const GpfGpuState *state, Offer *offer)
 
 /* Says once why a query that wanted a GPU does without, unless there is none to want. */
 static void
-report_known_trouble(GpfDemand *demand, const GpfGpuState *state)
+report_known_trouble(GpfWorkload *workload, const GpfGpuState *state)
 {
 	GpfError error;
 
 	gpf_recall_trouble(state, &error);
 	if (state->trouble != GPF_NO_SUCH_GPU)
-		gpf_gpu_failed(demand, &error);
-	demand->gave_up = true;
+		gpf_gpu_failed(workload, &error);
+	workload->gave_up = true;
 }
 
 static bool
-cpu_is_timed(const GpfDemand *demand)
+cpu_is_timed(const GpfWorkload *workload)
 {
-	for (int i = 0; i < demand->n_jobs; i++)
-		if (job_layout(demand, i)->cpu_row_ns == 0)
+	for (int i = 0; i < workload->n_jobs; i++)
+		if (job_layout(workload, i)->cpu_row_ns == 0)
 			return false;
 	return true;
 }
 
 static bool
-gpu_would_win(const GpfDemand *demand, const Offer *offer, uint32 n_rows, double horizon)
+gpu_would_win(const GpfWorkload *workload, const Offer *offer, uint32 n_rows, double horizon)
 {
-	double on_gpu = unpaid_setup_cost(demand, offer) + gpu_cost(demand, offer->route, horizon);
+	double on_gpu = unpaid_setup_cost(workload, offer) + gpu_cost(workload, offer->route, horizon);
 
 	/* A close call on a start-up can wait until a batch has been timed on the CPU, if that is
 	 * quick. */
-	if (!cpu_is_timed(demand) && !shares_a_scan() &&
-		n_rows * cpu_row_cost(demand) < offer->start_cost / 4)
+	if (!cpu_is_timed(workload) && !shares_a_scan() &&
+		n_rows * cpu_row_cost(workload) < offer->start_cost / 4)
 		on_gpu *= UNTIMED_DOUBT;
-	return on_gpu < cpu_forecast(demand, horizon);
+	return on_gpu < cpu_forecast(workload, horizon);
 }
 
 static bool
-worker_would_pay(const GpfDemand *demand, const GpfGpuState *state, double n_rows)
+worker_would_pay(const GpfWorkload *workload, const GpfGpuState *state, double n_rows)
 {
 	return state->worker == GPF_WORKER_ABSENT &&
-		   state->missed_ns + saving(demand, GPF_ON_WORKER, n_rows) >= state->open_cost;
+		   state->missed_ns + saving(workload, GPF_ON_WORKER, n_rows) >= state->open_cost;
 }
 
 static void
-keep_accounts(const GpfDemand *demand, const Offer *offer, uint32 n_rows)
+keep_accounts(const GpfWorkload *workload, const Offer *offer, uint32 n_rows)
 {
-	double missed = saving(demand, offer->route, n_rows);
+	double missed = saving(workload, offer->route, n_rows);
 
 	if (missed <= 0)
 		return;
-	for (int i = 0; i < demand->n_jobs; i++)
-		job_layout(demand, i)->missed_ns += missed * processes();
+	for (int i = 0; i < workload->n_jobs; i++)
+		job_layout(workload, i)->missed_ns += missed * processes();
 	if (offer->route == GPF_ON_OWN_GPU)
 		context_missed_ns += missed;
 	else if (!offer->pool)
@@ -329,47 +329,47 @@ keep_accounts(const GpfDemand *demand, const Offer *offer, uint32 n_rows)
 }
 
 static GpfRoute
-choose_by_cost(GpfDemand *demand, uint32 n_rows, bool full)
+choose_by_cost(GpfWorkload *workload, uint32 n_rows, bool full)
 {
-	double horizon = n_rows + gpf_rows_to_come(demand, full);
-	bool lookup = (full ? demand->rows_seen : n_rows) < LOOKUP_ROWS;
+	double horizon = n_rows + gpf_rows_to_come(workload, full);
+	bool lookup = (full ? workload->rows_seen : n_rows) < LOOKUP_ROWS;
 	GpfGpuState state;
 	GpfError error;
 	Offer offer;
 
-	if (cpu_forecast(demand, n_rows) <= gpu_cost(demand, GPF_ON_OWN_GPU, n_rows) ||
-		(lookup && !has_context() && !shares_a_scan()) || !read_state(demand, &state))
+	if (cpu_forecast(workload, n_rows) <= gpu_cost(workload, GPF_ON_OWN_GPU, n_rows) ||
+		(lookup && !has_context() && !shares_a_scan()) || !read_state(workload, &state))
 		return GPF_ON_CPU;
 	if (!make_offer(&state, &offer))
 	{
-		report_known_trouble(demand, &state);
+		report_known_trouble(workload, &state);
 		return GPF_ON_CPU;
 	}
-	if (gpu_would_win(demand, &offer, n_rows, horizon))
+	if (gpu_would_win(workload, &offer, n_rows, horizon))
 		return claim(offer.route);
 
-	keep_accounts(demand, &offer, n_rows);
+	keep_accounts(workload, &offer, n_rows);
 	if (offer.route == GPF_ON_WORKER && !lookup &&
-		worker_would_pay(demand, &state, horizon * processes()) &&
+		worker_would_pay(workload, &state, horizon * processes()) &&
 		!gpf_summon_worker(gpf_chosen_gpu(), &error))
-		gpf_gpu_failed(demand, &error);
+		gpf_gpu_failed(workload, &error);
 	return GPF_ON_CPU;
 }
 
 GpfRoute
-gpf_choose_route(GpfDemand *demand, uint32 n_rows, bool full)
+gpf_choose_route(GpfWorkload *workload, uint32 n_rows, bool full)
 {
-	demand->rows_seen += n_rows;
+	workload->rows_seen += n_rows;
 	if (gpf_device_setting == GPF_DEVICE_GPU)
-		return gpf_gpu_route(demand);
-	if (gpf_device_setting == GPF_DEVICE_CPU || demand->gave_up ||
+		return gpf_gpu_route(workload);
+	if (gpf_device_setting == GPF_DEVICE_CPU || workload->gave_up ||
 		(retry_at > 0 && gpf_now() < retry_at))
 		return GPF_ON_CPU;
-	return choose_by_cost(demand, n_rows, full);
+	return choose_by_cost(workload, n_rows, full);
 }
 
 void
-gpf_gpu_failed(GpfDemand *demand, const GpfError *error)
+gpf_gpu_failed(GpfWorkload *workload, const GpfError *error)
 {
 	if (error->code == GPF_CANCELLED || error->code == GPF_CORRUPT)
 		gpf_raise(error);
@@ -379,10 +379,10 @@ gpf_gpu_failed(GpfDemand *demand, const GpfError *error)
 				errhint("%s%sWith gpuforest.device set to auto, the CPU would take over.",
 						gpf_message_text(error->hint), error->hint[0] != '\0' ? " " : ""));
 
-	bool repeated = demand->gave_up ||
+	bool repeated = workload->gave_up ||
 					(strcmp(logged, error->message) == 0 && gpf_now() < retry_at + RELOG_DELAY);
 
-	demand->gave_up = true;
+	workload->gave_up = true;
 	retry_at = gpf_now() + RETRY_DELAY;
 	if (repeated)
 		return;
@@ -408,18 +408,18 @@ void
 gpf_plan_parallel(const GpfJob *jobs, int n_jobs, double expected_rows)
 {
 	GpfGpuState state;
-	GpfDemand demand;
+	GpfWorkload workload;
 	GpfError error;
 
 	parallel_statement = GetCurrentStatementStartTimestamp();
 	if (gpf_device_setting == GPF_DEVICE_CPU || n_jobs == 0 || !gpf_shared_attach(&error))
 		return;
-	gpf_demand_init(&demand, jobs, n_jobs, GPF_FLOAT32, expected_rows);
+	gpf_workload_init(&workload, jobs, n_jobs, GPF_FLOAT32, expected_rows);
 	gpf_read_gpu_state(gpf_chosen_gpu(), &state);
 
 	/* A failure is noted in the shared state, where the first batch finds and reports it. */
 	if (gpf_device_setting == GPF_DEVICE_GPU ||
 		(expected_rows >= LOOKUP_ROWS && !worker_is_troubled(&state) &&
-		 worker_would_pay(&demand, &state, expected_rows)))
+		 worker_would_pay(&workload, &state, expected_rows)))
 		gpf_summon_worker(gpf_chosen_gpu(), &error);
 }

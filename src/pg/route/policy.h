@@ -7,7 +7,7 @@
 #include "pg/queue.h"
 
 /* What is known about the rows of one queue. */
-typedef struct GpfDemand
+typedef struct GpfWorkload
 {
 	GpfJob jobs[GPF_MAX_JOBS];
 	int n_jobs;
@@ -16,23 +16,23 @@ typedef struct GpfDemand
 	double expected_rows; /* by this process, in all */
 	double rows_seen;	  /* including the batch at hand */
 	bool gave_up;		  /* a GPU failed this queue */
-} GpfDemand;
+} GpfWorkload;
 
 /* expected_rows is over all the processes of the query. */
-void gpf_demand_init(GpfDemand *demand, const GpfJob *jobs, int n_jobs, GpfRowType type,
-					 double expected_rows);
+void gpf_workload_init(GpfWorkload *workload, const GpfJob *jobs, int n_jobs, GpfRowType type,
+					   double expected_rows);
 
 /* How many more rows it is wise to count on. A batch that is not full is taken to be the last. */
-double gpf_rows_to_come(const GpfDemand *demand, bool full);
+double gpf_rows_to_come(const GpfWorkload *workload, bool full);
 
-GpfRoute gpf_choose_route(GpfDemand *demand, uint32 n_rows, bool full);
+GpfRoute gpf_choose_route(GpfWorkload *workload, uint32 n_rows, bool full);
 
 /* The way to the GPU, whatever it costs. Raises an error if gpuforest.device is gpu and there is
  * none. */
-GpfRoute gpf_gpu_route(GpfDemand *demand);
+GpfRoute gpf_gpu_route(GpfWorkload *workload);
 
 /* Raises the error, unless the CPU may take over. Then it is logged, once. */
-void gpf_gpu_failed(GpfDemand *demand, const GpfError *error);
+void gpf_gpu_failed(GpfWorkload *workload, const GpfError *error);
 
 /* Lets auto try the GPU again at once. */
 void gpf_forget_failures(void);
