@@ -12,8 +12,7 @@
 #include "forest/work.h"
 
 #ifdef __cplusplus
-extern "C"
-{
+extern "C" {
 #endif
 
 /* A forest on the device, laid out for one kind of work on one type of row. */

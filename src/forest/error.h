@@ -12,8 +12,7 @@
 #include <stdbool.h>
 
 #ifdef __cplusplus
-extern "C"
-{
+extern "C" {
 #endif
 
 #define GPF_PRINTF(string, first) __attribute__((format(printf, string, first)))

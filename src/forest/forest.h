@@ -262,19 +262,18 @@ gpf_goes_left(const GpfForest *forest, const GpfNode *node, double x)
 }
 
 #ifdef __cplusplus
-extern "C"
-{
+extern "C" {
 #endif
 
-	/* "regression", "binary", ... */
-	const char *gpf_task_name(GpfTask task);
+/* "regression", "binary", ... */
+const char *gpf_task_name(GpfTask task);
 
-	/* The memory it holds. */
-	size_t gpf_forest_bytes(const GpfForest *forest);
+/* The memory it holds. */
+size_t gpf_forest_bytes(const GpfForest *forest);
 
-	/* Both accept NULL. */
-	void gpf_head_free(GpfHead *head);
-	void gpf_forest_free(GpfForest *forest);
+/* Both accept NULL. */
+void gpf_head_free(GpfHead *head);
+void gpf_forest_free(GpfForest *forest);
 
 #ifdef __cplusplus
 }

@@ -16,8 +16,8 @@ list_calls(const CustomScan *plan, int n_columns)
 	List *calls = NIL;
 	ListCell *cell;
 
-	for_each_from(cell, plan->custom_scan_tlist, n_columns) calls =
-		lappend(calls, lfirst_node(TargetEntry, cell)->expr);
+	for_each_from (cell, plan->custom_scan_tlist, n_columns)
+		calls = lappend(calls, lfirst_node(TargetEntry, cell)->expr);
 	return calls;
 }
 
