@@ -1,10 +1,7 @@
 """What one row costs, and what loading a model does."""
 
-import os
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
 from in_sql.scans import peak_megabytes
 from in_sql.setting import Setting, at_most, check, seconds_of, value
@@ -45,16 +42,13 @@ def lookup(setting: Setting) -> None:
 def loading(setting: Setting) -> None:
     """gpuforest_load, from a file on the server"""
     for model in ("forest100", "forest500"):
-        content = setting.file(model).read_bytes()
-        with tempfile.NamedTemporaryFile() as file, setting.connect() as conn:
-            Path(file.name).write_bytes(content)
-            os.chmod(file.name, 0o644)
+        size = setting.file(model).stat().st_size
+        with setting.on_server(model) as content, setting.connect() as conn:
             start = time.perf_counter()
-            query = f"SELECT gpuforest_load('timed', pg_read_binary_file('{file.name}'))"
-            peak = peak_megabytes(conn, query) * 2**20 / len(content)
+            peak = peak_megabytes(conn, f"SELECT gpuforest_load('timed', {content})") * 2**20 / size
             seconds = time.perf_counter() - start
             nodes = value(conn, "SELECT nodes FROM gpuforest_models WHERE name = 'timed'")
             conn.execute("SELECT gpuforest_drop('timed')")
-        size = f"{len(content) / 1e6:,.0f} MB, {1e9 * seconds / nodes:,.0f} ns a node"
-        setting.report(f"load {model}", seconds, "s", f"{at_most(seconds, 10)} {size}")
+        scale = f"{size / 1e6:,.0f} MB, {1e9 * seconds / nodes:,.0f} ns a node"
+        setting.report(f"load {model}", seconds, "s", f"{at_most(seconds, 10)} {scale}")
         setting.report(f"load {model}, peak memory", peak, "x file", at_most(peak, 4))

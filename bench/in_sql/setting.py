@@ -1,6 +1,8 @@
 """What the SQL benchmarks share: the tables, the models, a stopwatch and the report."""
 
+import shutil
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -85,13 +87,20 @@ class Setting:
             raise Skipped(f"{path} is missing")
         return path
 
+    @contextmanager
+    def on_server(self, model: str) -> Iterator[str]:
+        """SQL that reads the model's file, from a copy that the server's user can reach."""
+        with tempfile.NamedTemporaryFile() as copy:
+            shutil.copyfile(self.file(model), copy.name)
+            Path(copy.name).chmod(0o644)
+            yield f"pg_read_binary_file('{copy.name}')"
+
     def load(self, model: str) -> None:
         with self.connect() as conn:
             if not value(conn, "SELECT count(*) FROM gpuforest_models WHERE name = %s", [model]):
-                conn.execute(
-                    "SELECT gpuforest_load(%s, %b, feature_names => %s)",
-                    [model, self.file(model).read_bytes(), COLUMNS],
-                )
+                with self.on_server(model) as content:
+                    query = f"SELECT gpuforest_load(%s, {content}, feature_names => %s)"
+                    conn.execute(query, [model, COLUMNS])
 
     @contextmanager
     def _new_table(self, name: str) -> Iterator[Connection | None]:

@@ -14,6 +14,9 @@ from gpuforest._libraries import wrap
 from gpuforest._model import Answer, Floats
 from gpuforest._sample import json_rows
 
+# The time that libpq takes to send one message grows with the square of its size.
+PIECE_BYTES = 16 << 20
+
 
 class _Extension:
     """Calls gpuforest wherever it is installed, whatever the connection's own factories are."""
@@ -32,10 +35,27 @@ class _Extension:
         composed = query.format(*parts, schema=self._schema)
         return [row[0] for row in self._cursor.execute(composed, params, binary=True)]
 
+    def _send(self, content: bytes) -> tuple[sql.SQL, list[bytes]]:
+        """An expression for the content, and its parameters."""
+        if len(content) <= PIECE_BYTES:
+            return sql.SQL("%b::bytea"), [content]
+        self._cursor.execute(
+            "CREATE TEMPORARY TABLE gpuforest_pieces (start bigint, piece bytea) ON COMMIT DROP;"
+            " ALTER TABLE pg_temp.gpuforest_pieces ALTER piece SET STORAGE EXTERNAL"
+        )
+        for start in range(0, len(content), PIECE_BYTES):
+            piece = content[start : start + PIECE_BYTES]
+            self._cursor.execute(
+                "INSERT INTO pg_temp.gpuforest_pieces VALUES (%s, %b)", [start, piece]
+            )
+        joined = "pg_catalog.string_agg(piece, '' ORDER BY start)"
+        return sql.SQL(f"(SELECT {joined} FROM pg_temp.gpuforest_pieces)"), []
+
     def stage(self, name: str, content: bytes, options: dict[str, Any]) -> int:
         named = sql.Composed([sql.SQL(", {} => %s").format(sql.Identifier(key)) for key in options])
-        query = sql.SQL("SELECT {schema}.gpuforest_load(%s, %b::bytea, activate => false{})")
-        return int(self._column(query, [name, content, *options.values()], named)[0])
+        file, params = self._send(content)
+        query = sql.SQL("SELECT {schema}.gpuforest_load(%s, {}, activate => false{})")
+        return int(self._column(query, [name, *params, *options.values()], file, named)[0])
 
     def has_feature_names(self, name: str, version: int) -> bool:
         query = sql.SQL(

@@ -69,6 +69,14 @@ def test_the_extension_is_found_in_any_schema():
         assert conn.value("""SELECT "100% ML".gpuforest_predict('m', '{"p": 6, "q": 7}')""") == 6
 
 
+def test_a_large_file_travels_in_pieces(conn, monkeypatch):
+    monkeypatch.setattr(gpuforest._deploy, "PIECE_BYTES", 100)
+    model = fitted()
+    for version in (1, 2):
+        assert gpuforest.deploy(conn, "m", model, X) == version
+    assert conn.value("SELECT gpuforest_export('m')") == gpuforest.export(model)
+
+
 def test_exported_bytes_load(conn):
     conn.load("m", gpuforest.export(fitted()))
     assert conn.value("SELECT gpuforest_predict('m', ARRAY[10, 11])") == 10
