@@ -19,10 +19,13 @@
 
 #include "pg/node/feed.h"
 
-/* A page's tuples run backward through memory, which defeats the processor's own prefetching. */
-#define PREFETCH_TUPLES 6
-#define PREFETCH_BYTES 512
 #define CACHE_LINE 64
+
+/* Of a page with fewer, too much would be prefetched that is not wanted. */
+#define LEAST_TUPLES_TO_PREFETCH 8
+
+/* Asking for a page that is not in the buffer pool costs a system call, so it is done rarely. */
+#define PAGES_AFTER_MISS 64
 
 /* A wanted column. */
 typedef struct Source
@@ -51,6 +54,12 @@ struct GpfFeed
 	int n_tuples;
 	bool is_stored; /* the current tuple is in the scan's slot */
 	double n_rows;
+
+	/* The part of the next page that is yet to be prefetched, a stride for each tuple. */
+	const char *ahead;
+	const char *ahead_end;
+	int stride;
+	int pages_to_skip;
 };
 
 /* The attribute that one of a scan's columns is, from 0, or -1 if it is not one. */
@@ -175,18 +184,42 @@ gpf_feed_end(GpfFeed *feed)
 		InstrStopNode(feed->child->instrument, feed->n_rows);
 }
 
-static inline void
-prefetch_tuple(const GpfFeed *feed, HeapScanDesc heap, int index)
+/*
+ * Waiting for memory would otherwise be the largest cost of a row: buffers are scattered, and a
+ * page's tuples run backward. The next page is not pinned, but a prefetch cannot go wrong.
+ */
+static void
+look_ahead(GpfFeed *feed, HeapScanDesc heap)
 {
-	if (index >= feed->n_tuples)
+	BlockNumber block = heap->rs_cblock + 1;
+
+	feed->ahead = feed->ahead_end = NULL;
+	if (block >= heap->rs_nblocks || feed->n_tuples < LEAST_TUPLES_TO_PREFETCH ||
+		--feed->pages_to_skip > 0)
 		return;
 
-	ItemId item = PageGetItemId(feed->page, heap->rs_vistuples[index]);
-	const char *start = PageGetItem(feed->page, item);
-	int bytes = Min(ItemIdGetLength(item), PREFETCH_BYTES);
+	Buffer buffer = PrefetchBuffer(heap->rs_base.rs_rd, MAIN_FORKNUM, block).recent_buffer;
 
-	for (int offset = 0; offset < bytes; offset += CACHE_LINE)
-		__builtin_prefetch(start + offset);
+	feed->pages_to_skip = buffer == InvalidBuffer ? PAGES_AFTER_MISS : 0;
+	if (buffer == InvalidBuffer)
+		return;
+	feed->ahead = BufferIsLocal(buffer) ? LocalBufferBlockPointers[-buffer - 1]
+										: BufferBlocks + (size_t) (buffer - 1) * BLCKSZ;
+	feed->ahead_end = feed->ahead + BLCKSZ;
+	feed->stride = BLCKSZ / feed->n_tuples;
+}
+
+static inline void
+prefetch_some(GpfFeed *feed)
+{
+	const char *line = feed->ahead;
+
+	for (int bytes = 0; bytes < feed->stride && line != feed->ahead_end; bytes += CACHE_LINE)
+	{
+		__builtin_prefetch(line);
+		line += CACHE_LINE;
+	}
+	feed->ahead = line;
 }
 
 /* Has the heap fetch the next page's first visible tuple, and tells it that the rest are taken. */
@@ -200,8 +233,7 @@ turn_page(GpfFeed *feed, HeapScanDesc heap)
 	feed->next_tuple = 0;
 	feed->n_tuples = (int) heap->rs_ntuples;
 	heap->rs_cindex = heap->rs_ntuples - 1;
-	for (int i = 0; i < PREFETCH_TUPLES; i++)
-		prefetch_tuple(feed, heap, i);
+	look_ahead(feed, heap);
 	return true;
 }
 
@@ -212,7 +244,7 @@ next_tuple(GpfFeed *feed, HeapScanDesc heap)
 		pgstat_count_heap_getnext(heap->rs_base.rs_rd);
 	else if (!turn_page(feed, heap))
 		return false;
-	prefetch_tuple(feed, heap, feed->next_tuple + PREFETCH_TUPLES);
+	prefetch_some(feed);
 
 	OffsetNumber line = heap->rs_vistuples[feed->next_tuple++];
 	ItemId item = PageGetItemId(feed->page, line);

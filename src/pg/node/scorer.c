@@ -9,6 +9,20 @@
 #include "pg/node/binding.h"
 #include "pg/score/in_place.h"
 
+/*
+ * The commonest case: every call reads one column of arrays, verbatim, through one stream. All that
+ * a row then needs is gathered here, because following pointers to it took longer than the copy.
+ */
+typedef struct Express
+{
+	const GpfStream *stream; /* NULL in any other case */
+	GpfBatch *batch;		 /* set while the last row went into it */
+	int column;
+	uint32 n_features;
+	size_t row_bytes;
+	size_t *result_bytes; /* for each call */
+} Express;
+
 struct GpfScorer
 {
 	MemoryContext context;
@@ -20,7 +34,7 @@ struct GpfScorer
 	uint64 row;	   /* counts from 1 */
 	const GpfNodeSettings *settings;
 	GpfQueueStats *stats;
-	GpfStream *express; /* the only stream, if it takes a column of arrays verbatim */
+	Express express;
 };
 
 GpfScorer *
@@ -53,21 +67,29 @@ bind_fixed(GpfNodeCall *call)
 		call->fixed = gpf_bind(call, args);
 }
 
-static GpfStream *
-find_express_stream(const GpfScorer *scorer)
+static Express
+plan_express(const GpfScorer *scorer)
 {
-	GpfStream *stream = scorer->calls[0].fixed ? scorer->calls[0].fixed->stream : NULL;
+	const GpfStream *stream = scorer->calls[0].fixed ? scorer->calls[0].fixed->stream : NULL;
 
 	if (!stream || stream->input->arguments.projection || !gpf_reads_verbatim(stream->reader))
-		return NULL;
+		return (Express){NULL};
+
+	Express express = {.stream = stream,
+					   .column = stream->input->arguments.places[0],
+					   .n_features = stream->reader->head->n_features,
+					   .row_bytes = stream->row_bytes,
+					   .result_bytes = palloc(sizeof(size_t) * scorer->n_calls)};
+
 	for (int i = 0; i < scorer->n_calls; i++)
 	{
 		const GpfNodeCall *call = &scorer->calls[i];
 
 		if (!call->fixed || call->extras_vary || call->fixed->stream != stream)
-			return NULL;
+			return (Express){NULL};
+		express.result_bytes[i] = call->fixed->result_bytes;
 	}
-	return stream;
+	return express;
 }
 
 Bitmapset *
@@ -81,7 +103,7 @@ gpf_scorer_bind(GpfScorer *scorer)
 		bind_fixed(&scorer->calls[i]);
 		columns = bms_add_members(columns, gpf_call_columns(&scorer->calls[i]));
 	}
-	scorer->express = find_express_stream(scorer);
+	scorer->express = plan_express(scorer);
 	MemoryContextSwitchTo(outer);
 	return columns;
 }
@@ -128,14 +150,6 @@ count_row(GpfBatch *batch, GpfShipment *shipment)
 		shipment->is_full = true;
 }
 
-static inline GpfTicket
-ticket_for_last_row(const GpfBinding *binding, const GpfBatch *batch)
-{
-	return (GpfTicket){
-		&binding->call,
-		{batch->results[binding->job] + (batch->n_rows - 1) * binding->result_bytes}};
-}
-
 static inline GpfVerdict
 read_input(GpfScorer *scorer, GpfStream *stream, TupleTableSlot *row, GpfShipment *shipment)
 {
@@ -178,7 +192,9 @@ issue_ticket(GpfScorer *scorer, const GpfBinding *binding, TupleTableSlot *row,
 		return stream->verdict;
 	if (unlikely(!binding->call.reader->reviewed))
 		gpf_warn_about_features(binding->call.reader, stream->input->expression);
-	*ticket = ticket_for_last_row(binding, stream->batch);
+	ticket->call = &binding->call;
+	ticket->results =
+		stream->batch->results[binding->job] + (stream->batch->n_rows - 1) * binding->result_bytes;
 	return GPF_SCORED;
 }
 
@@ -266,30 +282,32 @@ add_any_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment, GpfTi
 	MemoryContextSwitchTo(outer);
 	if (!scratch->isReset)
 		MemoryContextReset(scratch);
+	if (scorer->express.stream)
+		scorer->express.batch = worst == GPF_SCORED ? scorer->express.stream->batch : NULL;
 	return worst;
 }
 
-/* The commonest case comes first, and is no more than one copy. */
 GpfVerdict
 gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment,
 				   GpfTicket *tickets)
 {
-	const GpfStream *stream = scorer->express;
-	GpfBatch *batch = stream ? stream->batch : NULL;
-	int column = batch ? stream->input->arguments.places[0] : 0;
+	const Express *express = &scorer->express;
+	GpfBatch *batch = express->batch;
 	GpfElements elements;
 
-	if (!batch || batch->n_rows == 0 || row->tts_isnull[column] ||
-		!gpf_open_in_place(row->tts_values[column], stream->reader->head->n_features, &elements) ||
+	if (!batch || row->tts_isnull[express->column] ||
+		!gpf_open_in_place(row->tts_values[express->column], express->n_features, &elements) ||
 		elements.nulls)
 		return add_any_row(scorer, row, shipment, tickets);
 
-	char *target = batch->rows + batch->n_rows * stream->row_bytes;
+	char *target = batch->rows + batch->n_rows * express->row_bytes;
+	const GpfTicket *last = tickets - scorer->n_calls;
 
-	count_row(batch, shipment);
 	for (int i = 0; i < scorer->n_calls; i++)
-		tickets[i] = ticket_for_last_row(scorer->calls[i].fixed, batch);
-	memcpy(target, elements.data, stream->row_bytes);
+		tickets[i] =
+			(GpfTicket){last[i].call, {(const char *) last[i].results + express->result_bytes[i]}};
+	count_row(batch, shipment);
+	memcpy(target, elements.data, express->row_bytes);
 	return GPF_SCORED;
 }
 
@@ -310,6 +328,7 @@ gpf_scorer_send(GpfScorer *scorer)
 	}
 	list_free(scorer->filling);
 	scorer->filling = NIL;
+	scorer->express.batch = NULL;
 }
 
 /* In a loop of their own, one row's exp() and divisions overlap with the next row's. */

@@ -54,7 +54,10 @@ Bitmapset *gpf_scorer_bind(GpfScorer *scorer);
 
 void gpf_scorer_prepare_parallel(GpfScorer *scorer);
 
-/* Adds a row to the shipment, and writes a ticket for each call. Returns the worst verdict. */
+/*
+ * Adds a row to the shipment, and writes a ticket for each call, straight after the tickets of the
+ * shipment's last row. Returns the worst verdict.
+ */
 GpfVerdict gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment,
 							  GpfTicket *tickets);
 
