@@ -7,7 +7,7 @@
 
 #include "pg/node/node.h"
 
-/* Positions in the packed list. The held columns come last. */
+/* Positions in the first of the two packed lists. The held columns come last. */
 enum
 {
 	N_COLUMNS,
@@ -38,15 +38,17 @@ gpf_pack_settings(const GpfNodeSettings *settings)
 		packed = lappend_int(packed, fields[i]);
 	for (int column = -1; (column = bms_next_member(settings->held, column)) >= 0;)
 		packed = lappend_int(packed, column);
-	return packed;
+	return list_make2(packed, settings->hash_join_ids);
 }
 
 GpfNodeSettings
-gpf_unpack_settings(const List *packed)
+gpf_unpack_settings(const List *lists)
 {
+	const List *packed = linitial(lists);
 	GpfNodeSettings settings = {.n_columns = list_nth_int(packed, N_COLUMNS),
 								.appetite = list_nth_int(packed, APPETITE),
 								.limit_id = list_nth_int(packed, LIMIT_ID),
+								.hash_join_ids = lsecond(lists),
 								.child_can_fail = list_nth_int(packed, CHILD_CAN_FAIL),
 								.catches = list_nth_int(packed, CATCHES),
 								.tracks_row = list_nth_int(packed, TRACKS_ROW),

@@ -26,6 +26,7 @@ typedef struct GpfNodeSettings
 	Bitmapset *held; /* those that must be passed on for every row, numbered from 1 */
 	GpfAppetite appetite;
 	int limit_id;		 /* the plan_node_id of a Limit that bounds the rows asked for */
+	List *hash_join_ids; /* the appetite holds only once these joins have their hash tables */
 	bool child_can_fail; /* so it must not be asked for a row that might not be wanted */
 	bool catches;		 /* evaluating the calls' arguments can fail */
 	bool tracks_row;	 /* for WHERE CURRENT OF */
@@ -37,7 +38,7 @@ extern const CustomScanMethods gpf_node_methods;
 
 /* To and from custom_private, which must survive being sent to parallel workers. */
 List *gpf_pack_settings(const GpfNodeSettings *settings);
-GpfNodeSettings gpf_unpack_settings(const List *packed);
+GpfNodeSettings gpf_unpack_settings(const List *lists);
 
 /* The numbers of the columns that an expression uses. */
 Bitmapset *gpf_columns_in(Node *expression);

@@ -20,11 +20,27 @@
 #define CHUNKS_BEFORE_OVERLAP 8
 
 static bool
+are_joins_committed(const GpfNodeState *state)
+{
+	ListCell *cell;
+
+	foreach (cell, state->hash_joins)
+	{
+		const HashJoinState *join = lfirst(cell);
+
+		if (!join || !join->hj_HashTable)
+			return false;
+	}
+	return true;
+}
+
+static bool
 wants_every_row(const GpfNodeState *state)
 {
+	if (state->settings.appetite == GPF_MAY_STOP || !are_joins_committed(state))
+		return false;
 	return state->settings.appetite == GPF_READS_ALL ||
-		   (state->settings.appetite != GPF_MAY_STOP &&
-			gpf_query_rows_owed(state->custom.ss.ps.state) == 0);
+		   gpf_query_rows_owed(state->custom.ss.ps.state) == 0;
 }
 
 /* A Limit tells a sort below it how many rows to keep, but not through a custom node. */
@@ -33,7 +49,8 @@ apply_limit(GpfNodeState *state)
 {
 	PlanState *node = &state->custom.ss.ps;
 	int id = state->settings.limit_id;
-	const LimitState *limit = id == GPF_NO_LIMIT ? NULL : gpf_query_find_limit(node->state, id);
+	const LimitState *limit =
+		id == GPF_NO_LIMIT ? NULL : castNode(LimitState, gpf_query_find_node(node->state, id));
 
 	state->most_rows = UNLIMITED;
 	if (!limit)
@@ -45,13 +62,26 @@ apply_limit(GpfNodeState *state)
 }
 
 static void
+bind_once(GpfNodeState *state)
+{
+	MemoryContext outer = MemoryContextSwitchTo(state->context);
+	ListCell *cell;
+
+	foreach (cell, state->settings.hash_join_ids)
+		state->hash_joins = lappend(
+			state->hash_joins, gpf_query_find_node(state->custom.ss.ps.state, lfirst_int(cell)));
+	MemoryContextSwitchTo(outer);
+	gpf_feed_want(state->feed, bms_union(state->settings.held, gpf_scorer_bind(state->scorer)));
+	state->is_bound = true;
+}
+
+static void
 start(GpfNodeState *state)
 {
 	apply_limit(state);
 	state->settings.query_rows = Min(state->settings.query_rows, (double) state->most_rows);
 	if (!state->is_bound)
-		gpf_feed_want(state->feed, bms_union(state->settings.held, gpf_scorer_bind(state->scorer)));
-	state->is_bound = true;
+		bind_once(state);
 	state->is_started = true;
 	state->chunk_rows = 1;
 	if (wants_every_row(state))

@@ -20,11 +20,11 @@ typedef struct Running
 	MemoryContextCallback end;
 } Running;
 
-typedef struct LimitSearch
+typedef struct NodeSearch
 {
 	int id;
-	LimitState *found;
-} LimitSearch;
+	PlanState *found;
+} NodeSearch;
 
 static dlist_head running = DLIST_STATIC_INIT(running);
 
@@ -90,21 +90,21 @@ gpf_query_rows_owed(const EState *estate)
 }
 
 static bool
-search_for_limit(PlanState *state, LimitSearch *search)
+search_for_node(PlanState *state, NodeSearch *search)
 {
 	if (state->plan->plan_node_id != search->id)
-		return planstate_tree_walker(state, search_for_limit, search);
-	search->found = castNode(LimitState, state);
+		return planstate_tree_walker(state, search_for_node, search);
+	search->found = state;
 	return true;
 }
 
-LimitState *
-gpf_query_find_limit(const EState *estate, int id)
+PlanState *
+gpf_query_find_node(const EState *estate, int id)
 {
 	const Running *entry = find_query(estate);
-	LimitSearch search = {id, NULL};
+	NodeSearch search = {id, NULL};
 
 	if (entry)
-		search_for_limit(entry->query->planstate, &search);
+		search_for_node(entry->query->planstate, &search);
 	return search.found;
 }

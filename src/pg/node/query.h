@@ -15,7 +15,7 @@ void gpf_query_note_fetch(const QueryDesc *query, uint64 count);
 /* How many of those have yet to be sent, or 0 if it asked for all. */
 uint64 gpf_query_rows_owed(const EState *estate);
 
-/* The Limit with this plan_node_id, or NULL if it runs in another process. */
-LimitState *gpf_query_find_limit(const EState *estate, int id);
+/* The node with this plan_node_id, or NULL if it runs in another process. */
+PlanState *gpf_query_find_node(const EState *estate, int id);
 
 #endif

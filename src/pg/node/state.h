@@ -23,6 +23,7 @@ typedef struct GpfNodeState
 	GpfScorer *scorer;
 	GpfChunkLayout layout;
 	bool is_bound;
+	List *hash_joins;	 /* those in the settings; NULL for one that cannot be seen from here */
 	bool has_spares_set; /* in the scan slot */
 
 	/* A ring of chunks, the oldest of which is being returned. */

@@ -11,23 +11,8 @@
 
 #include "pg/plan/plan.h"
 
-/* A node's conditions, in the order of evaluation, cut before the first with a call to batch. */
-typedef struct Filter
-{
-	List *kept;
-	List *lifted;
-	List *calls; /* all that are found in the lifted part */
-} Filter;
-
-static bool
-is_inner_join(const Plan *plan)
-{
-	return (IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin)) &&
-		   ((const Join *) plan)->jointype == JOIN_INNER;
-}
-
-static bool
-can_give_up_expressions(const Plan *plan)
+bool
+gpf_can_give_up_expressions(const Plan *plan)
 {
 	switch (nodeTag(plan))
 	{
@@ -96,15 +81,13 @@ find_output_calls(Node *expression, bool certain)
 	return found;
 }
 
-static Filter
-cut_filter(const GpfSurvey *survey, const Plan *plan)
+GpfFilter
+gpf_cut_filter(const GpfSurvey *survey, const Plan *plan)
 {
-	List *conditions = is_inner_join(plan) ? ((const Join *) plan)->joinqual : NIL;
-	Filter filter = {NIL, NIL, NIL};
+	GpfFilter filter = {NIL, NIL, NIL};
 	ListCell *cell;
 
-	conditions = list_concat_copy(conditions, plan->qual);
-	foreach (cell, conditions)
+	foreach (cell, gpf_conditions(plan))
 	{
 		List *found = find_output_calls(lfirst(cell), filter.lifted == NIL);
 
@@ -168,7 +151,7 @@ rows_before(const Plan *plan, const List *conditions)
 static void
 keep_conditions(Plan *plan, List *kept)
 {
-	if (!is_inner_join(plan))
+	if (!gpf_is_inner_join(plan))
 	{
 		plan->qual = kept;
 		return;
@@ -181,9 +164,21 @@ keep_conditions(Plan *plan, List *kept)
 	plan->qual = NIL;
 }
 
+/* A window's run condition reads the window's own output, which is about to be rearranged. */
+static Node *
+renumber_outputs(Node *node, Plan **old_and_new)
+{
+	if (!node || !IsA(node, Var))
+		return expression_tree_mutator(node, renumber_outputs, old_and_new);
+
+	Node *output = gpf_lower(node, old_and_new[0]);
+
+	return (Node *) gpf_add_output(old_and_new[1], output, ((Var *) node)->varno);
+}
+
 /* Leaves the plan as it was if no node can be made. */
 static CustomScan *
-lift(GpfSplice *splice, Plan *plan, const Filter *filter, GpfDemand *demand)
+lift(GpfSplice *splice, Plan *plan, const GpfFilter *filter, GpfDemand *demand)
 {
 	GpfDemand input = filter ? gpf_filtered_demand(*demand) : *demand;
 	List *lifted = filter ? filter->lifted : NIL;
@@ -194,6 +189,9 @@ lift(GpfSplice *splice, Plan *plan, const Filter *filter, GpfDemand *demand)
 	splice->varno = INDEX_VAR;
 	if (filter)
 		keep_conditions(splice->child, filter->kept);
+	if (IsA(plan, WindowAgg))
+		((WindowAgg *) splice->child)->runCondition = (List *) renumber_outputs(
+			(Node *) ((WindowAgg *) plan)->runCondition, (Plan *[]){plan, splice->child});
 
 	List *qual = (List *) gpf_splice_expression(splice, (Node *) lifted);
 	List *targetlist = (List *) gpf_splice_expression(splice, (Node *) plan->targetlist);
@@ -216,7 +214,7 @@ lift(GpfSplice *splice, Plan *plan, const Filter *filter, GpfDemand *demand)
  * filter stays behind, with the calls that ride with it, for a second node.
  */
 static CustomScan *
-lift_outputs(GpfSurvey *survey, Plan *plan, const Filter *filter, GpfDemand *demand)
+lift_outputs(GpfSurvey *survey, Plan *plan, const GpfFilter *filter, GpfDemand *demand)
 {
 	List *found = find_output_calls((Node *) plan->targetlist, true);
 	GpfSplice splice = {.survey = survey};
@@ -238,7 +236,7 @@ lift_outputs(GpfSurvey *survey, Plan *plan, const Filter *filter, GpfDemand *dem
 }
 
 static CustomScan *
-lift_filter(GpfSurvey *survey, Plan *plan, const Filter *filter, GpfDemand *demand)
+lift_filter(GpfSurvey *survey, Plan *plan, const GpfFilter *filter, GpfDemand *demand)
 {
 	List *found = list_copy(filter->calls);
 	ListCell *cell;
@@ -257,11 +255,11 @@ lift_filter(GpfSurvey *survey, Plan *plan, const Filter *filter, GpfDemand *dema
 CustomScan *
 gpf_batch_above(GpfSurvey *survey, Plan *plan, GpfDemand *demand)
 {
-	if (!can_give_up_expressions(plan) || assigns_several(plan->targetlist) ||
+	if (!gpf_can_give_up_expressions(plan) || assigns_several(plan->targetlist) ||
 		must_stay_adjacent(plan, *demand))
 		return NULL;
 
-	Filter filter = cut_filter(survey, plan);
+	GpfFilter filter = gpf_cut_filter(survey, plan);
 	CustomScan *node = lift_outputs(survey, plan, &filter, demand);
 
 	if (!node && filter.lifted)

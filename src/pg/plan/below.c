@@ -37,17 +37,6 @@ expression_links(Plan *plan)
 	return links;
 }
 
-/* MERGE reads its target's columns afresh if the row has changed, so they cannot be read early. */
-static bool
-uses_more_than_input(Node *node, int *varno)
-{
-	if (!node)
-		return false;
-	if (IsA(node, Var))
-		return ((Var *) node)->varno != *varno;
-	return expression_tree_walker(node, uses_more_than_input, varno);
-}
-
 static List *
 find_input_calls(const Plan *plan, const List *links, int varno)
 {
@@ -62,8 +51,7 @@ find_input_calls(const Plan *plan, const List *links, int varno)
 		{
 			GpfFoundCall *each = lfirst(cell);
 
-			if (each->in_aggregate == is_aggregate &&
-				!uses_more_than_input((Node *) each->call, &varno))
+			if (each->in_aggregate == is_aggregate && gpf_uses_only((Node *) each->call, varno))
 				found = lappend(found, each);
 		}
 	}
@@ -143,6 +131,8 @@ gpf_batch_below(GpfSurvey *survey, Plan *plan, GpfDemand demand)
 	if (!(IsA(plan, Agg) || IsA(plan, WindowAgg) || IsA(plan, ProjectSet) || is_merge(plan)) ||
 		gpf_is_lookup(plan->lefttree))
 		return NULL;
+	if (is_merge(plan))
+		gpf_import_target(survey, (ModifyTable *) plan);
 
 	List *links = expression_links(plan);
 	List *spliced = NIL;

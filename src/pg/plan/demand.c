@@ -18,6 +18,7 @@ static GpfDemand
 whole_demand(GpfDemand demand)
 {
 	demand.fraction = 1;
+	demand.hash_join_ids = NIL;
 	return with_appetite(demand, GPF_READS_ALL);
 }
 
@@ -47,6 +48,8 @@ gather_demand(int n_workers, GpfDemand demand)
 	bool is_limited = demand.limit_id != GPF_NO_LIMIT;
 
 	demand = gpf_filtered_demand(demand);
+	if (demand.hash_join_ids != NIL) /* workers cannot see those joins */
+		demand.appetite = GPF_MAY_STOP;
 	demand.limit_is_far = is_limited;
 	demand.below_gather = true;
 	demand.n_processes = n_workers + 1;
@@ -65,14 +68,19 @@ append_demand(const Plan *append, const Plan *child, GpfDemand demand)
 	return demand;
 }
 
-static bool
-reads_join_input_whole(const Join *join, bool is_outer)
+/* It may take one outer row before it builds its hash table, and then find that empty. */
+static GpfDemand
+hash_join_demand(const Join *join, GpfDemand demand)
 {
-	if (IsA(join, MergeJoin))
-		return false;
-	if (IsA(join, HashJoin)) /* it gives up on the outer side once the hash table proves empty */
-		return join->jointype == JOIN_LEFT || join->jointype == JOIN_FULL ||
-			   join->jointype == JOIN_ANTI;
+	if (join->jointype != JOIN_LEFT && join->jointype != JOIN_FULL && join->jointype != JOIN_ANTI)
+		demand.hash_join_ids =
+			lappend_int(list_copy(demand.hash_join_ids), join->plan.plan_node_id);
+	return gpf_filtered_demand(demand);
+}
+
+static bool
+reads_loop_input_whole(const Join *join, bool is_outer)
+{
 	return is_outer ||
 		   !(join->inner_unique || join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI);
 }
@@ -103,10 +111,10 @@ row_demand(const Plan *parent, const Plan *child, GpfDemand demand)
 		case T_Append:
 		case T_MergeAppend:
 			return append_demand(parent, child, demand);
-		case T_NestLoop:
-		case T_MergeJoin:
 		case T_HashJoin:
-			if (reads_join_input_whole((const Join *) parent, child == parent->lefttree))
+			return hash_join_demand((const Join *) parent, demand);
+		case T_NestLoop:
+			if (reads_loop_input_whole((const Join *) parent, child == parent->lefttree))
 				return gpf_filtered_demand(demand);
 			return with_appetite(demand, GPF_MAY_STOP);
 		case T_WindowAgg:
@@ -142,6 +150,34 @@ gpf_child_demand(const Plan *parent, const Plan *child, GpfDemand demand)
 		demand.repositions = !((const MergeJoin *) parent)->skip_mark_restore;
 	demand.tracks_row = demand.tracks_row && is_transparent(parent);
 	return row_demand(parent, child, demand);
+}
+
+bool
+gpf_reads_to_end(GpfDemand demand)
+{
+	return gpf_filtered_demand(demand).appetite != GPF_MAY_STOP && demand.hash_join_ids == NIL;
+}
+
+GpfDemand
+gpf_subplan_demand(const GpfSurvey *survey, int plan_id)
+{
+	bool is_cte = bms_is_member(plan_id, survey->cte_ids);
+	GpfDemand demand = {.appetite = is_cte ? GPF_ALL_IF_FETCHED : GPF_MAY_STOP,
+						.limit_id = GPF_NO_LIMIT,
+						.n_processes = 1,
+						.n_siblings = 1,
+						.fraction = is_cte ? 1 : 0};
+	ListCell *cell;
+
+	foreach (cell, survey->cte_scans)
+	{
+		const CteScan *scan = lfirst(cell);
+
+		if (scan->ctePlanId == plan_id &&
+			!bms_is_member(scan->scan.plan.plan_node_id, survey->thorough_scans))
+			demand.appetite = GPF_MAY_STOP;
+	}
+	return demand;
 }
 
 bool

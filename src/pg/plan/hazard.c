@@ -42,6 +42,8 @@ never_fails(Oid function)
 		case F_NUMERIC_LE:
 		case F_NUMERIC_GT:
 		case F_NUMERIC_GE:
+		case F_ENUM_EQ:
+		case F_ENUM_NE:
 		case F_NOW:
 			return true;
 		default:
@@ -224,6 +226,26 @@ whole_plan_hazard(const GpfSurvey *survey, Plan *plan)
 	return hazard;
 }
 
+/*
+ * Of expressions that one row has been through. An operand that is the same for every row, such as
+ * now() - interval '1 day', has then been evaluated without error.
+ */
+static GpfHazard
+repeat_hazard(const GpfSurvey *survey, Node *node)
+{
+	Judgement judgement = {survey, GPF_HARMLESS};
+	ListCell *cell;
+
+	if (!node || (!contain_var_clause(node) && gpf_expression_hazard(survey, node) < GPF_VOLATILE))
+		return GPF_HARMLESS;
+	if (!IsA(node, List) && !IsA(node, OpExpr))
+		return gpf_expression_hazard(survey, node);
+	check_functions_in_node(node, judge_function, &judgement);
+	foreach (cell, IsA(node, List) ? (List *) node : ((OpExpr *) node)->args)
+		judgement.worst = worse(judgement.worst, repeat_hazard(survey, lfirst(cell)));
+	return judgement.worst;
+}
+
 GpfHazard
 gpf_read_ahead_hazard(const GpfSurvey *survey, Plan *plan)
 {
@@ -232,6 +254,8 @@ gpf_read_ahead_hazard(const GpfSurvey *survey, Plan *plan)
 		return GPF_HARMLESS;
 	if (IsA(plan, FunctionScan))
 		return gpf_expression_hazard(survey, (Node *) list_make2(plan->targetlist, plan->qual));
+	if (gpf_is_table_scan(plan))
+		return repeat_hazard(survey, (Node *) gpf_plan_expressions(plan));
 
 	/* These go on with the one child that gave the first row, and never restart it. */
 	if (plan->lefttree && !plan->righttree)
@@ -257,6 +281,8 @@ survey_plan(GpfSurvey *survey, Plan *plan)
 	else if (IsA(plan, ModifyTable) ||
 			 contain_volatile_functions((Node *) gpf_plan_expressions(plan)))
 		survey->n_volatile_nodes++;
+	if (IsA(plan, CteScan))
+		survey->cte_scans = lappend(survey->cte_scans, plan);
 	foreach (cell, plan->initPlan)
 	{
 		const SubPlan *subquery = lfirst(cell);

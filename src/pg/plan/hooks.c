@@ -21,9 +21,7 @@ static ExecutorRun_hook_type next_run;
 static bool
 may_have_work(const PlannedStmt *statement)
 {
-	/* A parallel worker gets its part of the plan from the leader, nodes and all. */
-	return enable_batching && !IsParallelWorker() &&
-		   gpf_depends_on_scoring(statement->invalItems) &&
+	return enable_batching && gpf_depends_on_scoring(statement->invalItems) &&
 		   (statement->subplans != NIL || !gpf_is_lookup(statement->planTree));
 }
 
@@ -46,38 +44,49 @@ reconsider_jit(PlannedStmt *statement, Cost cost)
 		statement->jitFlags &= ~PGJIT_INLINE;
 }
 
+static Plan *
+batch_tree(GpfSurvey *survey, Plan *tree, GpfDemand demand)
+{
+	gpf_hoist_filters(survey, tree);
+	return gpf_place_nodes(survey, tree, demand);
+}
+
 static PlannedStmt *
 batch_statement(const PlannedStmt *original, int eflags)
 {
 	PlannedStmt *statement = palloc(sizeof(PlannedStmt));
-	GpfDemand in_subquery = {
-		.appetite = GPF_MAY_STOP, .limit_id = GPF_NO_LIMIT, .n_processes = 1, .n_siblings = 1};
-	GpfDemand at_top = in_subquery;
+	GpfDemand at_top = {.appetite = GPF_AS_FETCHED,
+						.limit_id = GPF_NO_LIMIT,
+						.repositions = (eflags & EXEC_FLAG_BACKWARD) != 0,
+						.tracks_row = is_opening_cursor(original),
+						.n_processes = 1,
+						.n_siblings = 1,
+						.fraction = 1};
 	GpfSurvey survey;
-	ListCell *cell;
 
 	*statement = *original;
 	statement->planTree = copyObject(original->planTree);
 	statement->subplans = copyObject(original->subplans);
 	gpf_survey(statement, &survey);
-
-	at_top.appetite = GPF_AS_FETCHED;
-	at_top.fraction = 1;
-	at_top.repositions = (eflags & EXEC_FLAG_BACKWARD) != 0;
-	at_top.tracks_row = is_opening_cursor(original);
-	statement->planTree = gpf_place_nodes(&survey, statement->planTree, at_top);
+	statement->planTree = batch_tree(&survey, statement->planTree, at_top);
 
 	/* Last first: a subquery follows those it reads, and is judged by them as they were. */
 	for (int i = list_length(statement->subplans) - 1; i >= 0; i--)
 	{
-		cell = list_nth_cell(statement->subplans, i);
-		in_subquery.fraction = bms_is_member(i + 1, survey.cte_ids) ? 1 : 0;
+		ListCell *cell = list_nth_cell(statement->subplans, i);
+
 		if (lfirst(cell))
-			lfirst(cell) = gpf_place_nodes(&survey, lfirst(cell), in_subquery);
+			lfirst(cell) = batch_tree(&survey, lfirst(cell), gpf_subplan_demand(&survey, i + 1));
 	}
 	if (survey.batched_cost > 0)
 		reconsider_jit(statement, original->planTree->total_cost - survey.batched_cost);
 	return statement;
+}
+
+static MemoryContext
+create_context(void)
+{
+	return AllocSetContextCreate(CurrentMemoryContext, "gpuforest plan", ALLOCSET_DEFAULT_SIZES);
 }
 
 static void
@@ -86,10 +95,12 @@ start_executor(QueryDesc *query, int eflags)
 	PlannedStmt *original = query->plannedstmt;
 	MemoryContext context = NULL;
 
-	if (may_have_work(original))
+	/* A parallel worker gets its part of the plan from the leader, nodes and all. */
+	if (IsParallelWorker())
+		context = create_context();
+	else if (may_have_work(original))
 	{
-		context =
-			AllocSetContextCreate(CurrentMemoryContext, "gpuforest plan", ALLOCSET_DEFAULT_SIZES);
+		context = create_context();
 
 		MemoryContext outer = MemoryContextSwitchTo(context);
 

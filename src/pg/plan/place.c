@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "jit/jit.h"
 #include "miscadmin.h"
 
@@ -33,14 +32,16 @@ gpf_try_node(GpfSplice *splice, GpfDemand demand, Node *kept, double rows)
 	GpfHazard hazard = gpf_read_ahead_hazard(survey, splice->child);
 	ListCell *cell;
 
-	if (demand.repositions || !may_read_ahead(splice, demand, hazard, kept) ||
-		list_length(splice->child->targetlist) + list_length(splice->calls) >
-			MaxTupleAttributeNumber)
+	/* There are no calls if each that was chosen lies within one that is left to the child. */
+	if (splice->calls == NIL || demand.repositions ||
+		!may_read_ahead(splice, demand, hazard, kept) ||
+		!gpf_has_room(splice->child, list_length(splice->calls)))
 		return NULL;
 
 	CustomScan *node = gpf_splice_finish(
 		splice, (GpfNodeSettings){.appetite = demand.appetite,
 								  .limit_id = demand.limit_id,
+								  .hash_join_ids = demand.hash_join_ids,
 								  .child_can_fail = hazard > GPF_HARMLESS,
 								  .tracks_row = demand.tracks_row,
 								  .rows = rows,
@@ -65,6 +66,7 @@ gpf_place_nodes(GpfSurvey *survey, Plan *plan, GpfDemand demand)
 	check_stack_depth();
 	if (gpf_is_lookup(plan))
 		return plan;
+	gpf_share_calls(plan);
 
 	CustomScan *above = gpf_batch_above(survey, plan, &demand);
 
@@ -74,9 +76,10 @@ gpf_place_nodes(GpfSurvey *survey, Plan *plan, GpfDemand demand)
 		return &above->scan.plan;
 	}
 
-	/* Other extensions may depend on what their children are. */
-	if (IsA(plan, CustomScan) || IsA(plan, ForeignScan))
+	if (gpf_is_foreign(plan))
 		return plan;
+	if (IsA(plan, CteScan) && gpf_reads_to_end(demand))
+		survey->thorough_scans = bms_add_member(survey->thorough_scans, plan->plan_node_id);
 	foreach (cell, gpf_child_links(plan))
 	{
 		Plan **link = lfirst(cell);

@@ -35,6 +35,8 @@ typedef struct GpfSurvey
 	Bitmapset *lazy_params;	   /* reading one of these may run a subquery */
 	GpfHazard subquery_hazard; /* the worst of any subquery */
 	Bitmapset *cte_ids;		   /* the subplans that are WITH queries */
+	List *cte_scans;
+	Bitmapset *thorough_scans; /* the ids of those that are known so far to read to the end */
 	int n_volatile_nodes;
 	int last_node_id;
 	Cost batched_cost; /* what the planner charged for the calls batched so far */
@@ -46,6 +48,7 @@ typedef struct GpfDemand
 	GpfAppetite appetite; /* within the limit, if there is one */
 	int limit_id;		  /* a Limit that bounds the rows read, or GPF_NO_LIMIT */
 	bool limit_is_far;	  /* one does, but from another process */
+	List *hash_join_ids;  /* joins that will stop reading if their hash tables prove empty */
 	bool repositions;	  /* backward, or by mark and restore */
 	bool tracks_row;	  /* WHERE CURRENT OF may ask which row a scan is on */
 	int n_processes;	  /* that share the work */
@@ -61,6 +64,14 @@ typedef struct GpfFoundCall
 	bool certain;	   /* evaluated for every row */
 	bool in_aggregate; /* among the inputs of an aggregate or a window function */
 } GpfFoundCall;
+
+/* A node's conditions, cut before the first with a call to batch. */
+typedef struct GpfFilter
+{
+	List *kept;
+	List *lifted;
+	List *calls; /* all that are found in the lifted part */
+} GpfFilter;
 
 /* tree.c */
 
@@ -78,10 +89,44 @@ bool gpf_is_leaf_expression(const Node *node);
 /* Whether it scans a table and can produce any of its columns. */
 bool gpf_is_table_scan(const Plan *plan);
 
+/* Whether it is another extension's, which may depend on what its children are. */
+bool gpf_is_foreign(const Plan *plan);
+
+bool gpf_is_join(const Plan *plan);
+bool gpf_is_inner_join(const Plan *plan);
+
+/* Those that every row of the node has passed, in the order of evaluation. */
+List *gpf_conditions(const Plan *plan);
+
 bool gpf_is_equality(const Node *condition);
 
 /* Whether the plan is expected to touch one row at most, by key. */
 bool gpf_is_lookup(Plan *plan);
+
+/* columns.c */
+
+/* A reference to a column that holds the expression. */
+Var *gpf_make_reference(int varno, int column, const Node *expression);
+
+List *gpf_append_entry(List *targetlist, void *expression);
+
+/* Gives the plan a last column, and returns a reference to it. */
+Var *gpf_add_output(Plan *plan, Node *expression, int varno);
+
+/* A target list that passes on another's columns. */
+List *gpf_pass_columns(const List *targetlist, int varno);
+
+/* Puts an expression of the plan's columns in terms of the plan's inputs. */
+Node *gpf_lower(Node *node, Plan *plan);
+
+bool gpf_uses_only(Node *expression, int varno);
+bool gpf_has_room(const Plan *plan, int n_columns);
+
+/* Whether it can pass on a column that is added to one of its inputs. */
+bool gpf_relays_columns(const Plan *plan);
+
+/* The child that OUTER_VAR or INNER_VAR refers to. */
+Plan *gpf_input(const Plan *plan, int varno);
 
 /* hazard.c */
 
@@ -97,6 +142,12 @@ GpfDemand gpf_child_demand(const Plan *parent, const Plan *child, GpfDemand dema
 
 /* The demand on the input of a filter, or of anything else that may not pass each row on. */
 GpfDemand gpf_filtered_demand(GpfDemand demand);
+
+/* Whether every row will be read once any is, if the client fetches the whole result. */
+bool gpf_reads_to_end(GpfDemand demand);
+
+/* The demand on a subplan, once nodes have been placed in every plan that reads it. */
+GpfDemand gpf_subplan_demand(const GpfSurvey *survey, int plan_id);
 
 /* Whether WHERE CURRENT OF would look into this plan for a scan. */
 bool gpf_reaches_scan(Plan *plan);
@@ -132,9 +183,6 @@ Node *gpf_splice_expression(GpfSplice *splice, Node *expression);
 /* Makes the node. Its output is the child's columns and then the results. */
 CustomScan *gpf_splice_finish(GpfSplice *splice, GpfNodeSettings settings);
 
-/* A target list that passes on another's columns. */
-List *gpf_pass_columns(const List *targetlist, int varno);
-
 /* Makes a new node the parent of `child`, with the same estimates and parameters. */
 void gpf_stack_node(GpfSurvey *survey, Plan *plan, Plan *child);
 
@@ -149,11 +197,25 @@ Plan *gpf_place_nodes(GpfSurvey *survey, Plan *plan, GpfDemand demand);
  */
 CustomScan *gpf_try_node(GpfSplice *splice, GpfDemand demand, Node *kept, double rows);
 
-/* above.c: a node to replace the plan, or NULL. Changes *demand to that on the node's child. */
+/* above.c */
+
+bool gpf_can_give_up_expressions(const Plan *plan);
+GpfFilter gpf_cut_filter(const GpfSurvey *survey, const Plan *plan);
+
+/* A node to replace the plan, or NULL. Changes *demand to that on the node's child. */
 CustomScan *gpf_batch_above(GpfSurvey *survey, Plan *plan, GpfDemand *demand);
 
 /* below.c: a node to replace the plan's child, which has this demand on it, or NULL. */
 CustomScan *gpf_batch_below(GpfSurvey *survey, Plan *plan, GpfDemand demand);
+
+/* hoist.c: moves filters on scores from the inner scans of nested loops into the joins. */
+void gpf_hoist_filters(const GpfSurvey *survey, Plan *plan);
+
+/* share.c: has the node read the values of calls that filters below it have made. */
+void gpf_share_calls(Plan *plan);
+
+/* merge.c: has the actions' calls read the target's columns from the input, where they can. */
+void gpf_import_target(const GpfSurvey *survey, ModifyTable *plan);
 
 /* hooks.c */
 

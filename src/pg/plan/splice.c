@@ -7,43 +7,13 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "pg/plan/plan.h"
-
-static Var *
-make_reference(int varno, int column, Node *expression)
-{
-	return makeVar(varno, (AttrNumber) column, exprType(expression), exprTypmod(expression),
-				   exprCollation(expression), 0);
-}
-
-static List *
-append_entry(List *targetlist, void *expression)
-{
-	return lappend(
-		targetlist,
-		makeTargetEntry(expression, (AttrNumber) (list_length(targetlist) + 1), NULL, true));
-}
-
-List *
-gpf_pass_columns(const List *targetlist, int varno)
-{
-	List *passed = NIL;
-	ListCell *cell;
-
-	foreach (cell, targetlist)
-	{
-		TargetEntry *entry = flatCopyTargetEntry(lfirst(cell));
-
-		entry->expr = (Expr *) make_reference(varno, entry->resno, (Node *) entry->expr);
-		passed = lappend(passed, entry);
-	}
-	return passed;
-}
 
 void
 gpf_stack_node(GpfSurvey *survey, Plan *plan, Plan *child)
@@ -65,9 +35,10 @@ add_column(GpfSplice *splice, Node *expression)
 {
 	TargetEntry *entry = tlist_member((Expr *) expression, splice->child->targetlist);
 
-	if (entry && gpf_expression_hazard(splice->survey, expression) != GPF_VOLATILE)
+	if (entry && gpf_expression_hazard(splice->survey, expression) != GPF_VOLATILE &&
+		!contain_volatile_functions(expression))
 		return entry->resno;
-	splice->child->targetlist = append_entry(splice->child->targetlist, expression);
+	splice->child->targetlist = gpf_append_entry(splice->child->targetlist, expression);
 	return list_length(splice->child->targetlist);
 }
 
@@ -75,19 +46,15 @@ add_column(GpfSplice *splice, Node *expression)
 static Node *
 lower(Node *node, GpfSplice *splice)
 {
-	if (!node || !splice->has_columns)
-		return node;
-	if (IsA(node, Var))
-		return (Node *) get_tle_by_resno(splice->child->targetlist, ((Var *) node)->varattno)->expr;
-	return expression_tree_mutator(node, lower, splice);
+	return splice->has_columns ? gpf_lower(node, splice->child) : node;
 }
 
 static Var *
 refer_to(GpfSplice *splice, int varno, Node *expression)
 {
 	if (splice->has_columns && IsA(expression, Var))
-		return make_reference(varno, ((Var *) expression)->varattno, expression);
-	return make_reference(varno, add_column(splice, lower(expression, splice)), expression);
+		return gpf_make_reference(varno, ((Var *) expression)->varattno, expression);
+	return gpf_make_reference(varno, add_column(splice, lower(expression, splice)), expression);
 }
 
 static Node *
@@ -134,7 +101,7 @@ spell_out_row(GpfSplice *splice, Oid table, Oid type)
 			field = (Node *) makeVar((int) ((Scan *) splice->child)->scanrelid,
 									 get_attnum(table, NameStr(column->attname)), column->atttypid,
 									 column->atttypmod, column->attcollation, 0);
-			field = (Node *) make_reference(OUTER_VAR, add_column(splice, field), field);
+			field = (Node *) gpf_make_reference(OUTER_VAR, add_column(splice, field), field);
 		}
 		row->args = lappend(row->args, field);
 	}
@@ -157,7 +124,7 @@ static Node *
 over_node(Node *node, GpfSplice *splice)
 {
 	if (node && IsA(node, Var))
-		return (Node *) make_reference(splice->varno, ((Var *) node)->varattno, node);
+		return (Node *) gpf_make_reference(splice->varno, ((Var *) node)->varattno, node);
 	return expression_tree_mutator(node, over_node, splice);
 }
 
@@ -185,7 +152,7 @@ batch_call(GpfSplice *splice, const FuncExpr *original)
 	foreach (cell, call->args)
 		lfirst(cell) = argument_over_child(splice, lfirst(cell));
 
-	Var *result = make_reference(splice->varno, add_call(splice, call), (Node *) call);
+	Var *result = gpf_make_reference(splice->varno, add_call(splice, call), (Node *) call);
 
 	splice->result_vars = lappend(splice->result_vars, result);
 	either->coalescetype = call->funcresulttype;
@@ -267,7 +234,7 @@ gpf_splice_finish(GpfSplice *splice, GpfNodeSettings settings)
 	node->custom_scan_tlist = gpf_pass_columns(splice->child->targetlist, OUTER_VAR);
 	foreach (cell, splice->calls)
 	{
-		node->custom_scan_tlist = append_entry(node->custom_scan_tlist, lfirst(cell));
+		node->custom_scan_tlist = gpf_append_entry(node->custom_scan_tlist, lfirst(cell));
 		if (gpf_expression_hazard(splice->survey, (Node *) lfirst_node(FuncExpr, cell)->args) >
 			GPF_HARMLESS)
 			settings.catches = true;

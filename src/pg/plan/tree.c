@@ -124,6 +124,31 @@ gpf_is_table_scan(const Plan *plan)
 }
 
 bool
+gpf_is_foreign(const Plan *plan)
+{
+	return IsA(plan, CustomScan) || IsA(plan, ForeignScan);
+}
+
+bool
+gpf_is_join(const Plan *plan)
+{
+	return IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin);
+}
+
+bool
+gpf_is_inner_join(const Plan *plan)
+{
+	return gpf_is_join(plan) && ((const Join *) plan)->jointype == JOIN_INNER;
+}
+
+List *
+gpf_conditions(const Plan *plan)
+{
+	return list_concat_copy(gpf_is_inner_join(plan) ? ((const Join *) plan)->joinqual : NIL,
+							plan->qual);
+}
+
+bool
 gpf_is_equality(const Node *condition)
 {
 	return IsA(condition, OpExpr) && get_oprrest(((const OpExpr *) condition)->opno) == F_EQSEL;
