@@ -81,27 +81,6 @@ find_output_calls(Node *expression, bool certain)
 	return found;
 }
 
-GpfFilter
-gpf_cut_filter(const GpfSurvey *survey, const Plan *plan)
-{
-	GpfFilter filter = {NIL, NIL, NIL};
-	ListCell *cell;
-
-	foreach (cell, gpf_conditions(plan))
-	{
-		List *found = find_output_calls(lfirst(cell), filter.lifted == NIL);
-
-		if (filter.lifted == NIL && gpf_batchable_calls(survey, found) == NIL)
-			filter.kept = lappend(filter.kept, lfirst(cell));
-		else
-		{
-			filter.lifted = lappend(filter.lifted, lfirst(cell));
-			filter.calls = list_concat(filter.calls, found);
-		}
-	}
-	return filter;
-}
-
 /* Whether scoring it for the rows that the filter rejects too costs little or nothing more. */
 static bool
 rides_with(const GpfFoundCall *found, const List *filter_calls)
@@ -118,6 +97,46 @@ rides_with(const GpfFoundCall *found, const List *filter_calls)
 			return true;
 	}
 	return false;
+}
+
+/* Whether a condition explains rows, and so should see only those that pass the earlier ones. */
+static bool
+is_costlier(const GpfSurvey *survey, Node *condition, const List *earlier_calls)
+{
+	ListCell *cell;
+
+	foreach (cell, gpf_batchable_calls(survey, find_output_calls(condition, true)))
+	{
+		const GpfFoundCall *each = lfirst(cell);
+
+		if (each->function->work == GPF_CONTRIBUTIONS && !rides_with(each, earlier_calls))
+			return true;
+	}
+	return false;
+}
+
+GpfFilter
+gpf_cut_filter(const GpfSurvey *survey, const Plan *plan)
+{
+	GpfFilter filter = {NIL, NIL, NIL};
+	ListCell *cell;
+
+	foreach (cell, gpf_conditions(plan))
+	{
+		if (is_costlier(survey, lfirst(cell), filter.calls))
+			filter = (GpfFilter){.kept = list_concat(filter.kept, filter.lifted)};
+
+		List *found = find_output_calls(lfirst(cell), filter.lifted == NIL);
+
+		if (filter.lifted == NIL && gpf_batchable_calls(survey, found) == NIL)
+			filter.kept = lappend(filter.kept, lfirst(cell));
+		else
+		{
+			filter.lifted = lappend(filter.lifted, lfirst(cell));
+			filter.calls = list_concat(filter.calls, found);
+		}
+	}
+	return filter;
 }
 
 /* Whether every row that passes the filter has had this very call evaluated. */
@@ -211,22 +230,27 @@ lift(GpfSplice *splice, Plan *plan, const GpfFilter *filter, GpfDemand *demand)
 
 /*
  * For a select list with calls that are worth making only for the rows that pass the filter. The
- * filter stays behind, with the calls that ride with it, for a second node.
+ * filter stays behind, with the calls that ride with it, for a second node. So do guards.
  */
 static CustomScan *
 lift_outputs(GpfSurvey *survey, Plan *plan, const GpfFilter *filter, GpfDemand *demand)
 {
-	List *found = find_output_calls((Node *) plan->targetlist, true);
+	List *batchable =
+		gpf_batchable_calls(survey, find_output_calls((Node *) plan->targetlist, true));
+	List *earlier = list_copy(filter->calls);
 	GpfSplice splice = {.survey = survey};
 	bool is_worthwhile = false;
 	ListCell *cell;
 
-	foreach (cell, gpf_batchable_calls(survey, found))
+	foreach (cell, batchable)
+		earlier = list_concat(
+			earlier, find_output_calls((Node *) ((GpfFoundCall *) lfirst(cell))->guard, true));
+	foreach (cell, batchable)
 	{
 		GpfFoundCall *each = lfirst(cell);
-		bool rides = rides_with(each, filter->calls);
+		bool rides = rides_with(each, earlier);
 
-		if (rides && (each->certain || repeats(each, filter->calls)))
+		if (rides && (each->certain || repeats(each, earlier)))
 			splice.sunk = lappend(splice.sunk, each);
 		else
 			splice.chosen = lappend(splice.chosen, each);

@@ -100,7 +100,9 @@ needs_projection(const GpfSurvey *survey, const List *chosen)
 
 	foreach (cell, chosen)
 	{
-		if (gpf_expression_hazard(survey, (Node *) ((GpfFoundCall *) lfirst(cell))->call->args) >
+		const GpfFoundCall *each = lfirst(cell);
+
+		if (gpf_expression_hazard(survey, (Node *) list_make2(each->call->args, each->guard)) >
 			GPF_CATCHABLE)
 			return true;
 	}

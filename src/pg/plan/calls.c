@@ -4,6 +4,8 @@
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
 
 #include "pg/plan/plan.h"
 
@@ -12,7 +14,9 @@ typedef struct Search
 	List **found;
 	bool certain;
 	bool in_aggregate;
-	const Node *exception; /* certain even if its siblings are not */
+	Expr *guard;
+	const Node *exception;	/* certain even if its siblings are not */
+	const CaseWhen *branch; /* whose condition is certain, and guards its result */
 } Search;
 
 static bool search_node(Node *node, Search *search);
@@ -67,16 +71,25 @@ first_operand(Node *node)
 	}
 }
 
+static const CaseWhen *
+first_branch(const Node *node)
+{
+	if (!IsA(node, CaseExpr) || ((const CaseExpr *) node)->arg)
+		return NULL;
+	return linitial(((const CaseExpr *) node)->args);
+}
+
 /* An aggregate's inputs are evaluated for each input row, wherever the aggregate stands. */
 static void
 search_aggregate(const Aggref *aggregate, Search *search)
 {
 	search_node((Node *) aggregate->aggfilter, &(Search){search->found, true, true});
-	search_node((Node *) aggregate->args, &(Search){search->found, !aggregate->aggfilter, true});
+	search_node((Node *) aggregate->args,
+				&(Search){search->found, !aggregate->aggfilter, true, aggregate->aggfilter});
 }
 
 static void
-note_call(FuncExpr *call, bool certain, const Search *search)
+note_call(FuncExpr *call, bool certain, Expr *guard, const Search *search)
 {
 	const GpfFunction *function =
 		gpf_was_planned(call->funcid) ? gpf_function_by_oid(call->funcid) : NULL;
@@ -87,6 +100,11 @@ note_call(FuncExpr *call, bool certain, const Search *search)
 	GpfFoundCall *found = palloc(sizeof(GpfFoundCall));
 
 	*found = (GpfFoundCall){call, function, certain, search->in_aggregate};
+
+	/* Scoring a row needlessly costs less than finding out. Explaining it does not. */
+	if (function->work == GPF_CONTRIBUTIONS && !contain_subplans((Node *) guard) &&
+		!contain_volatile_functions((Node *) guard))
+		found->guard = guard;
 	*search->found = lappend(*search->found, found);
 }
 
@@ -98,13 +116,17 @@ search_node(Node *node, Search *search)
 		return false;
 
 	bool certain = search->certain || node == search->exception;
+	bool is_branch = search->branch && node == (Node *) search->branch->result;
+	Expr *guard = is_branch ? search->branch->expr : search->guard;
 	Search operands = {.found = search->found,
 					   .certain = certain && evaluates_every_operand(node),
 					   .in_aggregate = search->in_aggregate || IsA(node, WindowFunc),
-					   .exception = certain ? first_operand(node) : NULL};
+					   .guard = IsA(node, WindowFunc) ? NULL : guard,
+					   .exception = certain ? first_operand(node) : NULL,
+					   .branch = certain ? first_branch(node) : NULL};
 
 	if (IsA(node, FuncExpr))
-		note_call((FuncExpr *) node, certain, search);
+		note_call((FuncExpr *) node, certain, guard, search);
 	if (IsA(node, Aggref))
 		search_aggregate((Aggref *) node, search);
 	else

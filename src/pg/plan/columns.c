@@ -17,6 +17,22 @@ gpf_make_reference(int varno, int column, const Node *expression)
 				   exprCollation(expression), 0);
 }
 
+Node *
+gpf_make_case(Expr *condition, Expr *result, Expr *otherwise)
+{
+	CaseWhen *branch = makeNode(CaseWhen);
+	CaseExpr *choice = makeNode(CaseExpr);
+
+	branch->expr = condition;
+	branch->result = result;
+	choice->casetype = exprType((Node *) result);
+	choice->casecollid = exprCollation((Node *) result);
+	choice->args = list_make1(branch);
+	choice->defresult = otherwise;
+	branch->location = choice->location = -1;
+	return (Node *) choice;
+}
+
 List *
 gpf_append_entry(List *targetlist, void *expression)
 {

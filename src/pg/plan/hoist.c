@@ -56,6 +56,19 @@ should_give_up_filter(const GpfSurvey *survey, const Plan *scan)
 		   gpf_expression_hazard(survey, (Node *) scan->targetlist) == GPF_HARMLESS;
 }
 
+static void
+hoist(const GpfSurvey *survey, NestLoop *loop)
+{
+	Plan *scan = loop->join.plan.righttree;
+
+	for (GpfFilter filter; (filter = gpf_cut_filter(survey, scan)).lifted != NIL;)
+	{
+		scan->qual = filter.kept;
+		loop->join.joinqual =
+			list_concat((List *) over_join((Node *) filter.lifted, loop), loop->join.joinqual);
+	}
+}
+
 void
 gpf_hoist_filters(const GpfSurvey *survey, Plan *plan)
 {
@@ -66,14 +79,7 @@ gpf_hoist_filters(const GpfSurvey *survey, Plan *plan)
 		return;
 	if (IsA(plan, NestLoop) && gpf_is_inner_join(plan) &&
 		should_give_up_filter(survey, plan->righttree))
-	{
-		NestLoop *loop = (NestLoop *) plan;
-		GpfFilter filter = gpf_cut_filter(survey, plan->righttree);
-
-		plan->righttree->qual = filter.kept;
-		loop->join.joinqual =
-			list_concat((List *) over_join((Node *) filter.lifted, loop), loop->join.joinqual);
-	}
+		hoist(survey, (NestLoop *) plan);
 	foreach (cell, gpf_child_links(plan))
 		gpf_hoist_filters(survey, *(Plan **) lfirst(cell));
 }

@@ -78,19 +78,12 @@ prefer_input(FuncExpr *call, Merge *merge)
 {
 	Var *position =
 		makeVar(merge->target, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
-	CaseWhen *unchanged = makeNode(CaseWhen);
-	CaseExpr *choice = makeNode(CaseExpr);
-
-	unchanged->expr =
+	Expr *unchanged =
 		make_opclause(TIDEqualOperator, BOOLOID, false, (Expr *) position,
 					  (Expr *) over_input((Node *) position, merge), InvalidOid, InvalidOid);
-	set_opfuncid((OpExpr *) unchanged->expr);
-	unchanged->result = (Expr *) over_input((Node *) call, merge);
-	choice->casetype = call->funcresulttype;
-	choice->casecollid = call->funccollid;
-	choice->args = list_make1(unchanged);
-	choice->defresult = (Expr *) call;
-	return (Node *) choice;
+
+	set_opfuncid((OpExpr *) unchanged);
+	return gpf_make_case(unchanged, (Expr *) over_input((Node *) call, merge), (Expr *) call);
 }
 
 static bool

@@ -63,9 +63,10 @@ typedef struct GpfFoundCall
 	const GpfFunction *function;
 	bool certain;	   /* evaluated for every row */
 	bool in_aggregate; /* among the inputs of an aggregate or a window function */
+	Expr *guard;	   /* of a costly call: a condition that is certain, and must hold for it */
 } GpfFoundCall;
 
-/* A node's conditions, cut before the first with a call to batch. */
+/* A node's conditions, cut before the first with a call to batch, or with a far costlier one. */
 typedef struct GpfFilter
 {
 	List *kept;
@@ -108,6 +109,7 @@ bool gpf_is_lookup(Plan *plan);
 /* A reference to a column that holds the expression. */
 Var *gpf_make_reference(int varno, int column, const Node *expression);
 
+Node *gpf_make_case(Expr *condition, Expr *result, Expr *otherwise);
 List *gpf_append_entry(List *targetlist, void *expression);
 
 /* Gives the plan a last column, and returns a reference to it. */

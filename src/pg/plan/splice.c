@@ -142,15 +142,25 @@ add_call(GpfSplice *splice, FuncExpr *call)
 	return list_length(splice->calls);
 }
 
+/* The node skips a row that has no model. */
 static Node *
-batch_call(GpfSplice *splice, const FuncExpr *original)
+guard_model(GpfSplice *splice, Expr *model, Expr *guard)
 {
-	FuncExpr *call = copyObject((FuncExpr *) original);
+	return gpf_make_case((Expr *) argument_over_child(splice, (Node *) guard), model,
+						 (Expr *) makeNullConst(TEXTOID, -1, exprCollation((Node *) model)));
+}
+
+static Node *
+batch_call(GpfSplice *splice, const GpfFoundCall *found)
+{
+	FuncExpr *call = copyObject(found->call);
 	CoalesceExpr *either = makeNode(CoalesceExpr);
 	ListCell *cell;
 
 	foreach (cell, call->args)
 		lfirst(cell) = argument_over_child(splice, lfirst(cell));
+	if (found->guard)
+		linitial(call->args) = guard_model(splice, linitial(call->args), found->guard);
 
 	Var *result = gpf_make_reference(splice->varno, add_call(splice, call), (Node *) call);
 
@@ -162,17 +172,17 @@ batch_call(GpfSplice *splice, const FuncExpr *original)
 	return (Node *) either;
 }
 
-static bool
-is_among(const Node *node, const List *found)
+static const GpfFoundCall *
+find_among(const Node *node, const List *found)
 {
 	ListCell *cell;
 
 	foreach (cell, found)
 	{
 		if ((const Node *) ((const GpfFoundCall *) lfirst(cell))->call == node)
-			return true;
+			return lfirst(cell);
 	}
-	return false;
+	return NULL;
 }
 
 static Node *
@@ -180,12 +190,15 @@ splice_node(Node *node, GpfSplice *splice)
 {
 	if (!node)
 		return NULL;
-	if (is_among(node, splice->chosen))
-		return batch_call(splice, (FuncExpr *) node);
+
+	const GpfFoundCall *chosen = find_among(node, splice->chosen);
+
+	if (chosen)
+		return batch_call(splice, chosen);
 
 	bool is_column = splice->has_columns
 						 ? IsA(node, Var) && ((Var *) node)->varno == splice->varno
-						 : gpf_is_leaf_expression(node) || is_among(node, splice->sunk);
+						 : gpf_is_leaf_expression(node) || find_among(node, splice->sunk) != NULL;
 
 	if (!is_column)
 		return expression_tree_mutator(node, splice_node, splice);
