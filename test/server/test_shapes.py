@@ -182,3 +182,22 @@ def test_rows_are_explained_only_if_they_pass_the_guard(conn, query, passes):
     query = query.format(x=SCORE, why="(gpuforest_contributions('m', features))[1]")
     assert 0 < flagged < ROWS / 2
     assert rows_scored(conn, query) == passes * ROWS + flagged
+
+
+@pytest.mark.parametrize("settings", [HASHES, PARALLEL | HASHES], ids=str)
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id, s FROM t, gpuforest_predict('m', features) s",
+        "SELECT n, max(c) FROM parts t, unnest(gpuforest_contributions('m', features))"
+        " WITH ORDINALITY u (c, n) GROUP BY n",
+        "SELECT id, e FROM t LEFT JOIN jsonb_array_elements(gpuforest_explain('m', t)) e ON id < 9",
+        f"SELECT id FROM t WHERE round({SCORE}) NOT IN (SELECT gid FROM g)",
+        f"SELECT id, {SCORE} > ALL (SELECT weight FROM g WHERE gid < grp) FROM t",
+        f"SELECT id, weight FROM t JOIN g ON gid = round({SCORE})",
+        f"SELECT {SCORE} FROM t WHERE abs(id) > 0 EXCEPT SELECT weight FROM g",
+    ],
+)
+def test_calls_in_unusual_places_are_batched(conn, query, settings):
+    conn.set(settings | {"enable_nestloop": "on", "enable_sort": "off"})
+    assert rows_scored(conn, query) >= ROWS - 1  # a hash join takes its first row unbatched

@@ -1,7 +1,8 @@
 /*
  * Batches the calls that a node evaluates on its input rows, with a batch node below it: the
- * arguments of aggregates, window functions and set-returning functions, and the actions of MERGE.
- * The batch node keeps every column in its place, and adds the results after them.
+ * arguments of aggregates, window functions and set-returning functions, the outer keys of a hash
+ * join, and the actions of MERGE. The batch node keeps every column in its place, and adds the
+ * results after them.
  */
 #include "postgres.h"
 
@@ -23,6 +24,8 @@ expression_links(Plan *plan)
 	ListCell *table;
 	ListCell *cell;
 
+	if (IsA(plan, HashJoin))
+		return list_make2(&((HashJoin *) plan)->hashkeys, &((HashJoin *) plan)->hashclauses);
 	if (!is_merge(plan))
 		return list_make2(&plan->targetlist, &plan->qual);
 	foreach (table, ((ModifyTable *) plan)->mergeActionLists)
@@ -87,7 +90,7 @@ key_columns(const Plan *plan)
 		columns = add_columns(columns, window->partColIdx, window->partNumCols);
 		columns = add_columns(columns, window->ordColIdx, window->ordNumCols);
 	}
-	else if (is_merge(plan))
+	else if (is_merge(plan) || IsA(plan, HashJoin))
 		columns = bms_add_range(columns, 1, list_length(plan->lefttree->targetlist));
 	return columns;
 }
@@ -109,28 +112,11 @@ needs_projection(const GpfSurvey *survey, const List *chosen)
 	return false;
 }
 
-static Plan *
-add_projection(GpfSurvey *survey, Plan *child)
-{
-	Plan *result = &makeNode(Result)->plan;
-
-	gpf_stack_node(survey, result, child);
-	result->targetlist = gpf_pass_columns(child->targetlist, OUTER_VAR);
-	return result;
-}
-
-/* The new nodes now evaluate some of the parent's expressions, and so share its parameters. */
-static void
-inherit_params(Plan *plan, const Plan *parent)
-{
-	plan->extParam = bms_union(plan->extParam, parent->allParam);
-	plan->allParam = bms_union(plan->allParam, parent->allParam);
-}
-
 CustomScan *
 gpf_batch_below(GpfSurvey *survey, Plan *plan, GpfDemand demand)
 {
-	if (!(IsA(plan, Agg) || IsA(plan, WindowAgg) || IsA(plan, ProjectSet) || is_merge(plan)) ||
+	if (!(IsA(plan, Agg) || IsA(plan, WindowAgg) || IsA(plan, ProjectSet) || IsA(plan, HashJoin) ||
+		  is_merge(plan)) ||
 		gpf_is_lookup(plan->lefttree))
 		return NULL;
 	if (is_merge(plan))
@@ -148,13 +134,8 @@ gpf_batch_below(GpfSurvey *survey, Plan *plan, GpfDemand demand)
 	splice.chosen = gpf_batchable_calls(survey, find_input_calls(plan, links, splice.varno));
 	if (splice.chosen == NIL)
 		return NULL;
-	if (needs_projection(survey, splice.chosen))
-	{
-		splice.child = add_projection(survey, plan->lefttree);
-		inherit_params(splice.child, plan);
-	}
-	else
-		splice.child = gpf_copy_node(plan->lefttree);
+	splice.child = needs_projection(survey, splice.chosen) ? gpf_add_projection(survey, plan)
+														   : gpf_copy_node(plan->lefttree);
 	foreach (link, links)
 		spliced = lappend(spliced, gpf_splice_expression(&splice, *(Node **) lfirst(link)));
 
@@ -162,7 +143,7 @@ gpf_batch_below(GpfSurvey *survey, Plan *plan, GpfDemand demand)
 
 	if (!node)
 		return NULL;
-	inherit_params(&node->scan.plan, plan);
+	gpf_inherit_params(&node->scan.plan, plan);
 	forboth (link, links, cell, spliced)
 		*(Node **) lfirst(link) = lfirst(cell);
 	return node;

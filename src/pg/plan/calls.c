@@ -88,6 +88,21 @@ search_aggregate(const Aggref *aggregate, Search *search)
 				&(Search){search->found, !aggregate->aggfilter, true, aggregate->aggfilter});
 }
 
+/* The left side of IN (SELECT ...) or the like depends on our row alone. */
+static void
+search_test(const SubPlan *subquery, Search *search)
+{
+	List *found = NIL;
+	ListCell *cell;
+
+	search_node(subquery->testexpr, &(Search){&found, false, search->in_aggregate});
+	foreach (cell, found)
+	{
+		if (!contain_exec_param((Node *) ((GpfFoundCall *) lfirst(cell))->call, subquery->paramIds))
+			*search->found = lappend(*search->found, lfirst(cell));
+	}
+}
+
 static void
 note_call(FuncExpr *call, bool certain, Expr *guard, const Search *search)
 {
@@ -111,8 +126,7 @@ note_call(FuncExpr *call, bool certain, Expr *guard, const Search *search)
 static bool
 search_node(Node *node, Search *search)
 {
-	/* A subquery's test is evaluated for each of the subquery's rows, not of ours. */
-	if (!node || IsA(node, SubPlan))
+	if (!node)
 		return false;
 
 	bool certain = search->certain || node == search->exception;
@@ -129,6 +143,8 @@ search_node(Node *node, Search *search)
 		note_call((FuncExpr *) node, certain, guard, search);
 	if (IsA(node, Aggref))
 		search_aggregate((Aggref *) node, search);
+	else if (IsA(node, SubPlan))
+		search_test((SubPlan *) node, search);
 	else
 		expression_tree_walker(node, search_node, &operands);
 	return false;
@@ -141,6 +157,19 @@ gpf_find_calls(Node *expression, bool certain)
 
 	search_node(expression, &(Search){&found, certain});
 	return found;
+}
+
+const GpfFoundCall *
+gpf_find_among(const Node *node, const List *found)
+{
+	ListCell *cell;
+
+	foreach (cell, found)
+	{
+		if ((const Node *) ((const GpfFoundCall *) lfirst(cell))->call == node)
+			return lfirst(cell);
+	}
+	return NULL;
 }
 
 /*

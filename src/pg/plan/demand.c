@@ -99,6 +99,10 @@ row_demand(const Plan *parent, const Plan *child, GpfDemand demand)
 				((const Agg *) parent)->aggstrategy == AGG_HASHED)
 				return whole_demand(demand);
 			return gpf_filtered_demand(demand);
+		case T_SetOp:
+			if (((const SetOp *) parent)->strategy == SETOP_HASHED)
+				return whole_demand(demand);
+			return with_appetite(demand, GPF_MAY_STOP);
 		case T_Result:
 		case T_SubqueryScan:
 			return parent->qual ? gpf_filtered_demand(demand) : demand;

@@ -1,8 +1,10 @@
 /*
- * Moves a filter on a score from the inner scan of a nested loop up into the join.
+ * Moves calls out of the inner side of a nested loop, which starts anew for each outer row and so
+ * never has enough rows for a batch.
  *
- * The planner likes that plan, because it scores only the rows that join. But the scan starts anew
- * for each outer row, so only a node above the join sees enough rows for a batch.
+ * A filter on a score moves from the inner scan up into the join. (The planner likes to put it
+ * there, where it scores only the rows that join.) A call in a lateral function, as in
+ * FROM t, unnest(gpuforest_contributions(...)), moves to the outer side.
  */
 #include "postgres.h"
 
@@ -16,6 +18,14 @@
 
 /* A scan that returns more than this each time is better off with a batch node of its own. */
 #define FEW_ROWS 100
+
+typedef struct Lateral
+{
+	GpfSurvey *survey;
+	NestLoop *loop;
+	List *calls;
+	bool has_projection; /* on the outer side, to make the calls */
+} Lateral;
 
 /* Puts an expression of the inner scan in terms of the join's inputs. */
 static Node *
@@ -57,10 +67,12 @@ should_give_up_filter(const GpfSurvey *survey, const Plan *scan)
 }
 
 static void
-hoist(const GpfSurvey *survey, NestLoop *loop)
+hoist_filter(const GpfSurvey *survey, NestLoop *loop)
 {
 	Plan *scan = loop->join.plan.righttree;
 
+	if (loop->join.jointype != JOIN_INNER || !should_give_up_filter(survey, scan))
+		return;
 	for (GpfFilter filter; (filter = gpf_cut_filter(survey, scan)).lifted != NIL;)
 	{
 		scan->qual = filter.kept;
@@ -69,17 +81,74 @@ hoist(const GpfSurvey *survey, NestLoop *loop)
 	}
 }
 
+/* The scan need not be told that the parameter changes, since those of the call do too. */
+static Node *
+pass_as_parameter(Node *call, Lateral *lateral)
+{
+	Plan *join = &lateral->loop->join.plan;
+	PlannedStmt *statement = lateral->survey->statement;
+	NestLoopParam *setter = makeNode(NestLoopParam);
+	Param *param = makeNode(Param);
+
+	if (!lateral->has_projection)
+		join->lefttree = gpf_add_projection(lateral->survey, join);
+	lateral->has_projection = true;
+	setter->paramno = list_length(statement->paramExecTypes);
+	setter->paramval = gpf_add_output(join->lefttree, over_join(call, lateral->loop), OUTER_VAR);
+	lateral->loop->nestParams = lappend(lateral->loop->nestParams, setter);
+	statement->paramExecTypes = lappend_oid(list_copy(statement->paramExecTypes), exprType(call));
+
+	param->paramkind = PARAM_EXEC;
+	param->paramid = setter->paramno;
+	param->paramtype = exprType(call);
+	param->paramtypmod = -1;
+	param->paramcollid = exprCollation(call);
+	param->location = -1;
+	return (Node *) param;
+}
+
+static Node *
+replace_calls(Node *node, Lateral *lateral)
+{
+	const GpfFoundCall *found = gpf_find_among(node, lateral->calls);
+
+	if (found && found->certain && !contain_subplans(node) && !contain_volatile_functions(node) &&
+		contain_var_clause(over_join(node, lateral->loop)) &&
+		gpf_has_room(lateral->loop->join.plan.lefttree, 1))
+		return pass_as_parameter(node, lateral);
+	return expression_tree_mutator(node, replace_calls, lateral);
+}
+
+static void
+hoist_arguments(GpfSurvey *survey, NestLoop *loop)
+{
+	FunctionScan *scan = (FunctionScan *) loop->join.plan.righttree;
+	Lateral lateral = {survey, loop};
+	ListCell *cell;
+
+	if (scan->scan.plan.initPlan != NIL || gpf_is_lookup(loop->join.plan.lefttree))
+		return;
+	foreach (cell, scan->functions)
+	{
+		RangeTblFunction *function = lfirst(cell);
+
+		lateral.calls = gpf_find_calls(function->funcexpr, true);
+		function->funcexpr = replace_calls(function->funcexpr, &lateral);
+	}
+}
+
 void
-gpf_hoist_filters(const GpfSurvey *survey, Plan *plan)
+gpf_hoist_calls(GpfSurvey *survey, Plan *plan)
 {
 	ListCell *cell;
 
 	check_stack_depth();
 	if (gpf_is_foreign(plan))
 		return;
-	if (IsA(plan, NestLoop) && gpf_is_inner_join(plan) &&
-		should_give_up_filter(survey, plan->righttree))
-		hoist(survey, (NestLoop *) plan);
+	if (IsA(plan, NestLoop) && IsA(plan->righttree, FunctionScan))
+		hoist_arguments(survey, (NestLoop *) plan);
+	else if (IsA(plan, NestLoop))
+		hoist_filter(survey, (NestLoop *) plan);
 	foreach (cell, gpf_child_links(plan))
-		gpf_hoist_filters(survey, *(Plan **) lfirst(cell));
+		gpf_hoist_calls(survey, *(Plan **) lfirst(cell));
 }

@@ -47,7 +47,7 @@ reconsider_jit(PlannedStmt *statement, Cost cost)
 static Plan *
 batch_tree(GpfSurvey *survey, Plan *tree, GpfDemand demand)
 {
-	gpf_hoist_filters(survey, tree);
+	gpf_hoist_calls(survey, tree);
 	return gpf_place_nodes(survey, tree, demand);
 }
 

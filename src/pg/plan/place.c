@@ -84,7 +84,8 @@ gpf_place_nodes(GpfSurvey *survey, Plan *plan, GpfDemand demand)
 	{
 		Plan **link = lfirst(cell);
 		GpfDemand child_demand = gpf_child_demand(plan, *link, demand);
-		CustomScan *below = gpf_batch_below(survey, plan, child_demand);
+		CustomScan *below =
+			link == &plan->lefttree ? gpf_batch_below(survey, plan, child_demand) : NULL;
 
 		if (below)
 		{

@@ -159,6 +159,9 @@ bool gpf_reaches_scan(Plan *plan);
 /* The scoring calls in an expression, as GpfFoundCalls, outer ones first. */
 List *gpf_find_calls(Node *expression, bool certain);
 
+/* The one of them that is this very node, or NULL. */
+const GpfFoundCall *gpf_find_among(const Node *node, const List *found);
+
 /* Those of them whose arguments can be had early. */
 List *gpf_batchable_calls(const GpfSurvey *survey, List *found);
 
@@ -188,6 +191,12 @@ CustomScan *gpf_splice_finish(GpfSplice *splice, GpfNodeSettings settings);
 /* Makes a new node the parent of `child`, with the same estimates and parameters. */
 void gpf_stack_node(GpfSurvey *survey, Plan *plan, Plan *child);
 
+/* A new outer child for the plan, which passes on the old one's columns and can add to them. */
+Plan *gpf_add_projection(GpfSurvey *survey, const Plan *parent);
+
+/* For a new node that evaluates some of its parent's expressions. */
+void gpf_inherit_params(Plan *plan, const Plan *parent);
+
 /* place.c */
 
 /* Batches what it can in this tree, which it changes. Returns the tree's new top. */
@@ -207,11 +216,11 @@ GpfFilter gpf_cut_filter(const GpfSurvey *survey, const Plan *plan);
 /* A node to replace the plan, or NULL. Changes *demand to that on the node's child. */
 CustomScan *gpf_batch_above(GpfSurvey *survey, Plan *plan, GpfDemand *demand);
 
-/* below.c: a node to replace the plan's child, which has this demand on it, or NULL. */
+/* below.c: a node to replace the plan's outer child, which has this demand on it, or NULL. */
 CustomScan *gpf_batch_below(GpfSurvey *survey, Plan *plan, GpfDemand demand);
 
-/* hoist.c: moves filters on scores from the inner scans of nested loops into the joins. */
-void gpf_hoist_filters(const GpfSurvey *survey, Plan *plan);
+/* hoist.c: moves calls out of the inner sides of the nested loops in this tree. */
+void gpf_hoist_calls(GpfSurvey *survey, Plan *plan);
 
 /* share.c: has the node read the values of calls that filters below it have made. */
 void gpf_share_calls(Plan *plan);

@@ -29,6 +29,24 @@ gpf_stack_node(GpfSurvey *survey, Plan *plan, Plan *child)
 	plan->allParam = child->allParam;
 }
 
+void
+gpf_inherit_params(Plan *plan, const Plan *parent)
+{
+	plan->extParam = bms_union(plan->extParam, parent->allParam);
+	plan->allParam = bms_union(plan->allParam, parent->allParam);
+}
+
+Plan *
+gpf_add_projection(GpfSurvey *survey, const Plan *parent)
+{
+	Plan *result = &makeNode(Result)->plan;
+
+	gpf_stack_node(survey, result, parent->lefttree);
+	gpf_inherit_params(result, parent);
+	result->targetlist = gpf_pass_columns(parent->lefttree->targetlist, OUTER_VAR);
+	return result;
+}
+
 /* Has the child compute an expression of its inputs. Returns the column's number. */
 static int
 add_column(GpfSplice *splice, Node *expression)
@@ -172,33 +190,20 @@ batch_call(GpfSplice *splice, const GpfFoundCall *found)
 	return (Node *) either;
 }
 
-static const GpfFoundCall *
-find_among(const Node *node, const List *found)
-{
-	ListCell *cell;
-
-	foreach (cell, found)
-	{
-		if ((const Node *) ((const GpfFoundCall *) lfirst(cell))->call == node)
-			return lfirst(cell);
-	}
-	return NULL;
-}
-
 static Node *
 splice_node(Node *node, GpfSplice *splice)
 {
 	if (!node)
 		return NULL;
 
-	const GpfFoundCall *chosen = find_among(node, splice->chosen);
+	const GpfFoundCall *chosen = gpf_find_among(node, splice->chosen);
 
 	if (chosen)
 		return batch_call(splice, chosen);
 
-	bool is_column = splice->has_columns
-						 ? IsA(node, Var) && ((Var *) node)->varno == splice->varno
-						 : gpf_is_leaf_expression(node) || find_among(node, splice->sunk) != NULL;
+	bool is_column = splice->has_columns ? IsA(node, Var) && ((Var *) node)->varno == splice->varno
+										 : gpf_is_leaf_expression(node) ||
+											   gpf_find_among(node, splice->sunk) != NULL;
 
 	if (!is_column)
 		return expression_tree_mutator(node, splice_node, splice);
