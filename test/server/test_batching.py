@@ -170,10 +170,12 @@ def test_a_cursor_scrolls_and_outlives_its_transaction(conn):
     with conn.transaction():
         conn.execute(f"DECLARE plain CURSOR FOR SELECT id, {SCORE} FROM t")
         conn.execute(f"DECLARE held NO SCROLL CURSOR WITH HOLD FOR SELECT id, {SCORE} FROM t")
-        conn.execute("MOVE 10 plain")
+        conn.execute(f"DECLARE both_ways CURSOR WITH HOLD FOR SELECT id, {SCORE} FROM t")
+        conn.execute("MOVE 10 plain; MOVE 10 both_ways; MOVE BACKWARD 3 both_ways")
         assert conn.rows("FETCH BACKWARD 2 plain") == [expected[8], expected[7]]
         assert conn.rows("FETCH 10 held") == expected[:10]
     assert conn.rows("FETCH ALL held") == expected[10:]
+    assert conn.rows("FETCH ALL both_ways") == expected[7:]
 
 
 @pytest.mark.parametrize(
@@ -189,9 +191,9 @@ def test_a_cursor_scrolls_and_outlives_its_transaction(conn):
 def test_where_current_of_finds_the_row_fetched(conn, query):
     conn.execute("VACUUM t")
     with conn.transaction():
-        conn.execute(f"DECLARE c NO SCROLL CURSOR FOR {query}")
-        for _ in range(12):
-            ((fetched, _),) = conn.rows("FETCH c")
+        conn.execute(f"DECLARE c CURSOR FOR {query}")
+        for move in ["NEXT"] * 12 + ([] if "FOR UPDATE" in query else ["PRIOR", "NEXT"]):
+            ((fetched, _),) = conn.rows(f"FETCH {move} c")
             assert conn.value("UPDATE t SET score = 1 WHERE CURRENT OF c RETURNING id") == fetched
 
 

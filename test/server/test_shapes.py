@@ -1,7 +1,10 @@
 """Plans that are rearranged for batching, and less common ones: each agrees with no batching."""
 
+import random
+
 import pytest
 
+from rig import PARALLEL
 from support.database import Database, raises
 from support.models import random_model
 
@@ -27,12 +30,6 @@ LOOPS = {"enable_hashjoin": "off", "enable_mergejoin": "off", "enable_memoize": 
 HASHES = {"enable_nestloop": "off", "enable_mergejoin": "off"}
 MERGES = {"enable_nestloop": "off", "enable_hashjoin": "off"}
 SORTS = {"enable_hashagg": "off"}
-PARALLEL = {
-    "max_parallel_workers_per_gather": 2,
-    "parallel_setup_cost": 0,
-    "parallel_tuple_cost": 0,
-    "min_parallel_table_scan_size": 0,
-}
 
 
 @pytest.fixture(scope="module")
@@ -201,3 +198,43 @@ def test_rows_are_explained_only_if_they_pass_the_guard(conn, query, passes):
 def test_calls_in_unusual_places_are_batched(conn, query, settings):
     conn.set(settings | {"enable_nestloop": "on", "enable_sort": "off"})
     assert rows_scored(conn, query) >= ROWS - 1  # a hash join takes its first row unbatched
+
+
+def wander(conn, declaration, seed):
+    """What a cursor gives for a random walk, and the notices that closing it draws."""
+    rng = random.Random(seed)
+    moves = ["FETCH 1", "FETCH PRIOR", "FETCH RELATIVE 0", "FETCH {}", "FETCH BACKWARD {}"] * 3
+    moves += ["MOVE {}", "MOVE BACKWARD {}", "FETCH ABSOLUTE {}", "FETCH LAST", "FETCH ALL"]
+    conn.execute(declaration)
+    seen = []
+    for move in ["FETCH 40", *rng.choices(moves, k=60)]:
+        cursor = conn.execute(move.format(rng.choice([2, 7, 30, 150])) + " FROM c")
+        seen.append((move, cursor.statusmessage, cursor.description and cursor.fetchall()))
+    conn.notices.clear()
+    conn.execute("CLOSE c")
+    return seen, "".join(conn.notices)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT id, {SCORE} FROM t WHERE id + 0 < 300",
+        f"SELECT id, {SCORE} FROM t WHERE id < 100 ORDER BY id DESC",
+        f"SELECT id, {SCORE} FROM t WHERE id IN (3, 5, 900, 901, 1500) ORDER BY id",
+        f"SELECT id FROM parts WHERE id < 400 AND {SCORE} > 0",
+        f"SELECT id, gpuforest_explain('m', t) FROM t WHERE id < 200 AND {SCORE} > 0",
+        f"SELECT id, {SCORE} FROM t WHERE 1 / (id - 101) < 9 LIMIT 90 OFFSET 10",
+        f"SELECT id, {SCORE} FROM t ORDER BY a LIMIT 120",
+        f"SELECT id, {SCORE} FROM (SELECT * FROM t ORDER BY a LIMIT 70) s",
+        "SELECT gpuforest_predict('m', ARRAY[i / 50.0, 0]) FROM generate_series(1, 50) i",
+    ],
+)
+def test_a_plain_cursor_is_batched_and_scrolls(conn, query):
+    conn.execute("LOAD 'auto_explain'")
+    conn.set({"auto_explain.log_min_duration": 0, "auto_explain.log_level": "notice"})
+    for seed in range(3):
+        conn.set({"gpuforest.enable_batching": "on"})
+        batched, plan = wander(conn, f"DECLARE c CURSOR FOR {query}", seed)
+        conn.set({"gpuforest.enable_batching": "off"})
+        assert batched == wander(conn, f"DECLARE c CURSOR FOR {query}", seed)[0]
+        assert "GpuForest" in plan

@@ -50,7 +50,8 @@ begin_node(CustomScanState *node, EState *estate, int eflags)
 							 bms_difference(gpf_columns_in((Node *) state->calls), settings->held)),
 						 .n_calls = list_length(state->calls),
 						 .tracks_row = pose_as_scan(state, child)};
-	state->feed = gpf_feed_create(child, !state->layout.tracks_row);
+	state->can_scroll = (eflags & EXEC_FLAG_BACKWARD) != 0;
+	state->feed = gpf_feed_create(child, !state->layout.tracks_row && !state->can_scroll);
 	for (int i = 0; i < GPF_CHUNKS; i++)
 		gpf_chunk_init(&state->chunks[i], &state->layout);
 	ExecClearTuple(ExecStoreAllNullTuple(slot));
@@ -114,6 +115,8 @@ next_row(CustomScanState *node)
 	PlanState *self = &node->ss.ps;
 	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
 
+	if (unlikely(state->can_scroll))
+		gpf_follow_direction(state);
 	for (;;)
 	{
 		GpfChunk *chunk = &state->chunks[state->oldest];

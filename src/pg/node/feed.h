@@ -20,7 +20,7 @@ void gpf_feed_want(GpfFeed *feed, const Bitmapset *columns);
 void gpf_feed_begin(GpfFeed *feed);
 void gpf_feed_end(GpfFeed *feed);
 
-/* The next row, good until the one after, or NULL: then it must not be called until a rescan. */
+/* The next row, good until the one after, or NULL at the end in this direction. */
 TupleTableSlot *gpf_feed_next(GpfFeed *feed);
 
 /* Fills in the rest of that row's columns. */

@@ -97,7 +97,7 @@ allowance(const GpfNodeState *state)
 	uint64 rows = state->most_rows - Min(state->most_rows, state->rows_read);
 
 	/* A concurrently updated row is rechecked by running a copy of the plan on it alone. */
-	if (estate->es_epq_active)
+	if (estate->es_epq_active || state->is_backward)
 		return 0;
 	if (!state->settings.child_can_fail || wants_every_row(state))
 		return rows;
@@ -233,11 +233,38 @@ gpf_next_chunk(GpfNodeState *state)
 	return next;
 }
 
+/* How far the child is ahead of the node. The end of its rows counts as a step. */
+static uint64
+steps_ahead(const GpfNodeState *state)
+{
+	uint64 steps = state->is_exhausted && state->n_chunks > 0 ? 1 : 0;
+
+	for (int i = 0; i < GPF_CHUNKS; i++)
+		steps += state->chunks[i].n_rows - state->chunks[i].next_row;
+	return steps;
+}
+
+/* Only going forward does the node read ahead, so only then can it have steps to take back. */
+void
+gpf_follow_direction(GpfNodeState *state)
+{
+	bool is_backward = ScanDirectionIsBackward(state->custom.ss.ps.state->es_direction);
+
+	if (is_backward == state->is_backward)
+		return;
+	for (uint64 steps = steps_ahead(state); steps > 0; steps--)
+		gpf_feed_next(state->feed);
+	release_chunks(state);
+	state->is_backward = is_backward;
+	state->is_exhausted = false;
+	state->chunk_rows = 1;
+}
+
 void
 gpf_restart_pipeline(GpfNodeState *state)
 {
 	release_chunks(state);
-	state->is_started = state->is_exhausted = false;
+	state->is_started = state->is_backward = state->is_exhausted = false;
 	state->rows_read = 0;
 
 	/* Before the child's rescan, where a sort decides whether its last output will do. */

@@ -22,6 +22,7 @@ typedef struct GpfNodeState
 	GpfFeed *feed;
 	GpfScorer *scorer;
 	GpfChunkLayout layout;
+	bool can_scroll;
 	bool is_bound;
 	List *hash_joins;	 /* those in the settings; NULL for one that cannot be seen from here */
 	bool has_spares_set; /* in the scan slot */
@@ -33,6 +34,7 @@ typedef struct GpfNodeState
 
 	/* Since the last rescan. */
 	bool is_started;
+	bool is_backward;
 	bool is_exhausted;
 	bool is_held_up; /* by a row that may raise an error */
 	uint64 rows_read;
@@ -47,6 +49,9 @@ typedef struct GpfNodeState
 
 /* Drops the oldest chunk, reads ahead, and returns the next with its scores, or NULL at the end. */
 GpfChunk *gpf_next_chunk(GpfNodeState *state);
+
+/* For a cursor that can scroll: turns around if the executor has. */
+void gpf_follow_direction(GpfNodeState *state);
 
 /* Drops every chunk, for a rescan. */
 void gpf_restart_pipeline(GpfNodeState *state);

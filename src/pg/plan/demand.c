@@ -149,9 +149,9 @@ GpfDemand
 gpf_child_demand(const Plan *parent, const Plan *child, GpfDemand demand)
 {
 	if (IsA(parent, Sort) || IsA(parent, Material))
-		demand.repositions = false;
+		demand.restores = demand.scrolls = false;
 	else if (IsA(parent, MergeJoin) && child == parent->righttree)
-		demand.repositions = !((const MergeJoin *) parent)->skip_mark_restore;
+		demand.restores = !((const MergeJoin *) parent)->skip_mark_restore;
 	demand.tracks_row = demand.tracks_row && is_transparent(parent);
 	return row_demand(parent, child, demand);
 }

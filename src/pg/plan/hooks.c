@@ -57,7 +57,7 @@ batch_statement(const PlannedStmt *original, int eflags)
 	PlannedStmt *statement = palloc(sizeof(PlannedStmt));
 	GpfDemand at_top = {.appetite = GPF_AS_FETCHED,
 						.limit_id = GPF_NO_LIMIT,
-						.repositions = (eflags & EXEC_FLAG_BACKWARD) != 0,
+						.scrolls = (eflags & EXEC_FLAG_BACKWARD) != 0,
 						.tracks_row = is_opening_cursor(original),
 						.n_processes = 1,
 						.n_siblings = 1,

@@ -15,9 +15,13 @@
 static bool
 may_read_ahead(const GpfSplice *splice, GpfDemand demand, GpfHazard hazard, Node *kept)
 {
+	if (demand.restores)
+		return false;
 	if (hazard == GPF_HARMLESS)
 		return true;
-	if (demand.appetite == GPF_MAY_STOP)
+
+	/* Turning around reads rows a second time. */
+	if (demand.appetite == GPF_MAY_STOP || (demand.scrolls && hazard == GPF_VOLATILE))
 		return false;
 
 	/* Side effects keep their order only if they are all on one side of the node. */
@@ -33,8 +37,7 @@ gpf_try_node(GpfSplice *splice, GpfDemand demand, Node *kept, double rows)
 	ListCell *cell;
 
 	/* There are no calls if each that was chosen lies within one that is left to the child. */
-	if (splice->calls == NIL || demand.repositions ||
-		!may_read_ahead(splice, demand, hazard, kept) ||
+	if (splice->calls == NIL || !may_read_ahead(splice, demand, hazard, kept) ||
 		!gpf_has_room(splice->child, list_length(splice->calls)))
 		return NULL;
 

@@ -49,7 +49,8 @@ typedef struct GpfDemand
 	int limit_id;		  /* a Limit that bounds the rows read, or GPF_NO_LIMIT */
 	bool limit_is_far;	  /* one does, but from another process */
 	List *hash_join_ids;  /* joins that will stop reading if their hash tables prove empty */
-	bool repositions;	  /* backward, or by mark and restore */
+	bool restores;		  /* to a mark, as a merge join does */
+	bool scrolls;		  /* a cursor may turn around */
 	bool tracks_row;	  /* WHERE CURRENT OF may ask which row a scan is on */
 	int n_processes;	  /* that share the work */
 	bool below_gather;
