@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "pg/queue.h"
 #include "pg/route/cost.h"
 #include "pg/route/flight.h"
@@ -187,6 +189,9 @@ score_row_as_batch(const GpfJob *job, const void *row, GpfRowType type, void *re
 	GpfQueue queue;
 
 	init_queue(&queue, job, 1, type, 1, &stats);
+
+	/* A backend that is terminated skips PG_FINALLY, and frees the query before it detaches. */
+	queue.context = TopMemoryContext;
 
 	GpfBatch *batch = gpf_batch_open(&queue, 1);
 

@@ -5,6 +5,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
 #include "storage/spin.h"
 #include "utils/wait_event.h"
 
@@ -296,6 +297,12 @@ copy_to_pool(char *target, const void *source, size_t bytes)
 		memcpy(target, source, bytes);
 }
 
+static void
+abandon_unsent(int code, Datum parcel)
+{
+	gpf_parcel_abandon((GpfParcel *) DatumGetPointer(parcel));
+}
+
 void
 gpf_parcel_send(GpfParcel *parcel)
 {
@@ -312,16 +319,12 @@ gpf_parcel_send(GpfParcel *parcel)
 	envelope->outcome = GPF_UNANSWERED;
 	last_statement = GetCurrentStatementStartTimestamp();
 
-	PG_TRY();
+	/* Until this returns, nobody else knows to take the parcel out before its memory goes. */
+	PG_ENSURE_ERROR_CLEANUP(abandon_unsent, PointerGetDatum(parcel));
 	{
 		wait_for_room(parcel);
 	}
-	PG_CATCH();
-	{
-		gpf_parcel_abandon(parcel);
-		PG_RE_THROW();
-	}
-	PG_END_TRY();
+	PG_END_ENSURE_ERROR_CLEANUP(abandon_unsent, PointerGetDatum(parcel));
 	if (!parcel->request)
 		return;
 

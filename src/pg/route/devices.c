@@ -210,21 +210,22 @@ warm(GpfWorkload *workload, GpfRoute route)
 	{
 		const GpfRouteMethods *methods = route == GPF_ON_WORKER ? &gpf_on_worker : &gpf_on_own_gpu;
 		char *no_results = NULL;
-		GpfFlight *flight = palloc0(sizeof(GpfFlight));
 		const GpfError *volatile error = NULL;
 
-		flight->jobs = workload->jobs;
-		flight->n_jobs = 1;
-		flight->rows.type = workload->type;
-		flight->results = &no_results;
-		methods->start(flight);
+		/* On the stack, which a terminated backend still has when it detaches from the worker. */
+		GpfFlight flight = {.jobs = workload->jobs,
+							.n_jobs = 1,
+							.rows.type = workload->type,
+							.results = &no_results};
+
+		methods->start(&flight);
 		PG_TRY();
 		{
-			error = methods->finish(flight);
+			error = methods->finish(&flight);
 		}
 		PG_FINALLY();
 		{
-			methods->abandon(flight);
+			methods->abandon(&flight);
 		}
 		PG_END_TRY();
 		if (!error)
