@@ -118,6 +118,10 @@ SHAPES = [
     ("usually", "SELECT id, unnest(ARRAY[{x}, {y}]) FROM {s}"),
     ("usually", "WITH c AS MATERIALIZED (SELECT id, {x} AS s FROM {s}) SELECT * FROM c"),
     ("usually", "SELECT gid FROM g WHERE gid IN (SELECT grp FROM {s} WHERE {x} > 0.5)"),
+    ("usually", "SELECT grp, max({x}), min({y}) FROM {s} WHERE {x} > 0.3 GROUP BY grp"),
+    ("usually", "SELECT id, v FROM {s}, unnest(ARRAY[{x}, {y}]) v"),
+    ("usually", "SELECT id, CASE WHEN {x} > 0.5 THEN {y} END FROM {s}"),
+    ("usually", "SELECT id FROM {s} WHERE {x} > ALL (SELECT weight / 3 FROM g)"),
     ("ordered", "SELECT id, {x} FROM {s} LIMIT 40"),
     ("ordered", "SELECT 1 / (id - 20), {x} FROM {s} LIMIT 5"),
     ("ordered", "SELECT id, {x} FROM {s} WHERE {y} > 0.3 LIMIT 12"),
@@ -127,6 +131,9 @@ SHAPES = [
     ("maybe", "SELECT id, {x} FROM {s} WHERE 1 / (id - 200) < 5"),
     ("maybe", "SELECT id, {x} FROM {s} ORDER BY grp FETCH FIRST 5 ROWS WITH TIES"),
     ("maybe", "SELECT gid, id FROM g LEFT JOIN {s} ON gid = grp AND {x} > weight"),
+    ("maybe", "SELECT id, {x} FROM g JOIN {s} ON id = gid * 50 WHERE {x} > weight / 3"),
+    ("maybe", "SELECT id, gid FROM {s} JOIN g ON gid = round({x} * 5)"),
+    ("maybe", "SELECT * FROM (SELECT {x}, rank() OVER (ORDER BY id) r FROM {s}) w WHERE r < 9"),
     ("maybe", "SELECT id, {x} FROM t WHERE grp = 3 FOR UPDATE"),
 ]  # fmt: skip
 
