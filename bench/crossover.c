@@ -13,10 +13,14 @@
 #include "support.h"
 
 #define MOST_ROWS 1000000
+#define SINGLE_RUN_ROWS 10000
 #define MOST_REPEATS 101
 
 /* Repeats stop after this long, so the slowest cases run once. */
-#define PATIENCE_SECONDS 0.05
+#define PATIENCE_SECONDS 0.02
+
+/* A batch that would take longer is timed in part, scaled up, and marked with an asterisk. */
+#define LONGEST_MICROSECONDS 1.5e6
 
 typedef enum Engine
 {
@@ -67,7 +71,7 @@ microseconds(Engine engine, uint32_t n_rows)
 	double spent = 0;
 	size_t count = 0;
 
-	for (bool last = n_rows == MOST_ROWS && engine != GPU;; last = spent > PATIENCE_SECONDS)
+	for (bool last = n_rows >= SINGLE_RUN_ROWS && engine != GPU;; last = spent > PATIENCE_SECONDS)
 	{
 		last |= count + 1 == MOST_REPEATS;
 
@@ -93,20 +97,27 @@ gpu_wins_from(Engine rival)
 	return 0;
 }
 
+/* Each engine's time for a row comes from the line before, and is updated. */
 static void
-print_line(uint32_t n_rows)
+print_line(uint32_t n_rows, double *row_times)
 {
-	double times[N_ENGINES];
+	uint32_t known_rows = n_rows;
 
+	printf("%9u", n_rows);
 	for (Engine engine = SCALAR; engine < N_ENGINES; engine++)
 	{
-		memset(sums[engine], 0xff, n_rows * sizeof(double));
-		times[engine] = microseconds(engine, n_rows);
-		if (memcmp(sums[engine], sums[SCALAR], n_rows * sizeof(double)) != 0)
+		bool in_part = n_rows * row_times[engine] > LONGEST_MICROSECONDS;
+		uint32_t timed = in_part ? 1 + LONGEST_MICROSECONDS / row_times[engine] : n_rows;
+
+		memset(sums[engine], 0xff, timed * sizeof(double));
+		row_times[engine] = microseconds(engine, timed) / timed;
+		known_rows = timed < known_rows ? timed : known_rows;
+		if (memcmp(sums[engine], sums[SCALAR], known_rows * sizeof(double)) != 0)
 			errx(1, "the engines disagree at %u rows", n_rows);
+		printf(" %13.2f%c", n_rows * row_times[engine], in_part ? '*' : ' ');
 	}
-	printf("%9u %12.2f %12.2f %10.1f %12.2f %12.2f\n", n_rows, times[SCALAR], times[VECTOR],
-		   times[GPU], times[SCALAR] / times[GPU], times[VECTOR] / times[GPU]);
+	printf(" %12.2f %12.2f\n", row_times[SCALAR] / row_times[GPU],
+		   row_times[VECTOR] / row_times[GPU]);
 }
 
 static void
@@ -114,6 +125,7 @@ print_table(const char *model)
 {
 	static const uint32_t batches[] = {1, 100, 1000, 10000, MOST_ROWS};
 	GpfCpuEngine engine = gpf_cpu_best_engine();
+	double row_times[N_ENGINES] = {0};
 
 	if (forest->head.n_sums != 1)
 		errx(1, "%s has several outputs", model);
@@ -122,10 +134,10 @@ print_table(const char *model)
 	on_gpu = gpu->compile(forest, GPF_SUMS, rows.type, &gpf_bench_error);
 	gpf_bench_check(on_gpu);
 
-	printf("\n%s, in microseconds\n%9s %12s %12s %10s %12s %12s\n", model, "rows", "scalar",
+	printf("\n%s, in microseconds\n%9s %13s  %13s  %13s  %12s %12s\n", model, "rows", "scalar",
 		   gpf_cpu_engine_name(engine), "GPU", "scalar/GPU", "vector/GPU");
 	for (size_t i = 0; i < sizeof(batches) / sizeof(batches[0]); i++)
-		print_line(batches[i]);
+		print_line(batches[i], row_times);
 	printf("The GPU beats the scalar walk from %u rows,", gpu_wins_from(SCALAR));
 	printf(" and the vector engine from %u.\n", gpu_wins_from(VECTOR));
 	gpu->free_program(on_gpu);

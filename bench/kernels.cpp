@@ -18,8 +18,7 @@
 #include "../cuda/program.cuh"
 #include "support.h"
 
-extern "C"
-{
+extern "C" {
 #include "cpu/cpu.h"
 }
 
@@ -109,7 +108,7 @@ public:
 	{
 		GpfDeviceMemory results = gpf_cuda_allocate(n_rows * program->result_bytes);
 		GpfDeviceMemory scratch = gpf_cuda_allocate(program->scratch_bytes(n_rows));
-		GpfBatch batch = {on_device.get(), n_rows, results.get(), scratch.get(), nullptr};
+		GpfCudaBatch batch = {on_device.get(), n_rows, results.get(), scratch.get(), nullptr};
 		double times[REPEATS];
 
 		milliseconds(batch);
@@ -155,7 +154,7 @@ private:
 										: static_cast<const double *>(rows.values)[i];
 	}
 
-	double milliseconds(const GpfBatch &batch) const
+	double milliseconds(const GpfCudaBatch &batch) const
 	{
 		cudaEvent_t start;
 		cudaEvent_t stop;
@@ -175,7 +174,7 @@ private:
 		return elapsed;
 	}
 
-	void check_answers(const GpfBatch &batch, size_t first) const
+	void check_answers(const GpfCudaBatch &batch, size_t first) const
 	{
 		std::vector<char> values(CHECKED_ROWS * row_bytes);
 		std::vector<double> expected(size_t(CHECKED_ROWS) * forest->head.n_sums);

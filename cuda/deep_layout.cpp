@@ -5,113 +5,154 @@
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
 
 #include "keys.cuh"
 
-/* In breadth-first order, nodes 2p - 1 and 2p are siblings. They are pair p, and the root pair 0.
- */
-static uint32_t
-pair_of(uint32_t node)
-{
-	return (node + 1) / 2;
-}
+static constexpr int FEWEST_CHILD_BITS = 3;
 
-/* Where each pair goes: the busiest first, and otherwise in the order they have. */
-static std::vector<uint32_t>
-place_pairs(const GpfNode *tree, const std::vector<float> &traffic, uint32_t top_pairs)
-{
-	std::vector<float> visits(pair_of(uint32_t(traffic.size())), 1);
+/* Smaller pages take more jumps, but let the top keep more closely to the busiest nodes. */
+static constexpr int MOST_CHILD_BITS = 9;
 
-	for (uint32_t i = 0; i < traffic.size(); i++)
-		if (!gpf_is_leaf(&tree[i]))
-			visits[pair_of(tree[i].left)] = traffic[i];
-
-	std::vector<float> busiest = visits;
-	auto last = busiest.begin() + top_pairs - 1;
-
-	std::nth_element(busiest.begin(), last, busiest.end(), std::greater<>());
-
-	/* Ties go to the earlier pair, so that the top includes the parents of all that is in it. */
-	auto ties = std::count(busiest.begin(), last + 1, *last);
-	std::vector<uint32_t> places(visits.size());
-	uint32_t next[] = {top_pairs, 0};
-
-	for (uint32_t pair = 0; pair < places.size(); pair++)
-		places[pair] = next[visits[pair] > *last || (visits[pair] == *last && ties-- > 0)]++;
-	return places;
-}
+static constexpr uint32_t HASH_BITS = 14;
 
 GpfDeepLayout::GpfDeepLayout(const GpfSchedule &schedule, GpfSlots &slots)
-	: schedule(schedule), slots(slots)
+	: schedule(schedule), slots(slots), recent_leaves(1 << HASH_BITS)
 {
+}
+
+bool
+GpfDeepLayout::build()
+{
+	size_t most_nodes = 0;
+
 	for (uint32_t place = 0; place < schedule.n_trees(); place++)
-		most_pairs = std::max(most_pairs, pair_of(schedule.n_nodes(place)));
-}
-
-bool
-GpfDeepLayout::has_leaf_like_a_split() const
-{
-	const GpfForest &forest = schedule.forest;
-	auto is_like_a_split = [](const GpfNode &node)
-	{ return gpf_is_leaf(&node) && node.leaf >> 32 >= GPF_DEEP_LOWEST_LINK; };
-
-	return std::any_of(forest.nodes, forest.nodes + forest.head.n_nodes, is_like_a_split);
-}
-
-bool
-GpfDeepLayout::choose_format()
-{
-	pair_shift = gpf_bits(slots.count() * GPF_DEEP_SLOT_UNIT - 1);
-	if (uint64_t(most_pairs - 1) << pair_shift > ~GPF_DEEP_LOWEST_LINK ||
-		slots.widest_set > GPF_FLOAT_NO_CODE / 32 || has_leaf_like_a_split())
-		return false;
-	if (slots.type == GPF_FLOAT32)
-		return true;
+		most_nodes = std::max<size_t>(most_nodes, schedule.n_nodes(place));
 	slots.rank();
-	return slots.highest_rank < GPF_FLOAT_NO_CODE;
-}
 
-void
-GpfDeepLayout::build(uint32_t top_pairs)
-{
-	nodes.reserve(schedule.forest.head.n_nodes + 2 * size_t(schedule.n_trees()));
+	/* At worst a split takes two words, and so does a leaf's word. */
+	int child_bits =
+		std::min({GpfNodeFormat::child_bits_left(slots, schedule.forest.n_category_words),
+				  31 - int(gpf_bits(3 * most_nodes)), MOST_CHILD_BITS});
+
+	if (child_bits < FEWEST_CHILD_BITS || slots.widest_set > GPF_NO_CODE_KEY<uint32_t> / 32)
+		return false;
+	format = GpfNodeFormat(slots, child_bits);
+	page_limit = 1U << child_bits;
+	words.reserve(size_t(schedule.forest.head.n_nodes) * 5 / 4);
 	for (uint32_t place = 0; place < schedule.n_trees(); place++)
 	{
 		gpf_cuda_check_cancel();
-		add_tree(place, std::min(top_pairs, pair_of(schedule.n_nodes(place))));
+		add_tree(place);
+	}
+	return true;
+}
+
+/* Pages, and the members of each, come out in breadth-first order. */
+void
+GpfDeepLayout::cut_pages(const GpfNode *nodes)
+{
+	std::vector<uint32_t> roots = {0};
+
+	pages.clear();
+	members.clear();
+	for (size_t i = 0; i < roots.size(); i++)
+	{
+		auto first = uint32_t(members.size());
+		size_t level = first;
+
+		members.push_back(roots[i]);
+		while (level < members.size())
+		{
+			size_t end = members.size();
+			size_t n_splits =
+				std::count_if(&members[level], members.data() + end,
+							  [&](uint32_t node) { return !gpf_is_leaf(&nodes[node]); });
+			bool fits = end - first + 2 * n_splits <= page_limit;
+
+			for (; level < end; level++)
+			{
+				uint32_t left = nodes[members[level]].left;
+
+				if (left != 0 && fits)
+					members.insert(members.end(), {left, left + 1});
+				else if (left != 0)
+					roots.push_back(members[level]);
+			}
+		}
+		pages.push_back({first, uint32_t(members.size()) - first, 0});
 	}
 }
 
+/* The root's page comes first, then the others by the visits that their average node gets. */
 void
-GpfDeepLayout::add_tree(uint32_t place, uint32_t top_pairs)
+GpfDeepLayout::place_pages(const std::vector<float> &traffic)
 {
-	const GpfNode *tree = schedule.nodes(place);
-	uint32_t n_nodes = schedule.n_nodes(place);
-	std::vector<uint32_t> places = place_pairs(tree, schedule.traffic(place), top_pairs);
-	size_t first = nodes.size();
+	std::vector<std::pair<float, uint32_t>> order;
+	uint32_t next = pages[0].size;
 
-	trees.push_back({uint32_t(first / 2), top_pairs});
-	nodes.resize(first + 2 * places.size());
-	for (uint32_t i = 0; i < n_nodes; i++)
-		nodes[first + 2 * size_t(places[pair_of(i)]) + (i > 0 && i % 2 == 0)] =
-			gpf_is_leaf(&tree[i]) ? schedule.leaf_word(place, i)
-								  : encode_split(tree[i], places[pair_of(tree[i].left)]);
+	for (uint32_t i = 1; i < pages.size(); i++)
+	{
+		float visits = 0;
+
+		for (uint32_t member = 0; member < pages[i].size; member++)
+			visits += traffic[members[pages[i].first + member]];
+		order.emplace_back(-visits / float(pages[i].size), i);
+	}
+	std::sort(order.begin(), order.end());
+	for (auto [busyness, i] : order)
+	{
+		pages[i].place = next;
+		next += pages[i].size;
+	}
 }
 
-uint64_t
-GpfDeepLayout::encode_split(const GpfNode &split, uint32_t pair) const
+/* Returns its place in the tree. A classifier's leaves have few distinct values. */
+uint32_t
+GpfDeepLayout::add_leaf(uint64_t word)
 {
-	uint64_t link = ~pair << pair_shift | slots.slot_of(split) * GPF_DEEP_SLOT_UNIT |
-					(split.test & GPF_MISSING_LEFT ? 0 : GPF_DEEP_MISSING_RIGHT);
+	uint32_t &recent = recent_leaves[word * 0x9e3779b97f4a7c15 >> (64 - HASH_BITS)];
+	uint32_t start = trees.back().start;
 
-	if (split.test & GPF_CATEGORICAL)
-		return link << 32 | split.set;
+	if (recent <= start || memcmp(&words[recent], &word, sizeof(word)) != 0)
+	{
+		recent = uint32_t(words.size());
+		words.insert(words.end(), {uint32_t(word), uint32_t(word >> 32)});
+	}
+	return recent - start;
+}
 
-	float threshold =
-		slots.type == GPF_FLOAT32 ? float(slots.threshold_of(split)) : float(slots.rank_of(split));
-	uint32_t test;
+void
+GpfDeepLayout::add_tree(uint32_t place)
+{
+	const GpfNode *nodes = schedule.nodes(place);
+	auto start = uint32_t(words.size());
 
-	memcpy(&test, &threshold, sizeof(test));
-	return link << 32 | test;
+	cut_pages(nodes);
+	place_pages(schedule.traffic(place));
+	trees.push_back({start, 0});
+	words.resize(gpf_round_up(start + members.size(), 2));
+
+	const Page *next_page = pages.data() + 1;
+
+	for (const Page &page : pages)
+		for (uint32_t i = 0, left = 1; i < page.size; i++)
+		{
+			uint32_t index = members[page.first + i];
+			const GpfNode &node = nodes[index];
+			uint32_t word;
+
+			if (gpf_is_leaf(&node))
+				word = 2 * add_leaf(schedule.leaf_word(place, index));
+			else if (left == page.size)
+				word = 2 * next_page++->place + GPF_DEEP_TO_PAGE;
+			else
+			{
+				word = format.encode(slots, node, left, uint32_t(node.set));
+				left += 2;
+			}
+			words[start + page.place + i] = word;
+		}
+	words.resize(gpf_round_up(words.size(), 4));
+	trees.back().size = uint32_t(words.size()) - start;
+	largest_tree = std::max(largest_tree, trees.back().size * sizeof(uint32_t));
 }

@@ -1,32 +1,27 @@
 /*
- * The layout for trees too large for shared memory: pairs of siblings, eight bytes each.
+ * The layout for large trees, whose nodes (node_format.h) have too few bits left to point anywhere
+ * in a tree, and of which shared memory may hold only a part.
  *
- * A leaf is its word. A split has a test in its low half: a float to compare the key with, or the
- * place of a set in GpfForest.category_words. Its high half is a link, from the highest bits
+ * A tree is cut into pages: a root and as many whole levels below it as a child field can reach
+ * from it. A node whose child field is zero ends the walk through a page. Its lowest bit says
+ * whether the rest is the place of another page, or of a leaf's word.
  *
- *     complement of the pair of children | slot | missing goes right
- *
- * A link starts with three ones, which as a float64 would be below -1e154. No leaf is, so one
- * comparison tells a split from a leaf, or from a leaf and any split whose children lie far on.
- *
- * A tree starts with a pair that holds only its root. Then comes the rest of its top, which is the
- * pairs that most rows pass through, however deep they are. Only the top goes to shared memory.
+ * A tree is its pages, the busiest first, and then its distinct leaf words. As much of its start as
+ * fits, its top, goes to shared memory. Sets stay in GpfForest.category_words.
  */
 #ifndef GPF_DEEP_LAYOUT_H
 #define GPF_DEEP_LAYOUT_H
 
+#include "node_format.h"
 #include "schedule.h"
-#include "slots.h"
 
-constexpr uint32_t GPF_DEEP_LOWEST_LINK = 0xe0000000;
-constexpr uint32_t GPF_DEEP_MISSING_RIGHT = 1;
-constexpr uint32_t GPF_DEEP_SLOT_UNIT = 2;
-constexpr size_t GPF_DEEP_PAIR_BYTES = 2 * sizeof(uint64_t);
+constexpr uint32_t GPF_DEEP_TO_PAGE = 1;
 
+/* In units of four bytes, like the places in nodes. Both are multiples of four. */
 struct alignas(8) GpfDeepTree
 {
-	uint32_t first_pair;
-	uint32_t top_pairs;
+	uint32_t start;
+	uint32_t size;
 };
 
 class GpfDeepLayout
@@ -34,23 +29,35 @@ class GpfDeepLayout
 public:
 	GpfDeepLayout(const GpfSchedule &schedule, GpfSlots &slots);
 
-	/* Ranks the slots of float64 rows. Returns false if the forest cannot be encoded. */
-	bool choose_format();
+	/* Ranks the slots. Returns false if pages would be too small to be of use. */
+	bool build();
 
-	void build(uint32_t top_pairs);
-
-	uint32_t most_pairs = 1; /* in one tree */
-	uint32_t pair_shift = 0;
-	std::vector<uint64_t> nodes;
+	GpfNodeFormat format;
+	std::vector<uint32_t> words;
 	std::vector<GpfDeepTree> trees;
+	uint32_t page_limit = 0; /* in words */
+	size_t largest_tree = 0; /* in bytes */
 
 private:
-	bool has_leaf_like_a_split() const;
-	void add_tree(uint32_t place, uint32_t top_pairs);
-	uint64_t encode_split(const GpfNode &split, uint32_t pair) const;
+	struct Page
+	{
+		uint32_t first; /* of its nodes in `members` */
+		uint32_t size;
+		uint32_t place;
+	};
+
+	void add_tree(uint32_t place);
+	void cut_pages(const GpfNode *nodes);
+	void place_pages(const std::vector<float> &traffic);
+	uint32_t add_leaf(uint64_t word);
 
 	const GpfSchedule &schedule;
 	GpfSlots &slots;
+
+	/* About the tree being added. The root of a page is also a member of the page above it. */
+	std::vector<Page> pages;
+	std::vector<uint32_t> members;
+	std::vector<uint32_t> recent_leaves; /* their places in `words`, by hash */
 };
 
 #endif

@@ -294,7 +294,8 @@ enqueue(GpfLane *lane, const GpfRows &rows, const GpfDeviceJob *jobs, int n_jobs
 	reserve(lane, scratch_at + scratch_bytes);
 
 	char *memory = lane->memory.get();
-	GpfBatch batch = {memory, rows.count, memory + results_at, memory + scratch_at, lane->stream};
+	GpfCudaBatch batch = {memory, rows.count, memory + results_at, memory + scratch_at,
+						  lane->stream};
 
 	/* A launch must not be blamed for an earlier call's status. */
 	cudaGetLastError();

@@ -10,7 +10,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <type_traits>
 
 #include "staging.cuh"
 
@@ -55,84 +54,88 @@ struct Arguments
 };
 
 template <typename Value, typename Key>
-constexpr bool needs_ranks = !std::is_same<Value, Key>::value;
-
-template <typename Value, typename Key>
 __device__ Key
 make_key(Value x, uint32_t rank, GpfSlotKind kind)
 {
-	constexpr bool is_short = sizeof(Key) == GPF_SHORT_KEYS;
-	constexpr uint32_t no_code = is_short ? GPF_SHORT_NO_CODE : GPF_FLOAT_NO_CODE;
-
 	if (x != x || (kind == GPF_SLOT_NONZERO_NUMBER && x >= -GPF_ZERO_LIMIT && x <= GPF_ZERO_LIMIT))
-	{
-		if constexpr (is_short)
-			return GPF_SHORT_MISSING;
-		else
-			return NAN;
-	}
-	if (kind >= GPF_SLOT_CODE)
-	{
-		bool is_code = kind == GPF_SLOT_CODE ? x >= 0 : x > -1;
+		return GPF_MISSING_KEY<Key>;
+	if (kind < GPF_SLOT_CODE)
+		return Key(rank);
 
-		return Key(is_code && x < no_code ? uint32_t(x) : no_code);
-	}
-	return needs_ranks<Value, Key> ? Key(rank) : Key(x);
+	bool is_code = kind == GPF_SLOT_CODE ? x >= 0 : x > -1;
+
+	return is_code && x < Value(GPF_NO_CODE_KEY<Key>) ? Key(uint32_t(x)) : GPF_NO_CODE_KEY<Key>;
 }
 
+/* A slot's part of `top` is at that address, with `unit` bytes from each entry to the next. */
 template <typename Value>
 __device__ void
-find_ranks(const Value *top, uint32_t width, uint32_t levels, const Value *thresholds,
+find_ranks(uint32_t top, uint32_t unit, uint32_t levels, const Value *thresholds,
 		   uint32_t low_levels, const Value *x, uint32_t *ranks)
 {
+	uint32_t to_left = gpf_hidden(-top);
+	uint32_t to_right = gpf_hidden(unit - top);
+	uint32_t at[ROWS_PER_THREAD];
+
 	GPF_UNROLLED (i, ROWS_PER_THREAD)
-		ranks[i] = 1;
+		at[i] = top + unit;
+#pragma unroll 1
 	for (uint32_t level = 0; level < levels; level++)
 		GPF_UNROLLED (i, ROWS_PER_THREAD)
-			ranks[i] += ranks[i] + (top[ranks[i] * width] < x[i]);
+			at[i] = 2 * at[i] + (gpf_load<Value>(at[i]) < x[i] ? to_right : to_left);
 	GPF_UNROLLED (i, ROWS_PER_THREAD)
-		ranks[i] = (ranks[i] - (1U << levels)) << low_levels;
+		ranks[i] = (((at[i] - top) >> (__ffs(unit) - 1)) - (1U << levels)) << low_levels;
 	for (uint32_t step = (1U << low_levels) / 2; step > 0; step /= 2)
 		GPF_UNROLLED (i, ROWS_PER_THREAD)
 			ranks[i] += __ldg(&thresholds[ranks[i] + step - 1]) < x[i] ? step : 0;
 }
 
 template <typename Value, typename Key>
+__device__ void
+load_values(const Arguments<Value, Key> &a, uint32_t row, uint32_t column, Value *x)
+{
+	GPF_UNROLLED (i, ROWS_PER_THREAD)
+		x[i] = __ldg(&a.rows[size_t(min(row + i, a.n_rows - 1)) * a.n_columns + column]);
+}
+
+template <typename Value, typename Key>
 __global__ void
 __launch_bounds__(THREADS) keys_kernel(Arguments<Value, Key> a)
 {
-	Band band = a.bands[blockIdx.x];
 	uint32_t lane = threadIdx.x % a.band_width;
 	uint32_t slot = blockIdx.x * a.band_width + lane;
 	uint32_t rows_per_pass = THREADS / a.band_width * ROWS_PER_THREAD;
+	uint32_t row = blockIdx.y * rows_per_pass + threadIdx.x / a.band_width * ROWS_PER_THREAD;
+	uint32_t unit = a.band_width * sizeof(Value);
+	Band band = a.bands[blockIdx.x];
+	Search search = a.searches[min(slot, a.n_slots - 1)];
+	GpfStager stager;
+	Value next[ROWS_PER_THREAD];
 
-	if (needs_ranks<Value, Key>)
-	{
-		gpf_start_staging(0, a.tops + band.first, (a.band_width * sizeof(Value)) << band.levels);
-		gpf_finish_staging();
-	}
-	if (slot >= a.n_slots)
-		return;
-
-	Search search = a.searches[slot];
-
-	for (uint32_t row = blockIdx.y * rows_per_pass + threadIdx.x / a.band_width * ROWS_PER_THREAD;
-		 row < a.stride; row += gridDim.y * rows_per_pass)
+	/* Values are loaded a pass ahead of their use. */
+	load_values(a, row, search.column, next);
+	stager.start(0, a.tops + band.first, unit << band.levels);
+	stager.finish();
+	for (; row < a.stride && slot < a.n_slots; row += gridDim.y * rows_per_pass)
 	{
 		struct alignas(16) Keys
 		{
 			Key of_row[ROWS_PER_THREAD];
 		} keys;
 		Value x[ROWS_PER_THREAD];
-		uint32_t ranks[ROWS_PER_THREAD] = {};
+		uint32_t ranks[ROWS_PER_THREAD];
 
 		GPF_UNROLLED (i, ROWS_PER_THREAD)
-			x[i] = a.rows[size_t(min(row + i, a.n_rows - 1)) * a.n_columns + search.column];
-		if (needs_ranks<Value, Key>)
-			find_ranks(gpf_shared<Value>(0) + lane, a.band_width, band.levels,
-					   a.thresholds + search.first, search.low_levels, x, ranks);
-		GPF_UNROLLED (i, ROWS_PER_THREAD)
-			keys.of_row[i] = make_key<Value, Key>(x[i], ranks[i], search.kind);
+			x[i] = next[i];
+		load_values(a, row + gridDim.y * rows_per_pass, search.column, next);
+		find_ranks(gpf_address(lane * sizeof(Value)), unit, band.levels,
+				   a.thresholds + search.first, search.low_levels, x, ranks);
+		if (search.kind == GPF_SLOT_NUMBER)
+			GPF_UNROLLED (i, ROWS_PER_THREAD)
+				keys.of_row[i] = make_key<Value, Key>(x[i], ranks[i], GPF_SLOT_NUMBER);
+		else
+			GPF_UNROLLED (i, ROWS_PER_THREAD)
+				keys.of_row[i] = make_key<Value, Key>(x[i], ranks[i], search.kind);
 		*reinterpret_cast<Keys *>(a.keys + size_t(slot) * a.stride + row) = keys;
 	}
 }
@@ -147,7 +150,7 @@ public:
 
 		arguments.n_slots = slots.count();
 		arguments.n_columns = n_columns;
-		choose_bands(needs_ranks<Value, Key> ? gpf_bits(slots.highest_rank) : 0, gpu);
+		choose_bands(gpf_bits(slots.highest_rank), gpu);
 		for (uint32_t first = 0; first < slots.count(); first += arguments.band_width)
 			add_band(tables, &slots.slots[first],
 					 std::min(arguments.band_width, slots.count() - first));
@@ -159,7 +162,7 @@ public:
 											  shared_bytes(), gpu);
 	}
 
-	void launch(const GpfBatch &batch, void *keys, uint32_t stride) const override
+	void launch(const GpfCudaBatch &batch, void *keys, uint32_t stride) const override
 	{
 		Arguments<Value, Key> a = arguments;
 		uint32_t n_bands = gpf_divide_up(a.n_slots, a.band_width);
@@ -188,12 +191,12 @@ private:
 		return (arguments.band_width * sizeof(Value)) << top_levels;
 	}
 
-	/* Gives up width first and then levels, until two blocks fit on a multiprocessor. */
+	/* Gives up width first and then levels, until a third of shared memory is left to the cache. */
 	void choose_bands(uint32_t levels, const GpfGpu &gpu)
 	{
 		top_levels = levels;
 		arguments.band_width = 32;
-		while (shared_bytes() > gpu.shared_per_block / 2)
+		while (shared_bytes() > gpu.shared_per_block * 2 / 3)
 		{
 			if (arguments.band_width > NARROWEST_BAND)
 				arguments.band_width /= 2;
@@ -204,7 +207,7 @@ private:
 
 	static uint32_t levels_of(const GpfSlot &slot)
 	{
-		return needs_ranks<Value, Key> ? gpf_bits(uint32_t(slot.thresholds.size())) : 0;
+		return gpf_bits(slot.thresholds.size());
 	}
 
 	void add_band(Tables &tables, const GpfSlot *slots, uint32_t count) const
@@ -243,20 +246,21 @@ private:
 
 template <typename Value>
 std::unique_ptr<GpfKeyMaker>
-key_maker_for(GpfProgram &program, const GpfSlots &slots, uint32_t n_columns, GpfKeyType type,
+key_maker_for(GpfProgram &program, const GpfSlots &slots, uint32_t n_columns, size_t key_size,
 			  const GpfGpu &gpu)
 {
-	if (type == GPF_SHORT_KEYS)
+	if (key_size == sizeof(uint16_t))
 		return std::make_unique<KeyMaker<Value, uint16_t>>(program, slots, n_columns, gpu);
-	return std::make_unique<KeyMaker<Value, float>>(program, slots, n_columns, gpu);
+	return std::make_unique<KeyMaker<Value, uint32_t>>(program, slots, n_columns, gpu);
 }
 
 } // namespace
 
 std::unique_ptr<GpfKeyMaker>
-gpf_key_maker(GpfProgram &program, const GpfSlots &slots, uint32_t n_columns, GpfKeyType type,
+gpf_key_maker(GpfProgram &program, const GpfSlots &slots, uint32_t n_columns, size_t key_size,
 			  const GpfGpu &gpu)
 {
-	return slots.type == GPF_FLOAT32 ? key_maker_for<float>(program, slots, n_columns, type, gpu)
-									 : key_maker_for<double>(program, slots, n_columns, type, gpu);
+	return slots.type == GPF_FLOAT32
+			   ? key_maker_for<float>(program, slots, n_columns, key_size, gpu)
+			   : key_maker_for<double>(program, slots, n_columns, key_size, gpu);
 }

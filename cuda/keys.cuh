@@ -1,6 +1,5 @@
 /*
- * Turns rows into keys: one for each slot (slots.h), stored slot by slot so that the rows of a
- * warp never meet in a bank of shared memory.
+ * Turns rows into keys: one for each slot (slots.h), stored slot by slot.
  */
 #ifndef GPF_KEYS_CUH
 #define GPF_KEYS_CUH
@@ -8,18 +7,11 @@
 #include "program.cuh"
 #include "slots.h"
 
-/* The value is the size of one key. */
-enum GpfKeyType
-{
-	GPF_SHORT_KEYS = 2, /* a rank, a code, GPF_SHORT_NO_CODE or GPF_SHORT_MISSING */
-	GPF_FLOAT_KEYS = 4	/* a float32 as it is, a float64's rank, a code, GPF_FLOAT_NO_CODE or NaN */
-};
-
-/* Ranks and the codes of every set must be below these. */
-constexpr uint32_t GPF_SHORT_NO_CODE = 0xfffe;
-constexpr uint32_t GPF_FLOAT_NO_CODE = 1 << 24;
-
-constexpr uint32_t GPF_SHORT_MISSING = 0xffff;
+/* A key is a number's rank, a category's code, or one of these, which all others must be below. */
+template <typename Key>
+constexpr Key GPF_MISSING_KEY = Key(-1);
+template <typename Key>
+constexpr Key GPF_NO_CODE_KEY = Key(-2);
 
 class GpfKeyMaker
 {
@@ -27,11 +19,11 @@ public:
 	virtual ~GpfKeyMaker() = default;
 
 	/* Writes `stride` keys for each slot, a multiple of 32. Those past the last row repeat it. */
-	virtual void launch(const GpfBatch &batch, void *keys, uint32_t stride) const = 0;
+	virtual void launch(const GpfCudaBatch &batch, void *keys, uint32_t stride) const = 0;
 };
 
-/* The slots must be ranked, unless float32 rows become float keys. */
+/* Keys have two or four bytes. The slots must be ranked. */
 std::unique_ptr<GpfKeyMaker> gpf_key_maker(GpfProgram &program, const GpfSlots &slots,
-										   uint32_t n_columns, GpfKeyType type, const GpfGpu &gpu);
+										   uint32_t n_columns, size_t key_size, const GpfGpu &gpu);
 
 #endif

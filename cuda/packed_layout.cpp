@@ -35,8 +35,8 @@ place_nodes(const GpfNode *nodes, uint32_t n_nodes, uint32_t first_leaf)
 	return places;
 }
 
-GpfPackedLayout::GpfPackedLayout(const GpfSchedule &schedule, GpfSlots &slots, uint32_t pack)
-	: schedule(schedule), slots(slots), pack(pack), sizes(schedule.n_trees())
+GpfPackedLayout::GpfPackedLayout(const GpfSchedule &schedule, GpfSlots &slots)
+	: schedule(schedule), slots(slots), sizes(schedule.n_trees())
 {
 	for (uint32_t place = 0; place < sizes.size(); place++)
 	{
@@ -52,64 +52,47 @@ GpfPackedLayout::GpfPackedLayout(const GpfSchedule &schedule, GpfSlots &slots, u
 				size.first_leaf += 2;
 		}
 	}
-	for (uint32_t group = 0; group < schedule.n_groups(); group++)
-	{
-		size_t bytes = 0;
-
-		for (uint32_t place = schedule.groups[group].first_tree;
-			 place < schedule.groups[group + 1].first_tree; place += pack)
-		{
-			largest_pack = std::max(largest_pack, pack_bytes(place));
-			bytes += pack_bytes(place);
-		}
-		largest_group = std::max(largest_group, bytes);
-	}
+	for (uint32_t place = 0; place < sizes.size(); place += GPF_PACK_TREES)
+		largest_pack = std::max(largest_pack, pack_bytes(place));
 }
 
 size_t
 GpfPackedLayout::pack_bytes(uint32_t first) const
 {
-	size_t bytes = 0;
+	size_t bytes = sizeof(GpfPack);
 
-	for (uint32_t place = first; place < first + pack; place++)
+	for (uint32_t place = first; place < first + GPF_PACK_TREES; place++)
 	{
 		size_t n_nodes = schedule.n_nodes(place);
 
-		bytes += sizeof(GpfPackedTree) +
-				 gpf_round_up(n_nodes + sizes[place].set_words, 2) * sizeof(uint32_t) +
+		bytes += gpf_round_up(n_nodes + sizes[place].set_words, 2) * sizeof(uint32_t) +
 				 (n_nodes - sizes[place].first_leaf) * sizeof(uint64_t);
 	}
-	return gpf_round_up(bytes, alignof(GpfPackedTree));
+	return gpf_round_up(bytes, alignof(GpfPack));
 }
 
 bool
 GpfPackedLayout::choose_format()
 {
 	size_t highest_node = 0;
-	size_t highest_test = 1;
+	size_t highest_set_place = 0;
 
 	for (uint32_t place = 0; place < sizes.size(); place++)
 	{
 		highest_node = std::max<size_t>(highest_node, schedule.n_nodes(place) - 1);
 		if (sizes[place].set_words > 0)
-			highest_test = std::max(highest_test, schedule.n_nodes(place) + sizes[place].set_words);
+			highest_set_place =
+				std::max(highest_set_place, schedule.n_nodes(place) + sizes[place].set_words);
 	}
 	slots.rank();
-	highest_test = std::max<size_t>(highest_test, slots.highest_rank);
 
 	uint32_t child_bits = 1 + gpf_bits(highest_node / 2);
-	uint32_t slot_bits = gpf_bits(slots.count() - 1);
+	uint32_t no_code = GPF_NO_CODE_KEY<uint16_t>;
 
-	if (child_bits + gpf_bits(highest_test) + 1 + slot_bits > 32 ||
-		slots.highest_rank >= GPF_SHORT_NO_CODE || slots.widest_set > GPF_SHORT_NO_CODE / 32)
+	if (int(child_bits) > GpfNodeFormat::child_bits_left(slots, highest_set_place) ||
+		slots.highest_rank >= no_code || slots.widest_set > no_code / 32)
 		return false;
-	format.missing_right = 1U << slot_bits;
-	format.slot_mask = format.missing_right - 1;
-	format.test_shift = slot_bits + 1;
-	format.test_unit = 1U << format.test_shift;
-	format.child_shift = 32 - child_bits;
-	format.missing_carry = 1U << (format.child_shift - slot_bits);
-	format.split_mask = (1U << format.child_shift) - 1;
+	format = GpfNodeFormat(slots, child_bits);
 	return true;
 }
 
@@ -128,7 +111,7 @@ GpfPackedLayout::build(size_t stage_limit)
 			uint32_t next = first;
 
 			for (size_t bytes = 0; next < end && bytes + pack_bytes(next) <= stage_limit;
-				 next += pack)
+				 next += GPF_PACK_TREES)
 				bytes += pack_bytes(next);
 			add_stage(first, next);
 			first = next;
@@ -140,25 +123,27 @@ GpfPackedLayout::build(size_t stage_limit)
 void
 GpfPackedLayout::add_stage(uint32_t first, uint32_t end)
 {
-	constexpr size_t header_words = sizeof(GpfPackedTree) / sizeof(uint32_t);
-	std::vector<GpfPackedTree> trees(end - first);
+	std::vector<GpfPack> packs((end - first) / GPF_PACK_TREES);
 	size_t stage = words.size();
+	uint32_t place = first;
 
-	words.resize(stage + trees.size() * header_words);
-	for (uint32_t place = first; place < end; place++)
-		trees[place - first] = add_tree(place, stage);
-	for (uint32_t place = first; place < end; place += pack)
-		choose_steps(place, &trees[place - first]);
-	words.resize(gpf_round_up(words.size(), header_words));
-	memcpy(&words[stage], trees.data(), trees.size() * sizeof(GpfPackedTree));
+	words.resize(stage + packs.size() * sizeof(GpfPack) / sizeof(uint32_t));
+	for (GpfPack &pack : packs)
+	{
+		choose_steps(place, pack);
+		for (uint64_t &tree : pack.trees)
+			tree = add_tree(place++, stage);
+	}
+	words.resize(gpf_round_up(words.size(), alignof(GpfPack) / sizeof(uint32_t)));
+	memcpy(&words[stage], packs.data(), packs.size() * sizeof(GpfPack));
 
 	size_t bytes = (words.size() - stage) * sizeof(uint32_t);
 
-	stages.push_back({stage * sizeof(uint32_t), uint32_t(bytes), end - first});
+	stages.push_back({stage * sizeof(uint32_t), uint32_t(bytes), uint32_t(packs.size())});
 	largest_stage = std::max(largest_stage, bytes);
 }
 
-GpfPackedTree
+uint64_t
 GpfPackedLayout::add_tree(uint32_t place, size_t stage)
 {
 	const GpfNode *nodes = schedule.nodes(place);
@@ -170,10 +155,12 @@ GpfPackedLayout::add_tree(uint32_t place, size_t stage)
 	words.resize(tree + n_nodes);
 	for (uint32_t i = 0; i < n_nodes; i++)
 	{
-		bool is_leaf = gpf_is_leaf(&nodes[i]);
-		uint32_t split = is_leaf ? 0 : add_test(nodes[i], tree);
+		uint32_t word =
+			gpf_is_leaf(&nodes[i])
+				? places[i] << format.child_shift
+				: format.encode(slots, nodes[i], places[nodes[i].left], add_set(nodes[i], tree));
 
-		words[tree + places[i]] = places[is_leaf ? i : nodes[i].left] << format.child_shift | split;
+		words[tree + places[i]] = word;
 	}
 
 	size_t leaf_words = gpf_round_up(words.size(), 2) - 2 * size_t(first_leaf);
@@ -186,27 +173,22 @@ GpfPackedLayout::add_tree(uint32_t place, size_t stage)
 
 			memcpy(&words[leaf_words + 2 * size_t(places[i])], &word, sizeof(word));
 		}
-	return {words[tree], uint32_t((tree - stage) * sizeof(uint32_t)),
-			uint32_t((leaf_words - stage) * sizeof(uint32_t)), 0};
+	return words[tree] | uint64_t(tree - stage) / 2 << 32 | uint64_t(leaf_words - stage) / 2 << 48;
 }
 
-/* Returns all of a split but its child, which is never zero. Appends its set, if it has one. */
+/* Appends the split's set, if it has one, and returns its place in the tree. */
 uint32_t
-GpfPackedLayout::add_test(const GpfNode &split, size_t tree)
+GpfPackedLayout::add_set(const GpfNode &split, size_t tree)
 {
-	uint32_t test;
+	auto place = uint32_t(words.size() - tree);
 
 	if (split.test & GPF_CATEGORICAL)
 	{
 		const uint32_t *set = schedule.forest.category_words + split.set;
 
-		test = uint32_t(words.size() - tree);
 		words.insert(words.end(), set, set + 1 + set[0]);
 	}
-	else
-		test = (format.split_mask >> format.test_shift) - slots.rank_of(split);
-	return test << format.test_shift | (split.test & GPF_MISSING_LEFT ? 0 : format.missing_right) |
-		   slots.slot_of(split);
+	return place;
 }
 
 /*
@@ -214,12 +196,12 @@ GpfPackedLayout::add_test(const GpfNode &split, size_t tree)
  * pack goes blind for as long as a fair share of its walks are expected to be under way.
  */
 void
-GpfPackedLayout::choose_steps(uint32_t first, GpfPackedTree *trees) const
+GpfPackedLayout::choose_steps(uint32_t first, GpfPack &pack) const
 {
-	constexpr float fair_share = 0.2F;
+	constexpr float fair_share = 0.5F;
 	std::vector<float> under_way; /* at each depth */
 
-	for (uint32_t place = first; place < first + pack; place++)
+	for (uint32_t place = first; place < first + GPF_PACK_TREES; place++)
 	{
 		const GpfNode *nodes = schedule.nodes(place);
 		std::vector<float> traffic = schedule.traffic(place);
@@ -231,14 +213,12 @@ GpfPackedLayout::choose_steps(uint32_t first, GpfPackedTree *trees) const
 				continue;
 			depths[nodes[i].left] = depths[nodes[i].left + 1] = depths[i] + 1;
 			under_way.resize(std::max<size_t>(under_way.size(), depths[i] + 1));
-			under_way[depths[i]] += traffic[i] / float(pack);
+			under_way[depths[i]] += traffic[i] / GPF_PACK_TREES;
 		}
 	}
 
-	uint32_t steps = 1;
-
-	while (steps < under_way.size() && under_way[steps] >= fair_share)
-		steps++;
-	for (uint32_t i = 0; i < pack; i++)
-		trees[i].steps = 2 * steps + (steps < under_way.size());
+	pack.blind_steps = 1;
+	while (pack.blind_steps < under_way.size() && under_way[pack.blind_steps] >= fair_share)
+		pack.blind_steps++;
+	pack.has_tails = pack.blind_steps < under_way.size();
 }

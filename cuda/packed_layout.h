@@ -1,61 +1,49 @@
 /*
- * The layout for forests whose trees fit in shared memory: nodes of four bytes that compare ranks.
+ * The layout for forests whose trees fit in shared memory, several at a time.
  *
- * From its highest bits to its lowest, a node is
- *
- *     left child | test | missing goes right | slot
- *
- * with widths chosen for the forest. A numeric test is the complement of the threshold's rank. So
- * adding a row's key to that field carries into the child exactly when the row goes right, and a
- * step needs no comparison. A categorical test is the place of its set. A leaf is its own left
- * child, with zeros below: it never carries, and a walk that has arrived can keep stepping.
+ * Splits are as in node_format.h. A leaf is its own left child, with zeros below: it never
+ * carries, so a walk that has arrived can keep stepping.
  *
  * A tree is its nodes, its sets, and the leaf words of the nodes from its first leaf on. A stage
- * is what a block copies to shared memory at once: a GpfPackedTree for each of some trees of one
- * group, then those trees.
+ * is what a block copies to shared memory at once: a GpfPack for each of some packs of one group,
+ * then their trees.
  */
 #ifndef GPF_PACKED_LAYOUT_H
 #define GPF_PACKED_LAYOUT_H
 
+#include "node_format.h"
 #include "schedule.h"
-#include "slots.h"
 
-struct GpfPackedFormat
+/* Walks that a thread has under way, so that one waits for shared memory while others run. */
+constexpr uint32_t GPF_PACK_TREES = 4;
+
+/* As far as a GpfPack can point. */
+constexpr size_t GPF_LARGEST_STAGE = INT16_MAX * sizeof(uint64_t);
+
+struct alignas(16) GpfPack
 {
-	uint32_t slot_mask;
-	uint32_t missing_right;
-	uint32_t test_shift;
-	uint32_t test_unit;		/* 1 << test_shift */
-	uint32_t missing_carry; /* times missing_right is 1 << child_shift */
-	uint32_t child_shift;
-	uint32_t split_mask; /* all but the child */
-};
-
-struct alignas(16) GpfPackedTree
-{
-	uint32_t root;
-	uint32_t nodes;		 /* bytes from the start of the stage */
-	uint32_t leaf_words; /* likewise, to where the root's would be, which may wrap around */
-
 	/*
-	 * Twice the blind steps, which are taken without looking for leaves, plus one if some rows
-	 * need more. It is the same for all trees of a pack, and there is at least one blind step.
+	 * From the lowest bits: the root, then the places of the nodes and of where the root's leaf
+	 * word would be. Places are int16_t, in units of eight bytes from the start of the stage.
 	 */
-	uint32_t steps;
+	uint64_t trees[GPF_PACK_TREES];
+
+	uint16_t blind_steps; /* to take without looking for leaves; at least one */
+	uint16_t has_tails;	  /* whether some rows need more */
 };
 
 struct alignas(16) GpfStage
 {
 	uint64_t start; /* in bytes */
 	uint32_t bytes;
-	uint32_t n_trees;
+	uint32_t n_packs;
 };
 
 class GpfPackedLayout
 {
 public:
-	/* A thread walks `pack` trees at once, so they always share a stage. */
-	GpfPackedLayout(const GpfSchedule &schedule, GpfSlots &slots, uint32_t pack);
+	/* The schedule must be padded to whole packs. */
+	GpfPackedLayout(const GpfSchedule &schedule, GpfSlots &slots);
 
 	/* Ranks the slots. Returns false if a node's fields do not fit in four bytes. */
 	bool choose_format();
@@ -63,11 +51,10 @@ public:
 	/* The limit is at least largest_pack. */
 	void build(size_t stage_limit);
 
-	size_t largest_pack = 0; /* in bytes, like the next two */
-	size_t largest_group = 0;
+	size_t largest_pack = 0; /* in bytes, like the next */
 	size_t largest_stage = 0;
 
-	GpfPackedFormat format = {};
+	GpfNodeFormat format;
 	std::vector<uint32_t> words;
 	std::vector<GpfStage> stages;
 	std::vector<uint32_t> first_stages; /* of each group, and the end */
@@ -81,13 +68,12 @@ private:
 
 	size_t pack_bytes(uint32_t first) const;
 	void add_stage(uint32_t first, uint32_t end);
-	GpfPackedTree add_tree(uint32_t place, size_t stage);
-	uint32_t add_test(const GpfNode &split, size_t tree);
-	void choose_steps(uint32_t first, GpfPackedTree *trees) const;
+	uint64_t add_tree(uint32_t place, size_t stage);
+	uint32_t add_set(const GpfNode &split, size_t tree);
+	void choose_steps(uint32_t first, GpfPack &pack) const;
 
 	const GpfSchedule &schedule;
 	GpfSlots &slots;
-	const uint32_t pack;
 	std::vector<TreeSize> sizes;
 };
 

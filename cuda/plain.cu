@@ -67,22 +67,6 @@ plain_kernel(Arguments a)
 	}
 }
 
-struct PlainWalker : GpfWalker
-{
-	using GpfWalker::GpfWalker;
-
-	void launch(const GpfWalk &walk, dim3 blocks, cudaStream_t stream) const override
-	{
-		Arguments a = arguments;
-
-		a.walk = walk;
-		gpf_cuda_launch(kernel, {blocks, tile_rows, 0}, stream, a);
-	}
-
-	Arguments arguments = {};
-	void (*kernel)(Arguments) = nullptr;
-};
-
 void
 add_tree(const GpfSchedule &schedule, uint32_t place, std::vector<Node> &nodes)
 {
@@ -106,7 +90,6 @@ gpf_plain_walker(const GpfWalkerSource &source)
 {
 	const GpfForest &forest = source.forest;
 	GpfSchedule schedule(forest, source.work, 1);
-	auto walker = std::make_unique<PlainWalker>(schedule);
 	std::vector<Node> nodes;
 	std::vector<uint32_t> roots;
 
@@ -117,15 +100,14 @@ gpf_plain_walker(const GpfWalkerSource &source)
 		roots.push_back(uint32_t(nodes.size()));
 		add_tree(schedule, place, nodes);
 	}
-	walker->arguments.nodes = source.program.upload(nodes);
-	walker->arguments.roots = source.program.upload(roots);
-	walker->arguments.category_words =
-		source.program.upload(forest.category_words, forest.n_category_words);
-	walker->arguments.n_columns = forest.head.n_columns;
-	walker->kernel = source.slots.type == GPF_FLOAT32 ? plain_kernel<float> : plain_kernel<double>;
-	walker->tile_rows = TILE_ROWS;
-	walker->resident_blocks =
-		gpf_resident_blocks((const void *) walker->kernel, TILE_ROWS, 0, source.gpu);
-	source.program.kernel_name = "plain";
-	return walker;
+
+	Arguments a = {};
+
+	a.nodes = source.program.upload(nodes);
+	a.roots = source.program.upload(roots);
+	a.category_words = source.program.upload(forest.category_words, forest.n_category_words);
+	a.n_columns = forest.head.n_columns;
+	return gpf_walker(source, {"plain", schedule, 0, TILE_ROWS, 0},
+					  source.slots.type == GPF_FLOAT32 ? plain_kernel<float> : plain_kernel<double>,
+					  a);
 }

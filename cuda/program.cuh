@@ -9,6 +9,7 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -84,7 +85,7 @@ using GpfDeviceMemory = std::unique_ptr<char, GpfCudaFree>;
 GpfDeviceMemory gpf_cuda_allocate(size_t bytes);
 
 /* One launch. All three areas are on the device, and aligned to GPF_CUDA_ALIGNMENT. */
-struct GpfBatch
+struct GpfCudaBatch
 {
 	const void *rows; /* as in GpfRows */
 	uint32_t n_rows;  /* at least one */
@@ -101,7 +102,7 @@ struct GpfProgram
 	virtual size_t scratch_bytes(uint32_t n_rows) const = 0;
 
 	/* Queues work on the stream. It neither waits nor allocates; the caller checks for errors. */
-	virtual void launch(const GpfBatch &batch) const = 0;
+	virtual void launch(const GpfCudaBatch &batch) const = 0;
 
 	/* Copies an array to device memory that lasts as long as the program. */
 	template <typename T>

@@ -54,11 +54,11 @@ public:
 		return scratch_per_row() * gpf_round_up(std::min(n_rows, slice_rows), WARP);
 	}
 
-	void launch(const GpfBatch &batch) const override
+	void launch(const GpfCudaBatch &batch) const override
 	{
 		for (size_t first = 0; first < batch.n_rows; first += slice_rows)
 		{
-			GpfBatch slice = batch;
+			GpfCudaBatch slice = batch;
 
 			slice.rows = static_cast<const char *>(batch.rows) + first * row_bytes;
 			slice.results = static_cast<char *>(batch.results) + first * result_bytes;
@@ -89,7 +89,7 @@ private:
 	 */
 	uint32_t choose_groups_per_block(uint32_t n_tiles) const
 	{
-		constexpr float start_cost = 0.3F;
+		constexpr float start_cost = 0.15F;
 		auto cost = [&](uint32_t share)
 		{
 			size_t blocks = size_t(n_tiles) * gpf_divide_up(n_groups, share);
@@ -110,7 +110,18 @@ private:
 		return best;
 	}
 
-	void launch_slice(const GpfBatch &slice) const
+	/* Smaller tiles, if that gives work to multiprocessors that the last wave would leave idle. */
+	uint32_t spread_rows(uint32_t n_rows, uint32_t n_ranges) const
+	{
+		constexpr uint32_t fewest_rows = 256; /* fewer threads would take long over the staging */
+		size_t blocks = size_t(gpf_divide_up(n_rows, walker->tile_rows)) * n_ranges;
+		size_t n_tiles = gpf_round_up(blocks, walker->resident_blocks) / n_ranges;
+		uint32_t rows = gpf_round_up(gpf_divide_up(n_rows, n_tiles), WARP);
+
+		return std::min(std::max(rows, fewest_rows), walker->tile_rows);
+	}
+
+	void launch_slice(const GpfCudaBatch &slice) const
 	{
 		uint32_t n_tiles = gpf_divide_up(slice.n_rows, walker->tile_rows);
 		GpfWalk walk = {};
@@ -132,7 +143,11 @@ private:
 			walk.input = keys;
 		}
 		choose_output(walk, slice.results, group_totals);
-		walker->launch(walk, dim3(n_tiles, gpf_divide_up(n_groups, walk.groups_per_block)),
+
+		uint32_t n_ranges = gpf_divide_up(n_groups, walk.groups_per_block);
+		uint32_t tile_rows = spread_rows(slice.n_rows, n_ranges);
+
+		walker->launch(walk, dim3(gpf_divide_up(slice.n_rows, tile_rows), n_ranges), tile_rows,
 					   slice.stream);
 		if (leaf_bytes > 0)
 			totals->add_leaves(slice, walk, group_totals);

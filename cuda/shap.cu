@@ -217,7 +217,7 @@ public:
 		return spilled_bytes(rows) + rows * row_scratch_bytes();
 	}
 
-	void launch(const GpfBatch &batch) const override
+	void launch(const GpfCudaBatch &batch) const override
 	{
 		uint32_t n_slices = gpf_divide_up(batch.n_rows, slice_rows());
 		uint32_t even_rows = gpf_round_up(gpf_divide_up(batch.n_rows, n_slices), WARP);
@@ -270,7 +270,7 @@ private:
 		return {uint32_t(gpf_divide_up(slice.n_rows * n_values, BLOCK_THREADS)), BLOCK_THREADS, 0};
 	}
 
-	void launch_slice(const GpfBatch &batch, size_t first, uint32_t n_rows) const
+	void launch_slice(const GpfCudaBatch &batch, size_t first, uint32_t n_rows) const
 	{
 		Slice slice = model;
 		size_t shared_bytes = WINDOW_BYTES + (spilling_blocks ? 0 : frame_bytes);

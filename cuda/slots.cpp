@@ -58,6 +58,7 @@ GpfSlots::slot_of(const GpfNode &split) const
 	return by_column[gpf_node_column(&split)][kind_of(split)];
 }
 
+/* A value of the rows' type that sends every such value the same way as the split's own. */
 double
 GpfSlots::threshold_of(const GpfNode &split) const
 {
@@ -72,36 +73,34 @@ GpfSlots::threshold_of(const GpfNode &split) const
 void
 GpfSlots::rank()
 {
-	if (ranked)
+	using Split = std::pair<double, uint32_t>;
+
+	if (!ranks.empty())
 		return;
+	ranks.resize(forest.head.n_nodes);
+
+	std::vector<std::vector<Split>> splits(n_numbers);
+
 	for (uint32_t i = 0; i < forest.head.n_nodes; i++)
 	{
 		const GpfNode &node = forest.nodes[i];
 
 		if (!gpf_is_leaf(&node) && !(node.test & GPF_CATEGORICAL))
-			slots[slot_of(node)].thresholds.push_back(threshold_of(node));
+			splits[slot_of(node)].emplace_back(threshold_of(node), i);
 	}
-	for (GpfSlot &slot : slots)
+	for (uint32_t slot = 0; slot < n_numbers; slot++)
 	{
-		std::vector<double> &values = slot.thresholds;
+		std::vector<double> &thresholds = slots[slot].thresholds;
 
 		gpf_cuda_check_cancel();
-		std::sort(values.begin(), values.end());
-		values.erase(std::unique(values.begin(), values.end()), values.end());
-		highest_rank = std::max(highest_rank, uint32_t(values.size()));
+		std::sort(splits[slot].begin(), splits[slot].end(),
+				  [](const Split &a, const Split &b) { return a.first < b.first; });
+		for (auto [threshold, node] : splits[slot])
+		{
+			if (thresholds.empty() || thresholds.back() < threshold)
+				thresholds.push_back(threshold);
+			ranks[node] = uint32_t(thresholds.size()) - 1;
+		}
+		highest_rank = std::max(highest_rank, uint32_t(thresholds.size()));
 	}
-	ranked = true;
-}
-
-uint32_t
-GpfSlots::rank_of(const GpfNode &split) const
-{
-	const std::vector<double> &values = slots[slot_of(split)].thresholds;
-	double threshold = threshold_of(split);
-	size_t rank = 0;
-
-	/* Unlike std::lower_bound(), this has no branch to mispredict. */
-	for (size_t left = values.size(); left > 1; left -= left / 2)
-		rank += values[rank + left / 2] <= threshold ? left / 2 : 0;
-	return uint32_t(rank);
 }

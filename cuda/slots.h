@@ -41,28 +41,30 @@ public:
 
 	uint32_t slot_of(const GpfNode &split) const;
 
-	/* A value of the rows' type that sends every such value the same way as the split's own. */
-	double threshold_of(const GpfNode &split) const;
-
 	/*
 	 * Collects the thresholds. A number's rank is how many of its slot's lie below it, so that
 	 * x <= threshold exactly when rank(x) <= rank(threshold).
 	 */
 	void rank();
-	uint32_t rank_of(const GpfNode &split) const;
+
+	uint32_t rank_of(const GpfNode &split) const
+	{
+		return ranks[&split - forest.nodes];
+	}
 
 	const GpfRowType type;
 	std::vector<GpfSlot> slots; /* numbers, of which there is at least one, then codes */
 	uint32_t n_numbers = 0;
 	uint32_t widest_set = 0; /* in words */
-	bool ranked = false;
 	uint32_t highest_rank = 0;
 
 private:
+	double threshold_of(const GpfNode &split) const;
 	void number_slots(GpfSlotKind first, GpfSlotKind second);
 
 	const GpfForest &forest;
 	std::vector<std::array<uint32_t, GPF_SLOT_KINDS>> by_column;
+	std::vector<uint32_t> ranks; /* of each node */
 };
 
 #endif

@@ -23,17 +23,19 @@ gpf_shared(uint32_t byte)
 	return reinterpret_cast<T *>(reinterpret_cast<char *>(gpf_shared_memory) + byte);
 }
 
-/*
- * For the innermost loops: the hardware's own address of a byte of shared memory. It is hidden
- * from the compiler, which would otherwise add the base again at every load.
- */
+/* Keeps the compiler from taking a value apart, and putting it together again in every step. */
+__device__ inline uint32_t
+gpf_hidden(uint32_t value)
+{
+	asm("" : "+r"(value));
+	return value;
+}
+
+/* For the innermost loops: the hardware's own address of a byte of shared memory. */
 __device__ inline uint32_t
 gpf_address(uint32_t byte)
 {
-	auto address = uint32_t(__cvta_generic_to_shared(gpf_shared_memory)) + byte;
-
-	asm("" : "+r"(address));
-	return address;
+	return gpf_hidden(uint32_t(__cvta_generic_to_shared(gpf_shared_memory)) + byte);
 }
 
 template <typename T>
@@ -50,23 +52,87 @@ gpf_load(uint32_t address)
 	return *gpf_pointer<T>(address);
 }
 
-/* The whole block calls these. GPUs without asynchronous copies do the work in the first. */
+/* Waits for the whole block's __pipeline_memcpy_async(). */
 __device__ inline void
-gpf_start_staging(uint32_t to, const void *from, uint32_t bytes)
-{
-#pragma unroll 1
-	for (uint32_t i = threadIdx.x * GPF_STAGING_UNIT; i < bytes; i += blockDim.x * GPF_STAGING_UNIT)
-		__pipeline_memcpy_async(gpf_shared<char>(to + i), static_cast<const char *>(from) + i,
-								GPF_STAGING_UNIT);
-}
-
-__device__ inline void
-gpf_finish_staging()
+gpf_finish_copies_of_block()
 {
 	__pipeline_commit();
 	__pipeline_wait_prior(0);
 	__syncthreads();
 }
+
+/* Shared memory that a kernel with a GpfStager cannot use for anything else. */
+constexpr size_t GPF_STAGER_BYTES = 128;
+
+/*
+ * Copies one run of bytes at a time to shared memory. The whole block makes every call. finish()
+ * is a barrier too, whether or not anything was started.
+ */
+#if __CUDA_ARCH__ >= 900
+
+/* These GPUs have a copy engine, which leaves the load units free for walking. */
+class GpfStager
+{
+public:
+	__device__ GpfStager()
+	{
+		__shared__ uint64_t storage;
+
+		barrier = uint32_t(__cvta_generic_to_shared(&storage));
+		if (threadIdx.x == 0)
+			asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.proxy.async;" ::"r"(barrier)
+						 : "memory");
+		__syncthreads();
+	}
+
+	__device__ void start(uint32_t to, const void *from, uint32_t bytes)
+	{
+		if (threadIdx.x == 0)
+			asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+						 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+						 " [%2], [%3], %1, [%0];" ::"r"(barrier),
+						 "r"(bytes), "r"(gpf_address(to)), "l"(__cvta_generic_to_global(from))
+						 : "memory");
+		phase ^= 1;
+	}
+
+	__device__ void finish() const
+	{
+		for (uint32_t done = 0; !done;)
+			asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2;"
+						 "selp.u32 %0, 1, 0, p; }"
+						 : "=r"(done)
+						 : "r"(barrier), "r"(phase)
+						 : "memory");
+		__syncthreads();
+	}
+
+private:
+	uint32_t barrier;
+	uint32_t phase = 1; /* of the last copy */
+};
+
+#else
+
+class GpfStager
+{
+public:
+	__device__ void start(uint32_t to, const void *from, uint32_t bytes)
+	{
+#pragma unroll 1
+		for (uint32_t i = threadIdx.x * GPF_STAGING_UNIT; i < bytes;
+			 i += blockDim.x * GPF_STAGING_UNIT)
+			__pipeline_memcpy_async(gpf_shared<char>(to + i), static_cast<const char *>(from) + i,
+									GPF_STAGING_UNIT);
+	}
+
+	__device__ void finish() const
+	{
+		gpf_finish_copies_of_block();
+	}
+};
+
+#endif
 
 /* Prepares a kernel, and returns how many of its blocks the whole GPU runs at once. */
 inline uint32_t

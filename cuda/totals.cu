@@ -111,7 +111,7 @@ groups_kernel(GroupArguments a)
 			__pipeline_memcpy_async(&gathered[i * CELLS],
 									&a.group_totals[size_t(first + i) * a.stride + cell],
 									sizeof(double));
-		gpf_finish_staging();
+		gpf_finish_copies_of_block();
 		for (uint32_t i = 0; adds && i < count; i++)
 			total += gathered[i * CELLS];
 		__syncthreads();
@@ -150,7 +150,7 @@ GpfTotals::GpfTotals(const GpfWalkerSource &source, const std::vector<GpfGroup> 
 }
 
 void
-GpfTotals::add_leaves(const GpfBatch &batch, const GpfWalk &walk, double *group_totals) const
+GpfTotals::add_leaves(const GpfCudaBatch &batch, const GpfWalk &walk, double *group_totals) const
 {
 	dim3 blocks(gpf_divide_up(batch.n_rows * tables.width, THREADS),
 				std::min(walk.n_groups, MOST_BLOCKS_IN_Y));
@@ -160,7 +160,7 @@ GpfTotals::add_leaves(const GpfBatch &batch, const GpfWalk &walk, double *group_
 }
 
 void
-GpfTotals::add_groups(const GpfBatch &batch, uint32_t stride, const double *group_totals) const
+GpfTotals::add_groups(const GpfCudaBatch &batch, uint32_t stride, const double *group_totals) const
 {
 	uint32_t n_cells = batch.n_rows * tables.width;
 	dim3 blocks(gpf_divide_up(n_cells, CELLS), tables.n_lists);

@@ -12,10 +12,10 @@ public:
 	GpfTotals(const GpfWalkerSource &source, const std::vector<GpfGroup> &groups);
 
 	/* From the walk's vector or linear leaves, which are [tree][stride], to group totals. */
-	void add_leaves(const GpfBatch &batch, const GpfWalk &walk, double *group_totals) const;
+	void add_leaves(const GpfCudaBatch &batch, const GpfWalk &walk, double *group_totals) const;
 
 	/* From group totals, which are [group][stride][width], to the batch's results. */
-	void add_groups(const GpfBatch &batch, uint32_t stride, const double *group_totals) const;
+	void add_groups(const GpfCudaBatch &batch, uint32_t stride, const double *group_totals) const;
 
 	/* The tables on the device. */
 	struct Tables

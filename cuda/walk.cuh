@@ -12,11 +12,6 @@
 #include "schedule.h"
 #include "staging.cuh"
 
-constexpr uint32_t GPF_LARGEST_TILE = 1024;
-
-/* With fewer rows in shared memory, a multiprocessor would mostly wait. */
-constexpr uint32_t GPF_SMALLEST_TILE = 64;
-
 /* One launch. Tiles are in the grid's x, and ranges of groups in its y. */
 struct GpfWalk
 {
@@ -55,17 +50,15 @@ struct GpfWalk
 /* A forest laid out for one kernel. */
 struct GpfWalker
 {
-	explicit GpfWalker(const GpfSchedule &schedule) : groups(schedule.groups)
-	{
-	}
 	virtual ~GpfWalker() = default;
 
-	virtual void launch(const GpfWalk &walk, dim3 blocks, cudaStream_t stream) const = 0;
+	virtual void launch(const GpfWalk &walk, dim3 blocks, uint32_t rows_per_block,
+						cudaStream_t stream) const = 0;
 
 	std::vector<GpfGroup> groups;
 	std::unique_ptr<GpfKeyMaker> key_maker;
-	size_t key_bytes = 0; /* of one row */
-	uint32_t tile_rows = 0;
+	size_t key_bytes = 0;	/* of one row */
+	uint32_t tile_rows = 0; /* the most that a block can take */
 	uint32_t resident_blocks = 0;
 };
 
@@ -84,31 +77,57 @@ std::unique_ptr<GpfWalker> gpf_packed_walker(const GpfWalkerSource &source);
 std::unique_ptr<GpfWalker> gpf_deep_walker(const GpfWalkerSource &source);
 std::unique_ptr<GpfWalker> gpf_plain_walker(const GpfWalkerSource &source);
 
-/* The most rows, in whole warps, whose keys fit in so much shared memory. */
-inline uint32_t
-gpf_tile_rows(size_t shared_bytes, size_t key_bytes)
+struct GpfWalkerPlan
 {
-	size_t rows = shared_bytes / key_bytes / 32 * 32;
+	const char *name;
+	const GpfSchedule &schedule;
+	size_t key_size; /* 0 if the kernel reads rows */
+	uint32_t tile_rows;
+	size_t tree_bytes; /* of shared memory, beside the keys */
+};
 
-	return uint32_t(rows < GPF_LARGEST_TILE ? rows : GPF_LARGEST_TILE);
-}
-
-/* Starts copying the tile's keys to the start of shared memory, as [slot][row of the tile]. */
-template <typename Key>
-__device__ void
-gpf_start_staging_keys(const GpfWalk &walk, uint32_t n_slots)
+/* A walker that launches the kernel with these arguments, and each launch's own `walk` in them. */
+template <typename Arguments>
+std::unique_ptr<GpfWalker>
+gpf_walker(const GpfWalkerSource &source, const GpfWalkerPlan &plan, void (*kernel)(Arguments),
+		   const Arguments &arguments)
 {
-	constexpr uint32_t unit = GPF_STAGING_UNIT / sizeof(Key);
-	uint32_t row = threadIdx.x % (blockDim.x / unit) * unit;
-	uint32_t first_row = blockIdx.x * blockDim.x;
-	const Key *keys = static_cast<const Key *>(walk.input) + first_row + row;
+	struct Walker : GpfWalker
+	{
+		void launch(const GpfWalk &walk, dim3 blocks, uint32_t rows_per_block,
+					cudaStream_t stream) const override
+		{
+			Arguments a = arguments;
 
-	if (first_row + row >= walk.stride)
-		return;
-#pragma unroll 1
-	for (uint32_t slot = threadIdx.x / (blockDim.x / unit); slot < n_slots; slot += unit)
-		__pipeline_memcpy_async(gpf_shared<Key>(0) + slot * blockDim.x + row,
-								keys + size_t(slot) * walk.stride, GPF_STAGING_UNIT);
+			a.walk = walk;
+			gpf_cuda_launch(kernel, {blocks, rows_per_block, shared_bytes(rows_per_block)}, stream,
+							a);
+		}
+
+		size_t shared_bytes(uint32_t n_rows) const
+		{
+			return key_bytes * n_rows + tree_bytes;
+		}
+
+		void (*kernel)(Arguments);
+		Arguments arguments;
+		size_t tree_bytes;
+	};
+	auto walker = std::make_unique<Walker>();
+
+	walker->kernel = kernel;
+	walker->arguments = arguments;
+	walker->tree_bytes = plan.tree_bytes;
+	walker->groups = plan.schedule.groups;
+	walker->key_bytes = plan.key_size * source.slots.count();
+	walker->tile_rows = plan.tile_rows;
+	walker->resident_blocks = gpf_resident_blocks((const void *) kernel, plan.tile_rows,
+												  walker->shared_bytes(plan.tile_rows), source.gpu);
+	if (plan.key_size > 0)
+		walker->key_maker = gpf_key_maker(source.program, source.slots,
+										  source.forest.head.n_columns, plan.key_size, source.gpu);
+	source.program.kernel_name = plan.name;
+	return walker;
 }
 
 /* The set is laid out as in GpfForest.category_words. */

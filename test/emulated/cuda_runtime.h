@@ -67,7 +67,7 @@ gpf_same_bits(From from)
 }
 
 #define __longlong_as_double gpf_same_bits<double, uint64_t>
-#define __uint_as_float gpf_same_bits<float, uint32_t>
+#define __ffs __builtin_ffs
 
 enum cudaError_t
 {

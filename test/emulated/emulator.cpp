@@ -91,7 +91,7 @@ give_turn(Thread &thread)
 void
 run_block()
 {
-	memset(gpf_shared_memory, RUBBISH, sizeof(gpf_shared_memory));
+	memset(gpf_shared_memory, RUBBISH, shared_in_use);
 	for (Thread &thread : threads)
 		thread.finished = false;
 	for (bool waiting = true; waiting;)

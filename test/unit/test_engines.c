@@ -4,6 +4,7 @@
  *
  * GPUFOREST_SEED in the environment chooses other forests and rows.
  */
+#include <malloc.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -246,6 +247,12 @@ main(int argc, char **argv)
 
 	if (chosen_seed != NULL)
 		seed = strtoull(chosen_seed, NULL, 10);
+
+	/* Reuse the large batches' memory: on a virtual machine, fresh pages cost more than scoring. */
+#ifdef __GLIBC__
+	mallopt(M_MMAP_MAX, 0);
+	mallopt(M_TRIM_THRESHOLD, 1 << 30);
+#endif
 
 	/* A pattern such as 'gpu*' runs only some of the tests. */
 	if (argc > 1)

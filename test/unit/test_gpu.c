@@ -202,27 +202,6 @@ plain_kernel_matches_the_reference(void **state)
 	check_recipes("plain", recipes, COUNT(recipes));
 }
 
-/* The deep layout marks its splits with the bits of such numbers. */
-static void
-hugely_negative_leaves_are_not_taken_for_splits(void **state)
-{
-	static const GpfForestRecipe recipe = {"large", 4, 1, .shape = GPF_COMPLETE, .depth = 14};
-
-	need_gpu();
-
-	Job job = make_job(&recipe, GPF_SUMS, GPF_FLOAT32, 100);
-
-	for (uint32_t i = 0; i < job.forest->head.n_nodes; i += 2)
-		if (gpf_is_leaf(&job.forest->nodes[i]))
-			job.forest->nodes[i].value = -1e300;
-	gpf_reference_sums(job.forest, &job.rows, job.expected);
-	gpu->free_program(job.on_gpu.program);
-	job.on_gpu.program = gpu->compile(job.forest, GPF_SUMS, GPF_FLOAT32, &error);
-	assert_non_null(job.on_gpu.program);
-	assert_scores(&job, 100);
-	free_job(&job);
-}
-
 /* Rows without missing values take a shorter step, a tile at a time. */
 static void
 one_missing_value_in_a_batch_is_noticed(void **state)
@@ -416,7 +395,6 @@ main(int argc, char **argv)
 		cmocka_unit_test(packed_kernel_matches_the_reference),
 		cmocka_unit_test(deep_kernel_matches_the_reference),
 		cmocka_unit_test(plain_kernel_matches_the_reference),
-		cmocka_unit_test(hugely_negative_leaves_are_not_taken_for_splits),
 		cmocka_unit_test(one_missing_value_in_a_batch_is_noticed),
 		cmocka_unit_test(a_batch_too_large_for_the_scratch_is_sliced),
 		cmocka_unit_test(lanes_share_programs_and_jobs_share_rows),
