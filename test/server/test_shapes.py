@@ -1,6 +1,7 @@
 """Plans that are rearranged for batching, and less common ones: each agrees with no batching."""
 
 import random
+import re
 
 import pytest
 
@@ -238,3 +239,31 @@ def test_a_plain_cursor_is_batched_and_scrolls(conn, query):
         conn.set({"gpuforest.enable_batching": "off"})
         assert batched == wander(conn, f"DECLARE c CURSOR FOR {query}", seed)[0]
         assert "GpuForest" in plan
+
+
+def test_stacked_nodes_read_no_further_than_a_cursor_fetches(conn):
+    conn.execute(f"""DECLARE c NO SCROLL CURSOR FOR
+        SELECT gpuforest_predict('n', ARRAY[{SCORE}, a]),
+               CASE WHEN id < 0 THEN gpuforest_predict('n', ARRAY[1 / (id - 40), a]) END
+        FROM t WHERE 1 / (id - 101) < 1""")
+    assert len(conn.rows("FETCH 100 c")) == 100
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT count(*) FROM t WHERE {} > 0",
+        "SELECT grp, max({0}) FROM t WHERE {0} > 0 GROUP BY grp",
+        "SELECT max({0}) FROM parts t WHERE {0} > 0",
+        "SELECT weight FROM t LEFT JOIN g ON gid = grp WHERE {} > 0",
+    ],
+)
+@pytest.mark.parametrize("score", [SCORE, "gpuforest_predict('m', t)"])
+def test_a_filter_holds_no_column_that_is_not_read_above(conn, query, score):
+    conn.set(HASHES)
+    query = query.format(score)
+    assert rows_scored(conn, query) == ROWS
+    outputs = re.findall(r"GpuForest.*\n *Output: (.*)", conn.plan(query, "VERBOSE"))
+    assert outputs
+    for output in outputs:
+        assert not re.search(r"features|\*", output.partition("COALESCE")[0])

@@ -69,9 +69,8 @@ add_columns(Bitmapset *set, const AttrNumber *columns, int count)
 	return set;
 }
 
-/* The input columns that the node uses other than through its expressions. */
-static Bitmapset *
-key_columns(const Plan *plan)
+Bitmapset *
+gpf_key_columns(const Plan *plan)
 {
 	Bitmapset *columns = NULL;
 	ListCell *cell;
@@ -81,7 +80,7 @@ key_columns(const Plan *plan)
 		columns =
 			add_columns(columns, ((const Agg *) plan)->grpColIdx, ((const Agg *) plan)->numCols);
 		foreach (cell, ((const Agg *) plan)->chain)
-			columns = bms_add_members(columns, key_columns(lfirst(cell)));
+			columns = bms_add_members(columns, gpf_key_columns(lfirst(cell)));
 	}
 	else if (IsA(plan, WindowAgg))
 	{
@@ -127,7 +126,7 @@ gpf_batch_below(GpfSurvey *survey, Plan *plan, GpfDemand demand)
 	GpfSplice splice = {.survey = survey,
 						.varno = is_merge(plan) ? INNER_VAR : OUTER_VAR,
 						.has_columns = true,
-						.held = key_columns(plan)};
+						.held = gpf_key_columns(plan)};
 	ListCell *link;
 	ListCell *cell;
 

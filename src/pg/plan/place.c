@@ -75,6 +75,9 @@ gpf_place_nodes(GpfSurvey *survey, Plan *plan, GpfDemand demand)
 
 	if (above)
 	{
+		/* The count of rows owed to the client leaves out those that the new node holds. */
+		if (demand.appetite == GPF_AS_FETCHED)
+			demand.appetite = GPF_ALL_IF_FETCHED;
 		above->scan.plan.lefttree = gpf_place_nodes(survey, above->scan.plan.lefttree, demand);
 		return &above->scan.plan;
 	}
@@ -83,6 +86,7 @@ gpf_place_nodes(GpfSurvey *survey, Plan *plan, GpfDemand demand)
 		return plan;
 	if (IsA(plan, CteScan) && gpf_reads_to_end(demand))
 		survey->thorough_scans = bms_add_member(survey->thorough_scans, plan->plan_node_id);
+	gpf_prune_input(plan);
 	foreach (cell, gpf_child_links(plan))
 	{
 		Plan **link = lfirst(cell);

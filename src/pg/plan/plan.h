@@ -217,7 +217,12 @@ GpfFilter gpf_cut_filter(const GpfSurvey *survey, const Plan *plan);
 /* A node to replace the plan, or NULL. Changes *demand to that on the node's child. */
 CustomScan *gpf_batch_above(GpfSurvey *survey, Plan *plan, GpfDemand *demand);
 
-/* below.c: a node to replace the plan's outer child, which has this demand on it, or NULL. */
+/* below.c */
+
+/* The input columns that the node uses other than through the expressions that are batched. */
+Bitmapset *gpf_key_columns(const Plan *plan);
+
+/* A node to replace the plan's outer child, which has this demand on it, or NULL. */
 CustomScan *gpf_batch_below(GpfSurvey *survey, Plan *plan, GpfDemand demand);
 
 /* hoist.c: moves calls out of the inner sides of the nested loops in this tree. */
@@ -225,6 +230,9 @@ void gpf_hoist_calls(GpfSurvey *survey, Plan *plan);
 
 /* share.c: has the node read the values of calls that filters below it have made. */
 void gpf_share_calls(Plan *plan);
+
+/* prune.c: spares a filter on a score below the node from passing up what the node ignores. */
+void gpf_prune_input(Plan *plan);
 
 /* merge.c: has the actions' calls read the target's columns from the input, where they can. */
 void gpf_import_target(const GpfSurvey *survey, ModifyTable *plan);
