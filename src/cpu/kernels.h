@@ -22,7 +22,20 @@ gpf_node_at(GpfPlace place)
 	return (const GpfNode *) (uintptr_t) place;
 }
 
-/* A block is at most GPF_CPU_BLOCK_ROWS rows. */
+/* Here and below, a block is at most GPF_CPU_BLOCK_ROWS rows. */
+typedef struct GpfWalker
+{
+	/*
+	 * Takes a block down one tree. at[r] starts as the node that row r has reached, which is a leaf
+	 * or at least `level` splits down, and ends as its leaf.
+	 */
+	void (*walk_block)(const GpfForest *forest, const GpfTree *tree, const GpfRows *block,
+					   uint32_t level, GpfPlace *at);
+
+	/* Takes one row down every tree, and writes the leaf that it reaches in each. */
+	void (*walk_row)(const GpfForest *forest, const GpfRows *row, GpfPlace *leaves);
+} GpfWalker;
+
 typedef struct GpfKernels
 {
 	uint32_t vector_bytes;
@@ -35,20 +48,13 @@ typedef struct GpfKernels
 	void (*find_exits)(const GpfMaskPlan *plan, const GpfCrown *crown, GpfMask *masks,
 					   uint8_t exits[GPF_CPU_BLOCK_ROWS]);
 
-	/*
-	 * Takes a block down one tree. at[r] starts as the node that row r has reached, which is a leaf
-	 * or at least `level` splits down, and ends as its leaf.
-	 */
-	void (*walk_block)(const GpfForest *forest, const GpfTree *tree, const GpfRows *block,
-					   uint32_t level, GpfPlace *at);
-
-	/* Takes one row down every tree, and writes the leaf that it reaches in each. */
-	void (*walk_row)(const GpfForest *forest, const GpfRows *row, GpfPlace *leaves);
+	const GpfWalker *walker;
 } GpfKernels;
 
 extern const GpfKernels gpf_portable_kernels;
 
 #ifdef __x86_64__
+extern const GpfWalker gpf_avx2_walker;
 extern const GpfKernels gpf_avx2_kernels;
 extern const GpfKernels gpf_avx512_kernels;
 #endif

@@ -1,47 +1,32 @@
 /*
- * The kernels for processors with AVX-512.
+ * The kernels for processors with AVX-512. A walk is bound by its loads, and eight lanes measure no
+ * quicker than four, so only the sweep is widened.
  */
 #ifdef __x86_64__
 
 #define VECTOR_BYTES 64
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl")))
+#define HAS_OWN_ADD_ANSWER
 
 #include <immintrin.h>
 
 #include "cpu/sweep.h"
-#include "cpu/walk.h"
 
-INLINE __m512d
-load_every_other(const GpfNode *const *nodes)
+/* Comparisons give mask registers here, and turning those into vectors would double the work. */
+INLINE Bits
+add_answer(Bits answers, size_t bit, Bits x, double threshold, uint32_t width)
 {
-	__m512d four = _mm512_castpd128_pd512(_mm_loadu_pd(&nodes[0]->threshold));
+	__m512i old = (__m512i) answers;
+	__m512i ones = _mm512_set1_epi8((char) (1 << bit));
 
-	four = _mm512_insertf64x2(four, _mm_loadu_pd(&nodes[2]->threshold), 1);
-	four = _mm512_insertf64x2(four, _mm_loadu_pd(&nodes[4]->threshold), 2);
-	return _mm512_insertf64x2(four, _mm_loadu_pd(&nodes[6]->threshold), 3);
+	if (width == sizeof(float))
+		return (Bits) _mm512_mask_or_epi32(
+			old, _mm512_cmp_ps_mask(_mm512_set1_ps((float) threshold), (__m512) x, _CMP_GE_OQ), old,
+			ones);
+	return (Bits) _mm512_mask_or_epi64(
+		old, _mm512_cmp_pd_mask(_mm512_set1_pd(threshold), (__m512d) x, _CMP_GE_OQ), old, ones);
 }
 
-INLINE NodeLanes
-load_nodes(const GpfNode *const nodes[LANES])
-{
-	__m512d even = load_every_other(nodes);
-	__m512d odd = load_every_other(nodes + 1);
-
-	return (NodeLanes){_mm512_unpacklo_pd(even, odd), (Bits) _mm512_unpackhi_pd(even, odd)};
-}
-
-INLINE Doubles
-widen(HalfFloats floats)
-{
-	return _mm512_cvtps_pd(floats);
-}
-
-INLINE bool
-any_bit(Bits lanes, uint64_t bits)
-{
-	return _mm512_test_epi64_mask((__m512i) lanes, _mm512_set1_epi64(bits)) != 0;
-}
-
-const GpfKernels gpf_avx512_kernels = {VECTOR_BYTES, make_masks, find_exits, walk_block, walk_row};
+const GpfKernels gpf_avx512_kernels = {VECTOR_BYTES, make_masks, find_exits, &gpf_avx2_walker};
 
 #endif

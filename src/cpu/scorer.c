@@ -223,8 +223,8 @@ find_leaves(GpfScorer *scorer, uint32_t tree, const Block *block)
 	for (size_t r = 0; r < count; r++)
 		leaves[r] = gpf_place_of(&nodes[node_of_exit[exits[r]]]);
 	if (!crown->is_whole)
-		scorer->kernels->walk_block(forest, &forest->trees[tree], &block->rows, crown->level,
-									leaves);
+		scorer->kernels->walker->walk_block(forest, &forest->trees[tree], &block->rows,
+											crown->level, leaves);
 }
 
 static void
@@ -333,7 +333,7 @@ run_row(GpfScorer *scorer, GpfWork work, const GpfRows *row, void *results)
 {
 	const GpfForest *forest = scorer->forest;
 
-	scorer->kernels->walk_row(forest, row, scorer->leaves);
+	scorer->kernels->walker->walk_row(forest, row, scorer->leaves);
 	if (work == GPF_SUMS)
 		sum_row(scorer, row, results);
 	else

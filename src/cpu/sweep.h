@@ -73,6 +73,21 @@ make_zeros_missing(Column *column, uint32_t n_bits, uint32_t width)
 		column->vectors[v] |= at_most(column->vectors[v] & ~signs, GPF_ZERO_LIMIT, width);
 }
 
+/*
+ * Takes in whether x <= threshold. After calls from the highest bit down to 0, each byte of a lane
+ * has each answer in its bit.
+ */
+INLINE Bits add_answer(Bits answers, size_t bit, Bits x, double threshold, uint32_t width);
+
+#ifndef HAS_OWN_ADD_ANSWER
+INLINE Bits
+add_answer(Bits answers, size_t bit, Bits x, double threshold, uint32_t width)
+{
+	/* True is -1, so this shifts the answer in. */
+	return (Bits) ((Bytes) answers + (Bytes) answers - (Bytes) at_most(x, threshold, width));
+}
+#endif
+
 /* One part of the mask of x <= threshold. */
 INLINE Bits
 compare_part(const Column *column, size_t part, double threshold, uint32_t n_bits, uint32_t width)
@@ -83,17 +98,17 @@ compare_part(const Column *column, size_t part, double threshold, uint32_t n_bit
 	UNROLL
 	for (size_t v = 0; v < width; v++)
 	{
-		Bytes answers = {0};
+		Bits answers = {0};
 
-		/* True is -1, so this shifts each answer in. */
 		UNROLL
 		for (size_t i = 0; i < n_bits; i++)
 		{
-			Bits x = column->vectors[((n_bits - 1 - i) * PARTS + part) * width + v];
+			size_t bit = n_bits - 1 - i;
+			Bits x = column->vectors[(bit * PARTS + part) * width + v];
 
-			answers = answers + answers - (Bytes) at_most(x, threshold, width);
+			answers = add_answer(answers, bit, x, threshold, width);
 		}
-		result |= (Bits) answers & first_bytes << 8 * v;
+		result |= answers & first_bytes << 8 * v;
 	}
 	return result;
 }

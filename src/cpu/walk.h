@@ -24,6 +24,30 @@ _Static_assert(GPF_MISSING_LEFT == 1, "a step takes it for the lowest bit of a t
 /* Dropping the walks that have ended costs more than a step, so it is done only this often. */
 #define STEPS_BETWEEN_DROPS 3
 
+/* Of Bits and Doubles. {EACH_LANE(f)} initialises one with f(0), f(1), ... */
+#define LANES (VECTOR_BYTES / 8)
+#if LANES == 2
+#define EACH_LANE(f) f(0), f(1)
+#else
+#define EACH_LANE(f) f(0), f(1), f(2), f(3)
+#endif
+
+_Static_assert(sizeof(GpfNode) == 16 && offsetof(GpfNode, left) == 8, "nodes are loaded whole");
+
+typedef float HalfFloats __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+/* A node in each lane. */
+typedef struct NodeLanes
+{
+	Doubles threshold;
+	Bits links; /* `left` in the low half, and `test` in the high half */
+} NodeLanes;
+
+/* No operator does these well, so the file that includes this one defines them. */
+INLINE NodeLanes load_nodes(const GpfNode *const nodes[LANES]);
+INLINE Doubles widen(HalfFloats floats);
+INLINE bool any_bit(Bits lanes, uint64_t bits); /* whether any lane has any of the bits */
+
 /* Walks that go forward together: of many rows down one tree, or of one row down many. */
 typedef struct Walks
 {
@@ -63,9 +87,9 @@ step(const Walks *walks, const GpfPlace *places, const size_t which[LANES], Bits
 #define NODE(i) gpf_node_at(places[which[i]])
 #define FLOAT(i) ((const float *) walks->rows[which[i]])[gpf_node_column(nodes[i])]
 #define DOUBLE(i) ((const double *) walks->rows[which[i]])[gpf_node_column(nodes[i])]
-	const GpfNode *nodes[LANES] = EACH_LANE(NODE);
+	const GpfNode *nodes[LANES] = {EACH_LANE(NODE)};
 	Doubles x =
-		type == GPF_FLOAT32 ? widen((HalfFloats) EACH_LANE(FLOAT)) : (Doubles) EACH_LANE(DOUBLE);
+		type == GPF_FLOAT32 ? widen((HalfFloats){EACH_LANE(FLOAT)}) : (Doubles){EACH_LANE(DOUBLE)};
 	NodeLanes node = load_nodes(nodes);
 	Bits left = node.links & UINT32_MAX;
 	Bits test = node.links >> 32;
@@ -92,7 +116,7 @@ step_first(const Walks *walks, size_t count, GpfRowType type)
 	for (size_t first = 0; first < count; first += LANES)
 	{
 #define NEXT_WALK(i) (first + (i))
-		size_t which[LANES] = EACH_LANE(NEXT_WALK);
+		size_t which[LANES] = {EACH_LANE(NEXT_WALK)};
 		const GpfPlace *ahead =
 			places + (first + LOOK_AHEAD < count ? first + LOOK_AHEAD : first % LOOK_AHEAD);
 		Bits roots;
@@ -119,8 +143,9 @@ step_listed(const Walks *walks, const uint16_t *list, size_t count, GpfRowType t
 #define LISTED_WALK(i) list[first + (i)]
 #define PLACE(i) places[which[i]]
 #define ROOT(i) walks->roots[which[i]]
-		size_t which[LANES] = EACH_LANE(LISTED_WALK);
-		Bits at = step(walks, places, which, (Bits) EACH_LANE(PLACE), (Bits) EACH_LANE(ROOT), type);
+		size_t which[LANES] = {EACH_LANE(LISTED_WALK)};
+		Bits at =
+			step(walks, places, which, (Bits){EACH_LANE(PLACE)}, (Bits){EACH_LANE(ROOT)}, type);
 
 		UNROLL
 		for (size_t i = 0; i < LANES; i++)
