@@ -248,9 +248,8 @@ main(int argc, char **argv)
 	if (chosen_seed != NULL)
 		seed = strtoull(chosen_seed, NULL, 10);
 
-		/* Reuse the large batches' memory: on a virtual machine, fresh pages cost more than
-		 * scoring. */
 #ifdef __GLIBC__
+	/* Reuse the large batches' memory: on a virtual machine, fresh pages cost more than scoring. */
 	mallopt(M_MMAP_MAX, 0);
 	mallopt(M_TRIM_THRESHOLD, 1 << 30);
 #endif
