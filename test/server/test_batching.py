@@ -94,6 +94,11 @@ def test_merge_writes_the_right_scores(conn):
     assert tables[0] == tables[1]
 
 
+def test_the_first_argument_of_coalesce_is_not_guarded(conn):
+    query = "SELECT coalesce(gpuforest_predict('m', to_jsonb(t)), -1) FROM t"
+    assert rows_scored(conn, query) == [ROWS]
+
+
 def test_a_repeated_call_is_scored_once(conn):
     query = f"SELECT {SCORE}, gpuforest_predict_margin('m', features) FROM t WHERE {SCORE} > 0"
     assert rows_scored(conn, query) == [ROWS]

@@ -26,7 +26,6 @@ evaluates_every_operand(const Node *node)
 {
 	switch (nodeTag(node))
 	{
-		case T_List:
 		case T_TargetEntry:
 		case T_FuncExpr:
 		case T_OpExpr:
@@ -128,6 +127,8 @@ search_node(Node *node, Search *search)
 {
 	if (!node)
 		return false;
+	if (IsA(node, List))
+		return expression_tree_walker(node, search_node, search);
 
 	bool certain = search->certain || node == search->exception;
 	bool is_branch = search->branch && node == (Node *) search->branch->result;

@@ -53,22 +53,22 @@ create_table(MemoryContext context)
 }
 
 void **
-gpf_name_map_slot(GpfNameMap *map, Datum datum)
+gpf_name_map_slot(GpfNameMap *map, Datum name)
 {
-	text *name = DatumGetTextPP(datum);
+	text *wanted = DatumGetTextPP(name);
 
 	if (!map->first.name)
-		map->first = new_entry(map, name);
-	if (compare_names(&map->first.name, &name, 0) == 0)
+		map->first = new_entry(map, wanted);
+	if (compare_names(&map->first.name, &wanted, 0) == 0)
 		return &map->first.value;
 	if (!map->others)
 		map->others = create_table(map->context);
 
-	GpfNameEntry *entry = hash_search(map->others, &name, HASH_FIND, NULL);
+	GpfNameEntry *entry = hash_search(map->others, &wanted, HASH_FIND, NULL);
 
 	if (!entry)
 	{
-		GpfNameEntry added = new_entry(map, name);
+		GpfNameEntry added = new_entry(map, wanted);
 
 		entry = hash_search(map->others, &added.name, HASH_ENTER, NULL);
 		*entry = added;

@@ -229,6 +229,18 @@ find_category(const GpfFeature *feature, const GpfValue *value)
 	return find_name(feature, psprintf("%s.0", name));
 }
 
+/* Whether a value that names no category is the model's missing value, or JSON's spelling of NaN.
+ */
+static bool
+stands_for_missing(const GpfHead *head, const GpfFeature *feature, const GpfValue *value)
+{
+	double number;
+
+	if (gpf_is_number(value->type.kind))
+		return gpf_value_number(value) == head->missing_value;
+	return feature->numeric_names && parse_json_special(value, &number) && isnan(number);
+}
+
 static bool
 convert_named(const GpfReader *reader, uint32 feature, double *number)
 {
@@ -241,15 +253,10 @@ convert_named(const GpfReader *reader, uint32 feature, double *number)
 		return true;
 
 	int64 code = find_category(described, value);
-	double special;
 
 	if (code >= 0)
 		*number = (double) code;
-	else if (gpf_is_number(value->type.kind) && gpf_value_number(value) == head->missing_value)
-		return true;
-	else if (described->numeric_names && parse_json_special(value, &special) && isnan(special))
-		return true;
-	else if (!head->unknown_is_missing)
+	else if (!head->unknown_is_missing && !stands_for_missing(head, described, value))
 		GPF_REFUSE(reader, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				   errmsg("model \"%s\" has no category \"%s\" for feature %s",
 						  reader->model->version->name, gpf_value_text(value),
