@@ -1,8 +1,9 @@
 /*
  * Contributions on the GPU: the walk of cpu/shap_walk.h, with a row in each thread of a warp.
  *
- * A block is one warp, and runs one task for 32 rows. A batch is cut into slices whose scratch is
- * of a bounded size, and each slice takes three kernels: transpose, walk, and sum the slots.
+ * A block is one warp, and takes one job after another: a task for 32 rows. A batch is cut into
+ * slices whose scratch is of a bounded size, and each slice takes three kernels: transpose, walk,
+ * and sum the slots.
  */
 #include <algorithm>
 
@@ -17,15 +18,23 @@ constexpr uint32_t BLOCK_THREADS = 256; /* for the two small kernels */
 
 /* Scratch stays within these, unless a single row or warp needs more. */
 constexpr size_t SLICE_BYTES = size_t{64} << 20;
-constexpr size_t FRAME_BYTES = size_t{128} << 20;
+constexpr size_t SPILL_BYTES = size_t{128} << 20;
 
-/* Frames leave shared memory when fewer warps than this would fit a multiprocessor. */
-constexpr size_t FEWEST_RESIDENT_WARPS = 3;
+/*
+ * Shared memory limits how many warps run at once, so it holds only this many of a walk's deepest
+ * frames, and the others are spilled. A walk spends most of its time among the last few levels.
+ */
+constexpr uint32_t RING_FRAMES = 4;
+
+/* Sides are small, and wanted from any level, so they are spilled only for deeper trees than this.
+ */
+constexpr uint32_t MOST_SHARED_SIDES = 128;
 
 struct WarpRows
 {
 	using Value = double;
 	using Side = int32_t;
+	using Frame = GpfShapFrame<WarpRows>;
 
 	static constexpr int THREADS = WARP;
 	static constexpr uint32_t LOADS_IN_FLIGHT = 16;
@@ -43,6 +52,11 @@ struct WarpRows
 	GpfShapStep *window;
 	const GpfShapStep *window_start;
 	uint32_t lefts;
+
+	Frame *ring;
+	Frame *spilled;
+	uint32_t n_spilled; /* the levels below this are not in the ring */
+	int8_t *level_sides;
 
 	/* Few warps fit beside their frames, so each has to overlap its own loads. */
 	__device__ __forceinline__ void move_window(const GpfShapStep *start)
@@ -98,11 +112,61 @@ struct WarpRows
 		if (has_row)
 			atomicAdd(&slots[slot * stride], value);
 	}
+
+	__device__ void copy(const Frame &from, Frame &to) const
+	{
+		Value weight[GPF_SHAP_POINTS], chance[GPF_SHAP_POINTS], held[GPF_SHAP_POINTS];
+		uint32_t slot = from.slot[thread];
+
+		/* The compiler cannot tell that the two are apart, and would wait for each load in turn. */
+		GPF_EACH_POINT (i)
+		{
+			weight[i] = from.weight[i][thread];
+			chance[i] = from.chance[i][thread];
+			held[i] = from.held[i][thread];
+		}
+		GPF_EACH_POINT (i)
+		{
+			to.weight[i][thread] = weight[i];
+			to.chance[i][thread] = chance[i];
+			to.held[i][thread] = held[i];
+		}
+		to.slot[thread] = slot;
+	}
+
+	__device__ Frame &push(uint32_t level)
+	{
+		Frame &frame = ring[level % RING_FRAMES];
+
+		if (level == n_spilled + RING_FRAMES)
+			copy(frame, spilled[n_spilled++]);
+		return frame;
+	}
+
+	__device__ Frame &top(uint32_t level)
+	{
+		Frame &frame = ring[level % RING_FRAMES];
+
+		if (level < n_spilled)
+			copy(spilled[--n_spilled], frame);
+		return frame;
+	}
+
+	__device__ int8_t &sides(uint32_t level) const
+	{
+		return level_sides[level * WARP];
+	}
 };
 
-using Frame = GpfShapFrame<WarpRows>;
+using Frame = WarpRows::Frame;
 
-constexpr size_t WINDOW_BYTES = WARP * sizeof(GpfShapStep);
+/* A block's shared memory. The sides follow it, unless they are spilled. */
+struct Shared
+{
+	GpfShapStep window[WARP];
+	Frame ring[RING_FRAMES];
+	uint32_t job;
+};
 
 /* Some of a batch's rows. */
 struct Slice
@@ -110,10 +174,13 @@ struct Slice
 	GpfShapPlan plan; /* its arrays are on the device */
 	const uint32_t *category_words;
 	uint32_t n_columns;
+	uint32_t spilled_frames; /* a block's room for them, which the sides follow if they spill */
+	size_t spill_bytes;		 /* for each block */
 
 	uint32_t n_rows;
 	const void *rows;
-	Frame *spilled;	 /* plan.n_levels for each block, if frames are not in shared memory */
+	uint32_t *next_job;
+	char *spill;
 	double *columns; /* n_rows values for each column */
 	double *slots;	 /* and for each slot */
 	double *results;
@@ -127,38 +194,57 @@ transpose(Slice slice)
 	size_t row = index % slice.n_rows;
 	size_t column = index / slice.n_rows;
 
+	if (index == 0)
+		*slice.next_job = 0;
 	if (column < slice.n_columns)
 		slice.columns[index] =
 			static_cast<const Column *>(slice.rows)[row * slice.n_columns + column];
 }
 
-template <bool SPILLS>
+/* Jobs differ in length, so blocks take them as they become free. */
+__device__ uint32_t
+take_job(const Slice &slice, Shared &shared)
+{
+	__syncthreads();
+	if (threadIdx.x == 0)
+		shared.job = atomicAdd(slice.next_job, 1u);
+	__syncthreads();
+	return shared.job;
+}
+
+template <bool SHARED_SIDES>
 __global__ void
 __launch_bounds__(WARP) walk(Slice slice)
 {
 	const GpfShapPlan &plan = slice.plan;
-	Frame *frames = SPILLS ? slice.spilled + size_t{blockIdx.x} * plan.n_levels
-						   : gpf_shared<Frame>(WINDOW_BYTES);
+	Shared &shared = *gpf_shared<Shared>(0);
 	uint32_t n_warps = (slice.n_rows + WARP - 1) / WARP;
+	WarpRows rows = {};
 
-	for (uint32_t job = blockIdx.x; job < n_warps * plan.n_tasks; job += gridDim.x)
+	rows.thread = threadIdx.x;
+	rows.stride = slice.n_rows;
+	rows.category_words = slice.category_words;
+	rows.steps_end = plan.steps + plan.n_steps;
+	rows.window = shared.window;
+	rows.ring = shared.ring;
+	rows.spilled = reinterpret_cast<Frame *>(slice.spill + blockIdx.x * slice.spill_bytes);
+	rows.level_sides = SHARED_SIDES
+						   ? gpf_shared<int8_t>(sizeof(Shared))
+						   : reinterpret_cast<int8_t *>(rows.spilled + slice.spilled_frames);
+	rows.level_sides += threadIdx.x;
+
+	for (uint32_t job; (job = take_job(slice, shared)) < n_warps * plan.n_tasks;)
 	{
 		const GpfShapTask task = plan.tasks[job / n_warps];
 		uint32_t row = job % n_warps * WARP + threadIdx.x;
-		WarpRows rows = {};
 
-		rows.thread = threadIdx.x;
 		rows.has_row = row < slice.n_rows;
-		rows.stride = slice.n_rows;
 		rows.columns = slice.columns + min(row, slice.n_rows - 1);
 		rows.slots = slice.slots + task.first_slot * rows.stride + row;
-		rows.category_words = slice.category_words;
-		rows.steps_end = plan.steps + plan.n_steps;
-		rows.window = gpf_shared<GpfShapStep>(0);
 		rows.window_start = rows.steps_end;
 		for (uint32_t slot = 0; rows.has_row && slot < task.n_slots; slot++)
 			rows.slots[slot * rows.stride] = 0;
-		gpf_shap_run_task(plan, task, rows, frames);
+		gpf_shap_run_task(plan, task, rows);
 	}
 }
 
@@ -180,7 +266,6 @@ class Contributions final : public GpfProgram
 public:
 	Contributions(const GpfForest &forest, const GpfShapPlan &host, GpfRowType type,
 				  const GpfGpu &gpu)
-		: frame_bytes(host.n_levels * sizeof(Frame))
 	{
 		GpfShapPlan &plan = model.plan;
 
@@ -197,24 +282,18 @@ public:
 		model.category_words = upload(forest.category_words, forest.n_category_words);
 		model.n_columns = forest.head.n_columns;
 
-		size_t room =
-			std::min(gpu.shared_per_block, gpu.shared_per_multiprocessor / FEWEST_RESIDENT_WARPS);
-
-		if (WINDOW_BYTES + frame_bytes > room)
-			spilling_blocks = std::clamp<size_t>(FRAME_BYTES / frame_bytes, 1,
-												 gpu.multiprocessors * SPILLING_WARPS);
 		kernel_name = "contributions";
 		transpose_kernel = type == GPF_FLOAT32 ? transpose<float> : transpose<double>;
-		walk_kernel = spilling_blocks ? walk<true> : walk<false>;
-		for (Kernel kernel : {transpose_kernel, walk_kernel, Kernel{sum_slots}})
-			gpf_cuda_prepare(reinterpret_cast<const void *>(kernel), gpu);
+		gpf_cuda_prepare(reinterpret_cast<const void *>(transpose_kernel), gpu);
+		gpf_cuda_prepare(reinterpret_cast<const void *>(sum_slots), gpu);
+		prepare_walk(gpu);
 	}
 
 	size_t scratch_bytes(uint32_t n_rows) const override
 	{
 		uint32_t rows = std::min(n_rows, slice_rows());
 
-		return spilled_bytes(rows) + rows * row_scratch_bytes();
+		return columns_offset(rows) + rows * row_scratch_bytes();
 	}
 
 	void launch(const GpfCudaBatch &batch) const override
@@ -228,16 +307,35 @@ public:
 	}
 
 private:
-	/* For each multiprocessor. More would push each other's frames out of its cache. */
-	static constexpr size_t SPILLING_WARPS = 12;
-
 	using Kernel = void (*)(Slice);
 
 	Slice model = {}; /* the part that every slice shares */
 	Kernel transpose_kernel = nullptr;
 	Kernel walk_kernel = nullptr;
-	size_t frame_bytes;			/* of one warp */
-	size_t spilling_blocks = 0; /* the most in a launch; 0 if frames are in shared memory */
+	size_t shared_bytes = sizeof(Shared);
+	size_t most_blocks = 0;
+
+	void prepare_walk(const GpfGpu &gpu)
+	{
+		uint32_t n_levels = model.plan.n_levels;
+		bool shared_sides = n_levels <= MOST_SHARED_SIDES;
+		int resident = 0;
+
+		model.spilled_frames = n_levels - std::min(n_levels, RING_FRAMES);
+		model.spill_bytes = model.spilled_frames * sizeof(Frame);
+		(shared_sides ? shared_bytes : model.spill_bytes) += size_t{n_levels} * WARP;
+		walk_kernel = shared_sides ? walk<true> : walk<false>;
+
+		const auto *kernel = reinterpret_cast<const void *>(walk_kernel);
+
+		gpf_cuda_prepare(kernel, gpu);
+		gpf_cuda_check(
+			cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, WARP, shared_bytes),
+			"size a kernel");
+		most_blocks =
+			std::min(size_t{gpu.multiprocessors} * resident, SPILL_BYTES / (model.spill_bytes + 1));
+		most_blocks = std::max<size_t>(most_blocks, 1);
+	}
 
 	size_t row_scratch_bytes() const
 	{
@@ -256,12 +354,13 @@ private:
 	{
 		size_t jobs = size_t{gpf_divide_up(n_rows, WARP)} * model.plan.n_tasks;
 
-		return spilling_blocks ? std::min(jobs, spilling_blocks) : jobs;
+		return std::min(jobs, most_blocks);
 	}
 
-	size_t spilled_bytes(uint32_t n_rows) const
+	/* Scratch holds the job counter, the blocks' spills, the columns and the slots. */
+	size_t columns_offset(uint32_t n_rows) const
 	{
-		return spilling_blocks ? walk_blocks(n_rows) * frame_bytes : 0;
+		return GPF_CUDA_ALIGNMENT + walk_blocks(n_rows) * model.spill_bytes;
 	}
 
 	/* A thread for each of so many values of each row. */
@@ -273,13 +372,13 @@ private:
 	void launch_slice(const GpfCudaBatch &batch, size_t first, uint32_t n_rows) const
 	{
 		Slice slice = model;
-		size_t shared_bytes = WINDOW_BYTES + (spilling_blocks ? 0 : frame_bytes);
+		auto *scratch = static_cast<char *>(batch.scratch);
 
 		slice.n_rows = n_rows;
 		slice.rows = static_cast<const char *>(batch.rows) + first * row_bytes;
-		slice.spilled = static_cast<Frame *>(batch.scratch);
-		slice.columns =
-			static_cast<double *>(batch.scratch) + spilled_bytes(n_rows) / sizeof(double);
+		slice.next_job = reinterpret_cast<uint32_t *>(scratch);
+		slice.spill = scratch + GPF_CUDA_ALIGNMENT;
+		slice.columns = reinterpret_cast<double *>(scratch + columns_offset(n_rows));
 		slice.slots = slice.columns + size_t{n_rows} * slice.n_columns;
 		slice.results = static_cast<double *>(batch.results) + first * slice.plan.n_cells;
 		if (slice.plan.n_tasks > 0)

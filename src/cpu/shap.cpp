@@ -18,7 +18,7 @@ struct GpfCpuShap
 	GpfShapPlan plan;
 	GpfCpuEngine engine;
 	size_t scratch_bytes;
-	void *scratch; /* a vector for each column and slot, then the frames */
+	void *scratch; /* a vector for each column, slot and level, then the frames */
 };
 
 namespace
@@ -37,6 +37,8 @@ struct VectorRows
 	const GpfForest *forest;
 	const Value *columns;
 	Value *slots;
+	Side *level_sides;
+	GpfShapFrame<VectorRows> *frames;
 
 	GPF_SHAP_INLINE const GpfShapStep &fetch(const GpfShapStep *step, Side &side) const
 	{
@@ -67,7 +69,26 @@ struct VectorRows
 	{
 		slots[slot] += value;
 	}
+
+	GPF_SHAP_INLINE GpfShapFrame<VectorRows> &push(uint32_t level) const
+	{
+		return frames[level];
+	}
+
+	GPF_SHAP_INLINE GpfShapFrame<VectorRows> &top(uint32_t level) const
+	{
+		return frames[level];
+	}
+
+	GPF_SHAP_INLINE Side &sides(uint32_t level) const
+	{
+		return level_sides[level];
+	}
 };
+
+/* In whole vectors, as aligned_alloc() requires. */
+constexpr size_t FRAME_BYTES =
+	(sizeof(GpfShapFrame<VectorRows<Wide>>) / sizeof(Wide) + 1) * sizeof(Wide);
 
 /* Lanes past the last row repeat it. */
 template <typename Column>
@@ -95,7 +116,8 @@ explain(const GpfCpuShap *shap, const GpfRows *rows, double *contributions, bool
 	size_t n_columns = shap->forest->head.n_columns;
 	auto *columns = static_cast<double *>(shap->scratch);
 	double *slots = columns + n_columns * LANES;
-	auto *frames = reinterpret_cast<GpfShapFrame<Rows> *>(slots + plan.n_slots * LANES);
+	auto *sides = reinterpret_cast<typename Rows::Side *>(slots + plan.n_slots * LANES);
+	auto *frames = reinterpret_cast<GpfShapFrame<Rows> *>(sides + plan.n_levels);
 
 	for (size_t first = 0; first < rows->count; first += LANES)
 	{
@@ -107,11 +129,11 @@ explain(const GpfCpuShap *shap, const GpfRows *rows, double *contributions, bool
 		for (const GpfShapTask *task = plan.tasks; task < plan.tasks + plan.n_tasks; task++)
 		{
 			Rows lanes = {shap->forest, reinterpret_cast<Value *>(columns),
-						  reinterpret_cast<Value *>(slots) + task->first_slot};
+						  reinterpret_cast<Value *>(slots) + task->first_slot, sides, frames};
 
 			if (may_stop && gpf_cancelled())
 				return false;
-			gpf_shap_run_task(plan, *task, lanes, frames);
+			gpf_shap_run_task(plan, *task, lanes);
 		}
 		for (size_t lane = 0; lane < LANES && first + lane < rows->count; lane++)
 			for (uint32_t cell = 0; cell < plan.n_cells; cell++)
@@ -148,9 +170,8 @@ gpf_cpu_shap_compile(const GpfForest *forest, GpfCpuEngine engine, GpfError *err
 	if (!gpf_shap_plan(forest, &plan, error))
 		return nullptr;
 
-	size_t frame_vectors = sizeof(GpfShapFrame<VectorRows<Wide>>) / sizeof(Wide) + 1;
-	size_t bytes =
-		(plan.n_levels * frame_vectors + forest->head.n_columns + plan.n_slots) * sizeof(Wide);
+	size_t n_vectors = size_t{forest->head.n_columns} + plan.n_slots + plan.n_levels;
+	size_t bytes = n_vectors * sizeof(Wide) + FRAME_BYTES * plan.n_levels;
 	auto *shap = static_cast<GpfCpuShap *>(malloc(sizeof(GpfCpuShap)));
 	void *scratch = aligned_alloc(sizeof(Wide), bytes);
 

@@ -42,9 +42,13 @@
  * A `Rows` type tells the walk about the rows that go side by side:
  *
  *     Value, Side        a double and an integer for each row that one thread holds
- *     THREADS, thread    how many threads share the frames, and which of them this is
+ *     THREADS, thread    how many threads share a frame, and which of them this is
  *     fetch(step, side)  returns the step or a copy, and sets the side that each row takes at it
  *     add(slot, value)   adds to one of the task's slots
+ *     push(level)        gives room for the frame of a split at this level, the deepest so far
+ *     top(level)         gives that frame again, once all those deeper are finished
+ *     sides(level)       is where the side taken at that split is kept; 0 for a row that turned
+ * away
  */
 #ifndef GPF_CPU_SHAP_WALK_H
 #define GPF_CPU_SHAP_WALK_H
@@ -75,7 +79,6 @@ struct GpfShapFrame
 	/* During the first child, the last one's reach. After it, its own expected leaf. */
 	Value held[GPF_SHAP_POINTS][Rows::THREADS];
 
-	typename Rows::Side side[Rows::THREADS]; /* the row's; 0 if it turned away before */
 	uint32_t slot[Rows::THREADS];
 };
 
@@ -90,8 +93,8 @@ class GpfShapWalk
 public:
 	/* leaf_values is offset to the sum that is wanted, or NULL if leaves are scalars. */
 	GPF_SHAP_INLINE
-	GpfShapWalk(Rows &rows, Frame *frames, const GpfShapPass &pass, const double *leaf_values)
-		: rows(rows), frames(frames), top(frames), pass(pass), leaf_values(leaf_values)
+	GpfShapWalk(Rows &rows, const GpfShapPass &pass, const double *leaf_values)
+		: rows(rows), pass(pass), leaf_values(leaf_values)
 	{
 		GPF_EACH_POINT (i)
 			reach[i] = Value{} + 1.0;
@@ -103,7 +106,7 @@ public:
 		const GpfShapStep &step = rows.fetch(next, side);
 
 		if (step.prior_side != 0)
-			side = frames[step.prior_level].side[rows.thread] == +step.prior_side ? side : Side{};
+			side = rows.sides(step.prior_level) == +step.prior_side ? side : Side{};
 		weigh(step, side);
 		if (step.n_leaves == 2)
 			ascend(step);
@@ -113,12 +116,11 @@ public:
 
 private:
 	Rows &rows;
-	Frame *frames;
-	Frame *top; /* the first that is free */
 	const GpfShapPass pass;
 	const double *leaf_values;
 
 	/* Of the current split. */
+	uint32_t level = 0;
 	Value reach[GPF_SHAP_POINTS] = {};
 	Value weight[GPF_SHAP_POINTS] = {};
 	Value chance[GPF_SHAP_POINTS] = {};
@@ -154,9 +156,9 @@ private:
 	/* Goes on to the first child that is a split. */
 	GPF_SHAP_INLINE void descend(const GpfShapStep &step, const Side &side)
 	{
-		Frame &frame = *top++;
+		Frame &frame = rows.push(level);
 
-		frame.side[rows.thread] = side;
+		rows.sides(level++) = side;
 		frame.slot[rows.thread] = step.slot;
 		GPF_EACH_POINT (i)
 		{
@@ -195,13 +197,16 @@ private:
 		rows.add(step.slot, (weight[0] + weight[1] + (weight[2] + weight[3])) * difference);
 
 		for (int finished = 0; finished < step.n_finished; finished++)
-			finish(*--top, expected);
-		if (top == frames)
+			finish(rows.top(--level), expected);
+		if (level == 0)
 			return;
+
+		Frame &parent = rows.top(level - 1);
+
 		GPF_EACH_POINT (i)
 		{
-			reach[i] = top[-1].held[i][rows.thread];
-			top[-1].held[i][rows.thread] = expected[i];
+			reach[i] = parent.held[i][rows.thread];
+			parent.held[i][rows.thread] = expected[i];
 		}
 	}
 
@@ -224,11 +229,10 @@ private:
 	static_assert(GPF_SHAP_POINTS == 4, "sums over the points are written out");
 };
 
-/* Adds to the task's slots, which must start at zero. Needs plan.n_levels frames. */
+/* Adds to the task's slots, which must start at zero. */
 template <typename Rows>
 GPF_SHAP_INLINE void
-gpf_shap_run_task(const GpfShapPlan &plan, const GpfShapTask &task, Rows &rows,
-				  GpfShapFrame<Rows> *frames)
+gpf_shap_run_task(const GpfShapPlan &plan, const GpfShapTask &task, Rows &rows)
 {
 	const double *leaf_values = plan.leaf_values ? plan.leaf_values + task.sum : nullptr;
 
@@ -239,7 +243,7 @@ gpf_shap_run_task(const GpfShapPlan &plan, const GpfShapTask &task, Rows &rows,
 
 		for (uint32_t pass = 0; pass < tree.n_passes; pass++)
 		{
-			GpfShapWalk<Rows> walk(rows, frames, plan.passes[tree.first_pass + pass], leaf_values);
+			GpfShapWalk<Rows> walk(rows, plan.passes[tree.first_pass + pass], leaf_values);
 
 			for (const GpfShapStep *step = steps; step < steps + tree.n_steps; step++)
 				walk.visit(step);

@@ -50,10 +50,14 @@ __ldg(const T *address)
 	return *address;
 }
 
-inline void
-atomicAdd(double *address, double value)
+template <typename T>
+T
+atomicAdd(T *address, T value)
 {
+	T before = *address;
+
 	*address += value;
+	return before;
 }
 
 template <typename To, typename From>
