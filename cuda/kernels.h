@@ -7,12 +7,11 @@
 #include "device/device.h"
 
 #ifdef __cplusplus
-extern "C"
-{
+extern "C" {
 #endif
 
-	/* The kernel that was chosen to walk a program's trees: "packed", "deep" or "plain". */
-	const char *gpf_cuda_kernel_name(const GpfProgram *program);
+/* The kernel that was chosen to walk a program's trees: "packed", "deep" or "plain". */
+const char *gpf_cuda_kernel_name(const GpfProgram *program);
 
 #ifdef __cplusplus
 }

@@ -19,60 +19,60 @@
 #include "import/document.h"
 
 #ifdef __cplusplus
-extern "C"
-{
+extern "C" {
 #endif
 
 #define GPF_FORM_VALUES '\0'
 #define GPF_FORM_TEXT 't'
 
-	typedef struct GpfOpenContainer
-	{
-		GpfValue value;
-		size_t first; /* where its items start among the pending ones */
-	} GpfOpenContainer;
+typedef struct GpfOpenContainer
+{
+	GpfValue value;
+	size_t first; /* where its items start among the pending ones */
+} GpfOpenContainer;
 
-	/* Starts zeroed, but for the arena. Every function may call gpf_fail(). */
-	typedef struct GpfAssembler
-	{
-		GpfArena *arena;
-		const char *key;   /* of the member being read */
-		GpfValue *pending; /* the items of the open containers; in the end, the root */
-		size_t n_pending;
-		size_t capacity;
-		size_t n_values;
-		int depth;
-		GpfOpenContainer open[GPF_MAX_NESTING];
-	} GpfAssembler;
+/* Starts zeroed, but for the arena. Every function may call gpf_fail(). */
+typedef struct GpfAssembler
+{
+	GpfArena *arena;
+	const char *key;   /* of the member being read */
+	GpfValue *pending; /* the items of the open containers; in the end, the root */
+	size_t n_pending;
+	size_t capacity;
+	size_t n_values;
+	int depth;
+	GpfOpenContainer open[GPF_MAX_NESTING];
+} GpfAssembler;
 
-	void gpf_assemble_key(GpfAssembler *assembler, const char *text, size_t length);
+void gpf_assemble_key(GpfAssembler *assembler, const char *text, size_t length);
 
-	/* Adds a value. A string is copied. A container of values or of text is left open. */
-	void gpf_assemble_value(GpfAssembler *assembler, GpfValue value);
-	void gpf_assemble_close(GpfAssembler *assembler);
+/* Adds a value. A string is copied. A container of values or of text is left open. */
+void gpf_assemble_value(GpfAssembler *assembler, GpfValue value);
+void gpf_assemble_close(GpfAssembler *assembler);
 
-	/* Counts a number, boolean or null if its array is still text; it then needs nothing more. */
-	static inline bool gpf_assemble_in_place(GpfAssembler *assembler)
-	{
-		if (assembler->depth == 0 ||
-			assembler->open[assembler->depth - 1].value.form != GPF_FORM_TEXT)
-			return false;
-		assembler->open[assembler->depth - 1].value.count++;
-		return true;
-	}
+/* Counts a number, boolean or null if its array is still text; it then needs nothing more. */
+static inline bool
+gpf_assemble_in_place(GpfAssembler *assembler)
+{
+	if (assembler->depth == 0 || assembler->open[assembler->depth - 1].value.form != GPF_FORM_TEXT)
+		return false;
+	assembler->open[assembler->depth - 1].value.count++;
+	return true;
+}
 
-	/* The size of a UBJSON number, or 0 if the marker is not a number's. */
-	size_t gpf_marker_width(char marker);
+/* The size of a UBJSON number, or 0 if the marker is not a number's. */
+size_t gpf_marker_width(char marker);
 
-	/* Reads the next item of an array that is still in the input, and moves *cursor past it. */
-	GpfValue gpf_next_item(const GpfValue *array, const char **cursor);
+/* Reads the next item of an array that is still in the input, and moves *cursor past it. */
+GpfValue gpf_next_item(const GpfValue *array, const char **cursor);
 
-	/* What may come in a JSON number. Whether they make one is checked when it is converted. */
-	static inline bool gpf_is_number_character(char c)
-	{
-		return (c >= '0' && c <= '9') || c == '.' || c == '-' || c == '+' ||
-			   (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-	}
+/* What may come in a JSON number. Whether they make one is checked when it is converted. */
+static inline bool
+gpf_is_number_character(char c)
+{
+	return (c >= '0' && c <= '9') || c == '.' || c == '-' || c == '+' || (c >= 'a' && c <= 'z') ||
+		   (c >= 'A' && c <= 'Z');
+}
 
 #ifdef __cplusplus
 }

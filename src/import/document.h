@@ -14,8 +14,7 @@
 #include "forest/error.h"
 
 #ifdef __cplusplus
-extern "C"
-{
+extern "C" {
 #endif
 
 #include "forest/arena.h"
@@ -29,76 +28,76 @@ extern "C"
 /* Not counting what is in arrays of numbers. */
 #define GPF_MAX_VALUES 50000000
 
-	typedef enum GpfValueType
-	{
-		GPF_NULL,
-		GPF_BOOLEAN,
-		GPF_NUMBER,
-		GPF_STRING,
-		GPF_ARRAY,
-		GPF_OBJECT
-	} GpfValueType;
+typedef enum GpfValueType
+{
+	GPF_NULL,
+	GPF_BOOLEAN,
+	GPF_NUMBER,
+	GPF_STRING,
+	GPF_ARRAY,
+	GPF_OBJECT
+} GpfValueType;
 
-	typedef struct GpfValue
-	{
-		const char *key; /* its own in an object; otherwise that of the array it is in */
-		uint8_t type;	 /* a GpfValueType */
+typedef struct GpfValue
+{
+	const char *key; /* its own in an object; otherwise that of the array it is in */
+	uint8_t type;	 /* a GpfValueType */
 
-		/* For the accessors alone: see assembler.h. */
-		char form;
-		uint32_t count;
-		const void *data;
-	} GpfValue;
+	/* For the accessors alone: see assembler.h. */
+	char form;
+	uint32_t count;
+	const void *data;
+} GpfValue;
 
-	/* JSON may hold NaN, Infinity and -Infinity. Neither input needs a terminator. */
-	const GpfValue *gpf_parse_json(GpfArena *arena, const char *text, size_t size);
-	const GpfValue *gpf_parse_ubjson(GpfArena *arena, const uint8_t *bytes, size_t size);
+/* JSON may hold NaN, Infinity and -Infinity. Neither input needs a terminator. */
+const GpfValue *gpf_parse_json(GpfArena *arena, const char *text, size_t size);
+const GpfValue *gpf_parse_ubjson(GpfArena *arena, const uint8_t *bytes, size_t size);
 
-	/* The member, or NULL if it is absent or null, or if `object` is NULL. Takes linear time. */
-	const GpfValue *gpf_find(const GpfValue *object, const char *key);
+/* The member, or NULL if it is absent or null, or if `object` is NULL. Takes linear time. */
+const GpfValue *gpf_find(const GpfValue *object, const char *key);
 
-	/* The member, which must be there. */
-	const GpfValue *gpf_get(const GpfValue *object, const char *key);
+/* The member, which must be there. */
+const GpfValue *gpf_get(const GpfValue *object, const char *key);
 
-	/* How many items an array has, or members an object; 0 for NULL and for null. */
-	size_t gpf_count(const GpfValue *value);
+/* How many items an array has, or members an object; 0 for NULL and for null. */
+size_t gpf_count(const GpfValue *value);
 
-	/* The gpf_count() items of an array, or members of an object. */
-	const GpfValue *gpf_items(GpfArena *arena, const GpfValue *array);
-	const GpfValue *gpf_members(const GpfValue *object);
+/* The gpf_count() items of an array, or members of an object. */
+const GpfValue *gpf_items(GpfArena *arena, const GpfValue *array);
+const GpfValue *gpf_members(const GpfValue *object);
 
-	/* Terminated, valid UTF-8. */
-	const char *gpf_string(const GpfValue *value);
+/* Terminated, valid UTF-8. */
+const char *gpf_string(const GpfValue *value);
 
-	/*
-	 * A string, number or boolean as the name of a class or category, copied into the arena. A
-	 * number has one spelling, however the file wrote it: 1.0 and 1E0 are "1".
-	 */
-	const char *gpf_name(GpfArena *arena, const GpfValue *value);
+/*
+ * A string, number or boolean as the name of a class or category, copied into the arena. A
+ * number has one spelling, however the file wrote it: 1.0 and 1E0 are "1".
+ */
+const char *gpf_name(GpfArena *arena, const GpfValue *value);
 
-	/*
-	 * These all take a number, a string that holds one, or a boolean as 0 or 1. An integer may be
-	 * spelled 3.0 or 3E0. As floating point, null is NaN.
-	 */
-	bool gpf_bool(const GpfValue *value);
-	int64_t gpf_int(const GpfValue *value);
-	double gpf_double(const GpfValue *value);
-	float gpf_float(const GpfValue *value);
+/*
+ * These all take a number, a string that holds one, or a boolean as 0 or 1. An integer may be
+ * spelled 3.0 or 3E0. As floating point, null is NaN.
+ */
+bool gpf_bool(const GpfValue *value);
+int64_t gpf_int(const GpfValue *value);
+double gpf_double(const GpfValue *value);
+float gpf_float(const GpfValue *value);
 
-	/* The same for a whole array, which must have `count` items. As an integer, a null item is -1.
-	 */
-	int64_t *gpf_ints(GpfArena *arena, const GpfValue *array, size_t count);
-	double *gpf_doubles(GpfArena *arena, const GpfValue *array, size_t count);
-	float *gpf_floats(GpfArena *arena, const GpfValue *array, size_t count);
+/* The same for a whole array, which must have `count` items. As an integer, a null item is -1.
+ */
+int64_t *gpf_ints(GpfArena *arena, const GpfValue *array, size_t count);
+double *gpf_doubles(GpfArena *arena, const GpfValue *array, size_t count);
+float *gpf_floats(GpfArena *arena, const GpfValue *array, size_t count);
 
-	/* gpf_doubles() into the caller's memory. */
-	void gpf_read_doubles(const GpfValue *array, size_t count, double *numbers);
+/* gpf_doubles() into the caller's memory. */
+void gpf_read_doubles(const GpfValue *array, size_t count, double *numbers);
 
-	/* Fails unless the value is an array of `count` items. */
-	void gpf_expect_items(const GpfValue *array, size_t count);
+/* Fails unless the value is an array of `count` items. */
+void gpf_expect_items(const GpfValue *array, size_t count);
 
-	/* Which of `choices`, a list that ends in NULL, a string is. Refuses any other by name. */
-	int gpf_choice(const GpfValue *value, const char *const *choices);
+/* Which of `choices`, a list that ends in NULL, a string is. Refuses any other by name. */
+int gpf_choice(const GpfValue *value, const char *const *choices);
 
 #ifdef __cplusplus
 }

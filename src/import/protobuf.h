@@ -8,30 +8,29 @@
 #include <stdint.h>
 
 #ifdef __cplusplus
-extern "C"
-{
+extern "C" {
 #endif
 
 #include "import/text.h"
 
-	typedef enum GpfWireStatus
-	{
-		GPF_WIRE_OK,
-		GPF_WIRE_CUT,
-		GPF_WIRE_MALFORMED
-	} GpfWireStatus;
+typedef enum GpfWireStatus
+{
+	GPF_WIRE_OK,
+	GPF_WIRE_CUT,
+	GPF_WIRE_MALFORMED
+} GpfWireStatus;
 
-	/* A varint's bytes are its own encoding, so a number on its own reads as a packed list of one.
-	 */
-	typedef struct GpfWireField
-	{
-		uint32_t number;
-		GpfSpan bytes;
-	} GpfWireField;
+/* A varint's bytes are its own encoding, so a number on its own reads as a packed list of one.
+ */
+typedef struct GpfWireField
+{
+	uint32_t number;
+	GpfSpan bytes;
+} GpfWireField;
 
-	/* Each takes one thing off the front of its input, which must not be empty. */
-	GpfWireStatus gpf_wire_field(GpfSpan *message, GpfWireField *field);
-	GpfWireStatus gpf_wire_varint(GpfSpan *packed, int64_t *value);
+/* Each takes one thing off the front of its input, which must not be empty. */
+GpfWireStatus gpf_wire_field(GpfSpan *message, GpfWireField *field);
+GpfWireStatus gpf_wire_varint(GpfSpan *packed, int64_t *value);
 
 #ifdef __cplusplus
 }
