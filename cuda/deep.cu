@@ -103,10 +103,13 @@ __launch_bounds__(GPF_LARGEST_TILE) deep_kernel(Arguments a)
 {
 	uint32_t first = a.walk.groups[a.walk.first_group()].first_tree;
 	Tile tile(a.walk, a.format);
+
+	tile.start_loading();
+
 	GpfStager stager;
 
 	start_top(a, stager, tile.bytes(), a.trees[first]);
-	switch (tile.load())
+	switch (tile.finish_loading())
 	{
 		case GPF_NUMBERS:
 			return walk_trees<GPF_NUMBERS>(a, tile, stager, first);

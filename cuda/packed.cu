@@ -129,10 +129,13 @@ __launch_bounds__(GPF_LARGEST_TILE) packed_kernel(Arguments a)
 {
 	uint32_t stage = a.first_stages[a.walk.first_group()];
 	Tile tile(a.walk, a.format);
+
+	tile.start_loading();
+
 	GpfStager stager;
 
 	start_stage(a, stager, tile.bytes(), stage);
-	switch (tile.load())
+	switch (tile.finish_loading())
 	{
 		case GPF_NUMBERS:
 			return walk_stages<GPF_NUMBERS>(a, tile, stager, stage);

@@ -131,7 +131,6 @@ private:
 		walk.stride = gpf_round_up(slice.n_rows, WARP);
 		walk.groups = groups;
 		walk.n_groups = n_groups;
-		walk.groups_per_block = choose_groups_per_block(n_tiles);
 		walk.n_sums = n_sums;
 
 		char *keys = static_cast<char *>(slice.scratch);
@@ -142,6 +141,7 @@ private:
 			walker->key_maker->launch(slice, keys, walk.stride);
 			walk.input = keys;
 		}
+		walk.groups_per_block = choose_groups_per_block(n_tiles);
 		choose_output(walk, slice.results, group_totals);
 
 		uint32_t n_ranges = gpf_divide_up(n_groups, walk.groups_per_block);

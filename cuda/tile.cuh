@@ -43,7 +43,7 @@ public:
 		return format.n_slots * slot_bytes;
 	}
 
-	__device__ GpfCases load() const
+	__device__ void start_loading() const
 	{
 		constexpr uint32_t unit = GPF_STAGING_UNIT / sizeof(Key);
 		uint32_t row = threadIdx.x % (blockDim.x / unit) * unit;
@@ -56,6 +56,10 @@ public:
 									static_cast<const Key *>(walk.input) +
 										size_t(slot) * walk.stride + in_batch,
 									GPF_STAGING_UNIT);
+	}
+
+	__device__ GpfCases finish_loading() const
+	{
 		gpf_finish_copies_of_block();
 		if (format.n_numbers < format.n_slots)
 			return GPF_CATEGORIES;
@@ -89,9 +93,11 @@ private:
 	{
 		bool found = false;
 
-		if (walk.row() < walk.n_rows)
-			for (uint32_t slot = 0; slot < format.n_slots; slot++)
-				found |= key_of(slot) == GPF_MISSING_KEY<Key>;
+		if (walk.row() >= walk.n_rows)
+			return false;
+#pragma unroll 16
+		for (uint32_t slot = 0; slot < format.n_slots; slot++)
+			found |= key_of(slot) == GPF_MISSING_KEY<Key>;
 		return found;
 	}
 
