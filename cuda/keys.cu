@@ -19,7 +19,9 @@ namespace
 constexpr uint32_t THREADS = 512;
 constexpr uint32_t ROWS_PER_THREAD = 8;
 
-/* A narrower band would read less than a whole sector of each row. */
+/* A warp would write half sectors of keys with a wider band, or read half sectors with a narrower.
+ */
+constexpr uint32_t WIDEST_BAND = 16;
 constexpr uint32_t NARROWEST_BAND = 8;
 
 struct Search
@@ -195,7 +197,7 @@ private:
 	void choose_bands(uint32_t levels, const GpfGpu &gpu)
 	{
 		top_levels = levels;
-		arguments.band_width = 32;
+		arguments.band_width = WIDEST_BAND;
 		while (shared_bytes() > gpu.shared_per_block * 2 / 3)
 		{
 			if (arguments.band_width > NARROWEST_BAND)
