@@ -150,7 +150,7 @@ gpf_deep_walker(const GpfWalkerSource &source)
 	size_t key_bytes = source.slots.count() * sizeof(Key);
 
 	if (choose_tile_rows(shared_bytes, key_bytes, SIZE_MAX / 2) < GPF_SMALLEST_TILE ||
-		!layout.build())
+		!layout.build(shared_bytes))
 		return nullptr;
 
 	uint32_t tile_rows = choose_tile_rows(shared_bytes, key_bytes, layout.largest_tree);

@@ -10,8 +10,9 @@
 
 static constexpr int FEWEST_CHILD_BITS = 3;
 
-/* Smaller pages take more jumps, but let the top keep more closely to the busiest nodes. */
-static constexpr int MOST_CHILD_BITS = 9;
+/* Smaller pages take more jumps, but let a top keep more closely to the busiest nodes. */
+static constexpr int WHOLE_TREE_CHILD_BITS = 9;
+static constexpr int TOP_CHILD_BITS = 7;
 
 static constexpr uint32_t HASH_BITS = 14;
 
@@ -21,7 +22,7 @@ GpfDeepLayout::GpfDeepLayout(const GpfSchedule &schedule, GpfSlots &slots)
 }
 
 bool
-GpfDeepLayout::build()
+GpfDeepLayout::build(size_t shared_bytes)
 {
 	size_t most_nodes = 0;
 
@@ -29,10 +30,13 @@ GpfDeepLayout::build()
 		most_nodes = std::max<size_t>(most_nodes, schedule.n_nodes(place));
 	slots.rank();
 
+	bool may_fit_whole = most_nodes * sizeof(uint32_t) <= shared_bytes / 3;
+	int best_bits = may_fit_whole ? WHOLE_TREE_CHILD_BITS : TOP_CHILD_BITS;
+
 	/* At worst a split takes two words, and so does a leaf's word. */
 	int child_bits =
 		std::min({GpfNodeFormat::child_bits_left(slots, schedule.forest.n_category_words),
-				  31 - int(gpf_bits(3 * most_nodes)), MOST_CHILD_BITS});
+				  31 - int(gpf_bits(3 * most_nodes)), best_bits});
 
 	if (child_bits < FEWEST_CHILD_BITS || slots.widest_set > GPF_NO_CODE_KEY<uint32_t> / 32)
 		return false;

@@ -30,7 +30,7 @@ public:
 	GpfDeepLayout(const GpfSchedule &schedule, GpfSlots &slots);
 
 	/* Ranks the slots. Returns false if pages would be too small to be of use. */
-	bool build();
+	bool build(size_t shared_bytes);
 
 	GpfNodeFormat format;
 	std::vector<uint32_t> words;

@@ -19,10 +19,9 @@ namespace
 constexpr uint32_t THREADS = 512;
 constexpr uint32_t ROWS_PER_THREAD = 8;
 
-/* A warp would write half sectors of keys with a wider band, or read half sectors with a narrower.
- */
+/* With a wider band, a warp would write only half of each sector of keys that it touches. */
 constexpr uint32_t WIDEST_BAND = 16;
-constexpr uint32_t NARROWEST_BAND = 8;
+constexpr uint32_t NARROWEST_BAND = 4;
 
 struct Search
 {
