@@ -263,6 +263,19 @@ def test_pages_show_only_visible_rows_and_late_columns(conn, db):
         assert conn.rows(query) == unbatched(conn, query)
 
 
+@pytest.mark.parametrize("batch_rows", [5, 8, 8192])
+def test_runs_of_rows_stop_at_any_that_is_unusual(conn, batch_rows):
+    conn.execute("""
+        CREATE TABLE u AS SELECT CASE WHEN id % 29 > 0 THEN id END AS id, CASE
+            WHEN id % 31 = 0 THEN NULL WHEN id % 37 = 0 THEN ARRAY[NULL, b] ELSE features
+        END AS features FROM t""")
+    conn.set({"gpuforest.batch_rows": batch_rows})
+    query = f"SELECT {SCORE}, gpuforest_predict_leaves('n', features) FROM u"
+    assert conn.rows(query) == unbatched(conn, query)
+    node, scan = plan_nodes(conn, query)
+    assert (node["Rows Scored"], scan["Actual Rows"]) == (ROWS - ROWS // 31, ROWS)
+
+
 def test_a_whole_row_fetches_only_the_columns_needed(conn):
     conn.execute("""
         ALTER TABLE t ADD essay text, ALTER essay SET STORAGE EXTERNAL;

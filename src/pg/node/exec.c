@@ -64,6 +64,7 @@ begin_node(CustomScanState *node, EState *estate, int eflags)
 		AllocSetContextCreate(estate->es_query_cxt, "gpuforest node", ALLOCSET_DEFAULT_SIZES);
 	state->scorer =
 		gpf_scorer_create(state->calls, &node->ss.ps, settings, state->context, &state->stats);
+	state->settles_all = gpf_scorer_settles_all(state->scorer);
 }
 
 static inline void
@@ -82,24 +83,46 @@ restore_spares(GpfNodeState *state, const NullableDatum *kept, TupleTableSlot *s
 }
 
 static inline void
+store_results(GpfNodeState *state, const GpfTicket *tickets, bool is_scored, TupleTableSlot *slot)
+{
+	Datum *values = slot->tts_values + state->settings.n_columns;
+	bool *nulls = slot->tts_isnull + state->settings.n_columns;
+
+	if (is_scored && state->settles_all)
+	{
+		for (int i = 0; i < state->layout.n_calls; i++)
+		{
+			values[i] = tickets[i].value;
+			nulls[i] = false;
+		}
+		return;
+	}
+
+	MemoryContext outer =
+		MemoryContextSwitchTo(state->custom.ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
+
+	gpf_scorer_redeem(state->scorer, tickets, values, nulls);
+	MemoryContextSwitchTo(outer);
+}
+
+/* Overwrites the last row in place, unless someone has had the slot take a copy of it. */
+static inline void
 store_row(GpfNodeState *state, GpfChunk *chunk, TupleTableSlot *slot)
 {
 	const GpfChunkLayout *layout = &state->layout;
 	MemoryContext scratch = state->custom.ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
 	size_t index = chunk->next_row++;
-	int n_columns = state->settings.n_columns;
+	const NullableDatum *spares = chunk->spares[index];
 
 	if (!scratch->isReset)
 		MemoryContextReset(scratch);
+	if (TTS_SHOULDFREE(slot))
+		ExecClearTuple(slot);
 	gpf_restore_columns(layout->held, chunk->held + index * layout->held.count, slot);
-	restore_spares(state, chunk->spares[index], slot);
-
-	MemoryContext outer = MemoryContextSwitchTo(scratch);
-
-	gpf_scorer_redeem(state->scorer, chunk->tickets + index * layout->n_calls,
-					  slot->tts_values + n_columns, slot->tts_isnull + n_columns);
-	MemoryContextSwitchTo(outer);
-	ExecStoreVirtualTuple(slot);
+	restore_spares(state, spares, slot);
+	store_results(state, chunk->tickets + index * layout->n_calls, !spares, slot);
+	if (TTS_EMPTY(slot))
+		ExecStoreVirtualTuple(slot);
 	if (layout->tracks_row)
 	{
 		slot->tts_tid = chunk->positions[index];
@@ -121,9 +144,12 @@ next_row(CustomScanState *node)
 	{
 		GpfChunk *chunk = &state->chunks[state->oldest];
 
-		ExecClearTuple(slot);
-		if (chunk->next_row == chunk->n_rows && !(chunk = gpf_next_chunk(state)))
-			return NULL;
+		if (chunk->next_row == chunk->n_rows)
+		{
+			ExecClearTuple(slot);
+			if (!(chunk = gpf_next_chunk(state)))
+				return NULL;
+		}
 		store_row(state, chunk, slot);
 		self->ps_ExprContext->ecxt_scantuple = slot;
 		if (!self->qual || ExecQual(self->qual, self->ps_ExprContext))

@@ -281,21 +281,33 @@ passes_filter(GpfFeed *feed)
 	return false;
 }
 
+static inline bool
+is_regular(const GpfFeed *feed, HeapTupleHeader tuple)
+{
+	return !(tuple->t_infomask & HEAP_HASNULL) && HeapTupleHeaderGetNatts(tuple) >= feed->n_wanted;
+}
+
+static inline Datum
+value_at_offset(const Source *source, HeapTupleHeader tuple)
+{
+	const char *data = (const char *) tuple + tuple->t_hoff;
+	uintptr_t offset = source->offset;
+
+	if (source->length < 0)
+		offset = att_align_pointer(offset, source->align, source->length, data + offset);
+	return fetch_att(data + offset, source->by_value, source->length);
+}
+
 static inline void
 pick_at_offsets(const GpfFeed *feed, HeapTupleHeader tuple)
 {
-	const char *data = (const char *) tuple + tuple->t_hoff;
 	const Source *end = feed->sources + feed->n_sources;
 	Datum *values = feed->row->tts_values;
 	bool *nulls = feed->row->tts_isnull;
 
 	for (const Source *source = feed->sources; source < end; source++)
 	{
-		uintptr_t offset = source->offset;
-
-		if (source->length < 0)
-			offset = att_align_pointer(offset, source->align, source->length, data + offset);
-		values[source->column] = fetch_att(data + offset, source->by_value, source->length);
+		values[source->column] = value_at_offset(source, tuple);
 		nulls[source->column] = false;
 	}
 }
@@ -330,8 +342,7 @@ next_from_page(GpfFeed *feed)
 
 	HeapTupleHeader tuple = heap->rs_ctup.t_data;
 
-	if (feed->at_fixed_offsets && !(tuple->t_infomask & HEAP_HASNULL) &&
-		HeapTupleHeaderGetNatts(tuple) >= feed->n_wanted)
+	if (feed->at_fixed_offsets && is_regular(feed, tuple))
 		pick_at_offsets(feed, tuple);
 	else
 		pick_from_slot(feed);
@@ -349,6 +360,39 @@ gpf_feed_next(GpfFeed *feed)
 		return NULL;
 	slot_getsomeattrs(feed->row, feed->n_wanted);
 	return feed->row;
+}
+
+int
+gpf_feed_peek(GpfFeed *feed, Datum *values, int most)
+{
+	if (feed->n_sources != 1 || !feed->at_fixed_offsets || feed->child->qual)
+		return 0;
+
+	const OffsetNumber *lines =
+		((HeapScanDesc) feed->scan->ss_currentScanDesc)->rs_vistuples + feed->next_tuple;
+	Source source = feed->sources[0];
+	Page page = feed->page;
+	int count = Min(most, feed->n_tuples - feed->next_tuple);
+
+	for (int i = 0; i < count; i++)
+	{
+		HeapTupleHeader tuple = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, lines[i]));
+
+		if (!is_regular(feed, tuple))
+			return i;
+		prefetch_some(feed);
+		values[i] = value_at_offset(&source, tuple);
+	}
+	return count;
+}
+
+void
+gpf_feed_skip(GpfFeed *feed, int count)
+{
+	feed->next_tuple += count;
+	feed->n_rows += count;
+	for (int i = 0; i < count; i++)
+		pgstat_count_heap_getnext(feed->scan->ss_currentRelation);
 }
 
 void

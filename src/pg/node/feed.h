@@ -23,6 +23,13 @@ void gpf_feed_end(GpfFeed *feed);
 /* The next row, good until the one after, or NULL at the end in this direction. */
 TupleTableSlot *gpf_feed_next(GpfFeed *feed);
 
+/*
+ * Where just one column is wanted, shows its values in up to `most` of the next
+ * rows, if they are at hand and not NULL. Returns how many. They stay until they are skipped.
+ */
+int gpf_feed_peek(GpfFeed *feed, Datum *values, int most);
+void gpf_feed_skip(GpfFeed *feed, int count);
+
 /* Fills in the rest of that row's columns. */
 void gpf_feed_complete(GpfFeed *feed);
 

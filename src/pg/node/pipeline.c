@@ -34,6 +34,9 @@ are_joins_committed(const GpfNodeState *state)
 	return true;
 }
 
+/* Short, so that the feed's prefetches are spread among the copies. */
+#define RUN_ROWS 8
+
 static bool
 wants_every_row(const GpfNodeState *state)
 {
@@ -149,16 +152,39 @@ add_row(GpfNodeState *state, GpfChunk *chunk, TupleTableSlot *row, bool scores)
 		state->is_held_up = chunk->shipment.is_full = true;
 }
 
+/* When nothing of a row is kept but its score, the rest of a page can be taken in short runs. */
+static void
+add_runs(GpfNodeState *state, GpfChunk *chunk)
+{
+	GpfShipment *shipment = &chunk->shipment;
+	Datum arrays[RUN_ROWS];
+	int added;
+
+	do
+	{
+		int count = gpf_feed_peek(state->feed, arrays, (int) Min(RUN_ROWS, shipment->room));
+		GpfTicket *tickets = chunk->tickets + (size_t) chunk->n_rows * state->layout.n_calls;
+
+		added = gpf_scorer_add_arrays(state->scorer, arrays, count, shipment, tickets);
+		gpf_feed_skip(state->feed, added);
+		for (int i = 0; i < added; i++)
+			chunk->spares[chunk->n_rows + i] = NULL;
+		chunk->n_rows += added;
+		shipment->room -= added;
+	} while (added == RUN_ROWS);
+}
+
 static void
 fill_chunk(GpfNodeState *state, GpfChunk *chunk, uint64 allowed)
 {
 	MemoryContext outer = MemoryContextSwitchTo(state->context);
 	GpfShipment *shipment = &chunk->shipment;
+	bool keeps_nothing = state->layout.held.count == 0 && gpf_feed_is_by_page(state->feed);
 
 	shipment->room = gpf_chunk_reserve(chunk, (uint32) Max(1, Min(allowed, state->chunk_rows)));
 	MemoryContextSwitchTo(outer);
 	gpf_feed_begin(state->feed);
-	for (; shipment->room > 0 && !gpf_chunk_is_full(chunk); shipment->room--)
+	while (shipment->room > 0 && !gpf_chunk_is_full(chunk))
 	{
 		TupleTableSlot *row = gpf_feed_next(state->feed);
 
@@ -168,6 +194,9 @@ fill_chunk(GpfNodeState *state, GpfChunk *chunk, uint64 allowed)
 			break;
 		}
 		add_row(state, chunk, row, allowed > 0);
+		shipment->room--;
+		if (keeps_nothing && gpf_scorer_takes_arrays(state->scorer))
+			add_runs(state, chunk);
 	}
 	gpf_feed_end(state->feed);
 	gpf_scorer_send(state->scorer);

@@ -142,11 +142,12 @@ open_batch(GpfScorer *scorer, GpfStream *stream, GpfShipment *shipment)
 	MemoryContextSwitchTo(outer);
 }
 
-/* Counts the row that has just been written to the batch. */
+/* Counts rows that have just been written to the batch. */
 static inline void
-count_row(GpfBatch *batch, GpfShipment *shipment)
+count_rows(GpfBatch *batch, int count, GpfShipment *shipment)
 {
-	if (++batch->n_rows == batch->capacity)
+	batch->n_rows += count;
+	if (batch->n_rows == batch->capacity)
 		shipment->is_full = true;
 }
 
@@ -173,7 +174,7 @@ read_input(GpfScorer *scorer, GpfStream *stream, TupleTableSlot *row, GpfShipmen
 			? !gpf_read_fields(stream->reader, arguments->values, arguments->nulls, target)
 			: !gpf_read_datum(stream->reader, gpf_argument(arguments, 0).value, target))
 		return GPF_MAY_RAISE;
-	count_row(batch, shipment);
+	count_rows(batch, 1, shipment);
 	return GPF_SCORED;
 }
 
@@ -287,28 +288,53 @@ add_any_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment, GpfTi
 	return worst;
 }
 
+bool
+gpf_scorer_takes_arrays(const GpfScorer *scorer)
+{
+	return scorer->express.batch != NULL;
+}
+
+int
+gpf_scorer_add_arrays(GpfScorer *scorer, const Datum *arrays, int count, GpfShipment *shipment,
+					  GpfTicket *tickets)
+{
+	const Express express = scorer->express;
+	GpfBatch *batch = express.batch;
+	char *target = batch->rows + batch->n_rows * express.row_bytes;
+	int n_calls = scorer->n_calls;
+	int added = 0;
+	GpfElements elements;
+
+	count = Min(count, (int) (batch->capacity - batch->n_rows));
+	while (added < count && gpf_open_in_place(arrays[added], express.n_features, &elements) &&
+		   !elements.nulls)
+		memcpy(target + added++ * express.row_bytes, elements.data, express.row_bytes);
+
+	/* Each row's results follow the last row's. */
+	for (int i = 0; i < n_calls; i++)
+	{
+		GpfTicket ticket = tickets[i - n_calls];
+
+		for (int row = 0; row < added; row++)
+		{
+			ticket.results = (const char *) ticket.results + express.result_bytes[i];
+			tickets[row * n_calls + i] = ticket;
+		}
+	}
+	count_rows(batch, added, shipment);
+	return added;
+}
+
 GpfVerdict
 gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment,
 				   GpfTicket *tickets)
 {
-	const Express *express = &scorer->express;
-	GpfBatch *batch = express->batch;
-	GpfElements elements;
+	int column = scorer->express.column;
 
-	if (!batch || row->tts_isnull[express->column] ||
-		!gpf_open_in_place(row->tts_values[express->column], express->n_features, &elements) ||
-		elements.nulls)
-		return add_any_row(scorer, row, shipment, tickets);
-
-	char *target = batch->rows + batch->n_rows * express->row_bytes;
-	const GpfTicket *last = tickets - scorer->n_calls;
-
-	for (int i = 0; i < scorer->n_calls; i++)
-		tickets[i] =
-			(GpfTicket){last[i].call, {(const char *) last[i].results + express->result_bytes[i]}};
-	count_row(batch, shipment);
-	memcpy(target, elements.data, express->row_bytes);
-	return GPF_SCORED;
+	if (gpf_scorer_takes_arrays(scorer) && !row->tts_isnull[column] &&
+		gpf_scorer_add_arrays(scorer, &row->tts_values[column], 1, shipment, tickets) == 1)
+		return GPF_SCORED;
+	return add_any_row(scorer, row, shipment, tickets);
 }
 
 void
@@ -350,6 +376,17 @@ gpf_scorer_settle(const GpfScorer *scorer, GpfTicket *tickets, uint32 n_rows)
 				ticket->value = function->result(ticket->call, ticket->results);
 		}
 	}
+}
+
+bool
+gpf_scorer_settles_all(const GpfScorer *scorer)
+{
+	for (int i = 0; i < scorer->n_calls; i++)
+	{
+		if (!scorer->calls[i].function->needs_no_memory)
+			return false;
+	}
+	return true;
 }
 
 void

@@ -61,11 +61,22 @@ void gpf_scorer_prepare_parallel(GpfScorer *scorer);
 GpfVerdict gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment,
 							  GpfTicket *tickets);
 
+/*
+ * If the calls need no more of the next rows than one column of arrays, those can be added in bulk.
+ * Adding stops at any array that needs more than a copy, and returns how many came before it.
+ */
+bool gpf_scorer_takes_arrays(const GpfScorer *scorer);
+int gpf_scorer_add_arrays(GpfScorer *scorer, const Datum *arrays, int count, GpfShipment *shipment,
+						  GpfTicket *tickets);
+
 /* Submits the batches of the shipment being filled. */
 void gpf_scorer_send(GpfScorer *scorer);
 
 /* Once the shipment's batches are done, works out what it can of all its rows' values. */
 void gpf_scorer_settle(const GpfScorer *scorer, GpfTicket *tickets, uint32 n_rows);
+
+/* Whether that leaves every call's value in its ticket. */
+bool gpf_scorer_settles_all(const GpfScorer *scorer);
 
 /* Makes the calls' values from a row's settled tickets. */
 void gpf_scorer_redeem(const GpfScorer *scorer, const GpfTicket *tickets, Datum *values,

@@ -24,6 +24,7 @@ typedef struct GpfNodeState
 	GpfChunkLayout layout;
 	bool can_scroll;
 	bool is_bound;
+	bool settles_all;
 	List *hash_joins;	 /* those in the settings; NULL for one that cannot be seen from here */
 	bool has_spares_set; /* in the scan slot */
 
