@@ -179,6 +179,20 @@ gpf_single_output(const GpfHead *head, double sum)
 	return rescale(head, link_one(head->link, link_input(head, sum, 0)));
 }
 
+/* A step at a time for all rows, so that no row waits for its own division before its exp(). */
+void
+gpf_single_outputs(const GpfHead *head, double *restrict sums, uint32_t n_rows)
+{
+	GpfLink link = head->link;
+
+	for (uint32_t i = 0; i < n_rows; i++)
+		sums[i] = link_input(head, sums[i], 0);
+	for (uint32_t i = 0; i < n_rows; i++)
+		sums[i] = link == GPF_LINK_SIGMOID ? sigmoid(sums[i]) : link_one(link, sums[i]);
+	for (uint32_t i = 0; i < n_rows; i++)
+		sums[i] = rescale(head, sums[i]);
+}
+
 void
 gpf_outputs(const GpfHead *head, const double *sums, double *outputs)
 {

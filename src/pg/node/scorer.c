@@ -6,8 +6,11 @@
 #include "executor/executor.h"
 #include "utils/datum.h"
 
+#include "forest/link.h"
 #include "pg/node/binding.h"
 #include "pg/score/in_place.h"
+
+#define SETTLED_AT_ONCE 128
 
 /*
  * The commonest case: every call reads one column of arrays, verbatim, through one stream. All that
@@ -357,24 +360,44 @@ gpf_scorer_send(GpfScorer *scorer)
 	scorer->express.batch = NULL;
 }
 
-/* In a loop of their own, one row's exp() and divisions overlap with the next row's. */
+/* Settles a run of gpuforest_predict's tickets for one model, and returns the ticket after it. */
+static GpfTicket *
+settle_run(GpfTicket *first, const GpfTicket *end, ptrdiff_t step)
+{
+	const GpfCall *call = first->call;
+	double values[SETTLED_AT_ONCE];
+	int count = 0;
+
+	if (!call || call->reader->head->n_sums > 1)
+	{
+		first->value = call ? gpf_predict_function.result(call, first->results) : 0;
+		return first + step;
+	}
+	for (const GpfTicket *ticket = first;
+		 count < SETTLED_AT_ONCE && ticket < end && ticket->call == call; ticket += step)
+		values[count++] = *(const double *) ticket->results;
+	gpf_single_outputs(call->reader->head, values, count);
+	for (int i = 0; i < count; i++)
+		first[i * step].value = Float8GetDatum(values[i]);
+	return first + count * step;
+}
+
+/* Only a result that takes no memory can be made ahead of time. */
+static bool
+is_settled(const GpfNodeCall *call)
+{
+	return FLOAT8PASSBYVAL && call->function == &gpf_predict_function;
+}
+
 void
 gpf_scorer_settle(const GpfScorer *scorer, GpfTicket *tickets, uint32 n_rows)
 {
-	int n_calls = scorer->n_calls;
-	const GpfTicket *end = tickets + (size_t) n_rows * n_calls;
+	const GpfTicket *end = tickets + (size_t) n_rows * scorer->n_calls;
 
-	for (int i = 0; i < n_calls; i++)
+	for (int i = 0; i < scorer->n_calls; i++)
 	{
-		const GpfFunction *function = scorer->calls[i].function;
-
-		if (!function->needs_no_memory)
-			continue;
-		for (GpfTicket *ticket = tickets + i; ticket < end; ticket += n_calls)
-		{
-			if (ticket->call)
-				ticket->value = function->result(ticket->call, ticket->results);
-		}
+		for (GpfTicket *ticket = tickets + i; is_settled(&scorer->calls[i]) && ticket < end;)
+			ticket = settle_run(ticket, end, scorer->n_calls);
 	}
 }
 
@@ -383,7 +406,7 @@ gpf_scorer_settles_all(const GpfScorer *scorer)
 {
 	for (int i = 0; i < scorer->n_calls; i++)
 	{
-		if (!scorer->calls[i].function->needs_no_memory)
+		if (!is_settled(&scorer->calls[i]))
 			return false;
 	}
 	return true;
@@ -397,7 +420,7 @@ gpf_scorer_redeem(const GpfScorer *scorer, const GpfTicket *tickets, Datum *valu
 		const GpfFunction *function = scorer->calls[i].function;
 
 		nulls[i] = tickets[i].call == NULL;
-		if (function->needs_no_memory || nulls[i])
+		if (is_settled(&scorer->calls[i]) || nulls[i])
 			values[i] = tickets[i].value;
 		else
 			values[i] = function->result(tickets[i].call, tickets[i].results);

@@ -23,7 +23,7 @@ typedef struct GpfTicket
 	union
 	{
 		const void *results;
-		Datum value; /* once settled, if the function needs_no_memory */
+		Datum value; /* of gpuforest_predict, once settled */
 	};
 } GpfTicket;
 

@@ -197,10 +197,8 @@ leaves(const GpfCall *call, const void *ids)
 	return make_vector(INT4OID, ids, call->reader->head->n_trees);
 }
 
-const GpfFunction gpf_predict_function = {.entry = gpuforest_predict,
-										  .needs_no_memory = FLOAT8PASSBYVAL,
-										  .check = check_one_prediction,
-										  .result = prediction};
+const GpfFunction gpf_predict_function = {
+	.entry = gpuforest_predict, .check = check_one_prediction, .result = prediction};
 static const GpfFunction all_function = {.entry = gpuforest_predict_all, .result = outputs};
 static const GpfFunction proba_function = {
 	.entry = gpuforest_predict_proba, .check = gpf_check_classifier, .result = probabilities};

@@ -25,7 +25,6 @@ typedef struct GpfFunction
 	PGFunction entry;
 	GpfWork work;
 	bool shows_features;
-	bool needs_no_memory; /* for its result, so that can be made ahead of time */
 
 	/* Refuses a model or extra arguments that the function has no answer for. May be NULL. */
 	bool (*check)(const GpfCall *call);
