@@ -7,7 +7,7 @@ CREATE EXTENSION gpuforest;
 \i demo/txns.sql
 SELECT name, library, task, trees, depth, features FROM gpuforest_models;
 
--- Left to itself, gpuforest would not spend half a second starting a GPU for a job this small.
+-- Left to itself, gpuforest would not spend time starting a GPU for a job this small.
 SELECT name IS NOT NULL AS has_gpu, coalesce(name, format('CPU (%s)', problem)) AS device
 FROM gpuforest_devices ORDER BY chosen DESC LIMIT 1 \gset
 \if :has_gpu
