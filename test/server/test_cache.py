@@ -180,5 +180,8 @@ def test_memory_is_level_over_500_models(rig, route, hardware):
     host_before, gpu_before = churn(range(100))
     host_after, gpu_after = churn(range(100, 500))
     assert host_after - host_before < 4096
-    assert gpu_after - gpu_before <= 4
     assert 1 <= len(cached(conn, HOLDERS[route])) <= 3
+    if hardware == "gpu":
+        if gpu_before == 0:
+            pytest.skip("nvidia-smi cannot tell this process's GPU memory")
+        assert gpu_after - gpu_before <= 4
