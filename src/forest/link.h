@@ -18,7 +18,7 @@ void gpf_outputs(const GpfHead *head, const double *sums, double *outputs);
 /* The only output of a model that has one sum. Called once a row, so it is kept lean. */
 double gpf_single_output(const GpfHead *head, double sum);
 
-/* Replaces each of many rows' sums by its gpf_single_output(), in about half the time. */
+/* Replaces each of many rows' sums by its gpf_single_output(), to the bit. */
 void gpf_single_outputs(const GpfHead *head, double *sums, uint32_t n_rows);
 
 /* For classifiers: writes n_classes probabilities. */
