@@ -310,14 +310,16 @@ read_categorical_parameter(GpfHead *head, GpfSpan line)
 }
 
 /*
- * A file cut after its trees may have lost the names of its categories. From v3 on, whatever
- * follows the trees includes the parameters.
+ * A file cut after its trees may have lost the names of its categories. From v3 on, LightGBM goes
+ * on to the parameters, and only Python adds to those. A file without tree_sizes is some other
+ * program's, and may end with its trees.
  */
 static void
 read_trailer(const Model *model, const GpfSpan *infos)
 {
 	GpfSpan rest = gpf_span_trim(model->trailer);
-	bool complete = rest.length == 0 || gpf_span_is(model->header[VERSION], "v2");
+	bool complete = gpf_span_is(model->header[VERSION], "v2") ||
+					(rest.length == 0 && model->header[TREE_SIZES].start == NULL);
 
 	while (rest.length > 0)
 	{

@@ -113,25 +113,29 @@ a_guess_between_features_is_not_made_quietly(void **state)
 	gpf_test_noticed("feature \"canal_é\"");
 }
 
-/* A file that ends with its trees, or with its parameters, is one that LightGBM may have written.
- */
+/* Outside Python, LightGBM ends a file with its parameters. */
 static void
 a_file_cut_anywhere_else_is_called_truncated(void **state)
 {
-	static const char *const ends[] = {"end of trees", "end of parameters"};
 	const char *text = model();
+	size_t pandas_line = (size_t) (strstr(text, "pandas_categorical") - text);
 
 	for (size_t size = strlen("tree"); size < strlen(text) - 1; size++)
 	{
-		bool whole = false;
-
-		for (size_t i = 0; i < 2; i++)
-			whole |= size - (size_t) (strstr(text, ends[i]) - text) - strlen(ends[i]) <= 2;
-		if (whole)
+		if (size >= pandas_line - strlen("\n\n") && size <= pandas_line)
 			assert_int_equal(gpf_test_load_bytes(text, size, NULL)->head.n_trees, 2);
 		else
 			gpf_test_refused_bytes(text, size, NULL, GPF_BAD_FILE, "truncated");
 	}
+}
+
+static void
+a_file_from_another_program_may_end_with_its_trees(void **state)
+{
+	const char *text = gpf_test_edit(model(), "tree_sizes=1 1\n", "");
+	size_t size = (size_t) (strstr(text, "parameters:") - text);
+
+	assert_true(OUTPUTS(gpf_test_load_bytes(text, size, NULL), 0, 2)[0] == 22);
 }
 
 static void
@@ -176,6 +180,7 @@ main(void)
 		IMPORT_TEST(an_ordered_category_is_found_by_its_range),
 		IMPORT_TEST(a_guess_between_features_is_not_made_quietly),
 		IMPORT_TEST(a_file_cut_anywhere_else_is_called_truncated),
+		IMPORT_TEST(a_file_from_another_program_may_end_with_its_trees),
 		IMPORT_TEST(the_unknown_and_the_impossible_are_refused),
 	};
 
