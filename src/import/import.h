@@ -33,7 +33,9 @@ typedef struct GpfImportOptions
 /* Above what a bytea can hold. It keeps every length in a file within 32 bits. */
 #define GPF_MAX_FILE_BYTES ((size_t) 2 << 30)
 
-#define GPF_MAX_NOTICES 8
+/* Room for a run of GPF_MAX_NOTICES_ALIKE, one for each feature say, and for every other kind. */
+#define GPF_MAX_NOTICES 16
+#define GPF_MAX_NOTICES_ALIKE 8
 
 /* What the user should know about a model that did load. The codes are unused. */
 typedef struct GpfNotices

@@ -19,6 +19,8 @@ typedef struct GpfImport
 	GpfBuilder *builder;
 	const GpfImportOptions *options;
 	GpfNotices *notices;
+	const char *notice_format; /* the last notice's, and how many in a row have had it */
+	int n_notices_alike;
 
 	const uint8_t *bytes; /* text is UTF-8 by now, with no byte-order mark or leading space */
 	size_t size;
@@ -59,7 +61,10 @@ void gpf_name_classes(GpfImport *import, const GpfValue *labels);
 /* Checks the codes that a file lists for a split. Puts them in the tree's scratch memory. */
 uint32_t *gpf_category_members(GpfImport *import, const int64_t *codes, size_t count);
 
-/* Tells the user something about a model that does load. The hint may be "". */
+/*
+ * Tells the user something about a model that does load. The hint may be "". In a long run with one
+ * format, the last that is kept counts the rest, so that they crowd out no other notice.
+ */
 void gpf_notice(GpfImport *import, const char *hint, const char *format, ...) GPF_PRINTF(3, 4);
 
 /*

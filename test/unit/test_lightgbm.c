@@ -113,6 +113,34 @@ a_guess_between_features_is_not_made_quietly(void **state)
 	gpf_test_noticed("feature \"canal_é\"");
 }
 
+/* Twenty ordered categories, each of which is reported, and a list that fits no feature. */
+static void
+many_guesses_do_not_crowd_out_other_notices(void **state)
+{
+	const char *names = "";
+	const char *infos = "";
+	const char *lists = "";
+
+	for (int i = 0; i < 20; i++)
+	{
+		names = gpf_test_format("%s f%d", names, i);
+		infos = gpf_test_format("%s [0:1]", infos);
+		lists = gpf_test_format("%s, [8, 9]", lists);
+	}
+
+	const char *text = gpf_test_edit(model(), "max_feature_idx=2", "max_feature_idx=23");
+
+	text = gpf_test_edit(text, " size", gpf_test_format("%s one other", names));
+	text = gpf_test_edit(text, " [0:1]", gpf_test_format("%s [0:2] [0:2]", infos));
+	text = gpf_test_edit(text, "\"pos\"]", gpf_test_format("\"pos\"]%s, [7, 8, 9]", lists));
+	gpf_test_load(text, NULL);
+
+	assert_int_equal(gpf_test_notices.count, 9);
+	assert_non_null(strstr(gpf_test_notices.items[6].message, "\"f6\""));
+	assert_non_null(strstr(gpf_test_notices.items[7].message, "\"f19\" (and 12 more like it)"));
+	assert_non_null(strstr(gpf_test_notices.items[8].message, "1 of the 22 lists"));
+}
+
 /* Outside Python, LightGBM ends a file with its parameters. */
 static void
 a_file_cut_anywhere_else_is_called_truncated(void **state)
@@ -179,6 +207,7 @@ main(void)
 		IMPORT_TEST(category_names_go_to_the_categorical_features),
 		IMPORT_TEST(an_ordered_category_is_found_by_its_range),
 		IMPORT_TEST(a_guess_between_features_is_not_made_quietly),
+		IMPORT_TEST(many_guesses_do_not_crowd_out_other_notices),
 		IMPORT_TEST(a_file_cut_anywhere_else_is_called_truncated),
 		IMPORT_TEST(a_file_from_another_program_may_end_with_its_trees),
 		IMPORT_TEST(the_unknown_and_the_impossible_are_refused),
