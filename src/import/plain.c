@@ -163,8 +163,13 @@ read_scores(const Model *model, const GpfValue *leaf)
 	}
 	if (leaves_are_probabilities(model))
 		check_probabilities(model, model->leaf, count);
-	if (model->combine == MAJORITY_VOTE)
-		gpf_cast_vote(model->leaf, (uint32_t) count, 1);
+	if (model->combine != MAJORITY_VOTE)
+		return;
+	if (count == 1 && (model->leaf[0] < 0 || model->leaf[0] > 1))
+		gpf_fail(GPF_BAD_FILE, HINT_FORMAT,
+				 "tree %u votes for class %g, but the model has 2 classes", model->head->n_trees,
+				 model->leaf[0]);
+	gpf_cast_vote(model->leaf, (uint32_t) count, 1);
 }
 
 static void

@@ -90,6 +90,13 @@ votes_are_class_indexes_or_scores(void **state)
 
 	forest = gpf_test_load(stump(keys, "[7, 7]", "[7, 8]"), NULL);
 	assert_true(OUTPUTS(forest, 0)[0] == 0 && OUTPUTS(forest, 1)[0] == 1);
+
+	forest = gpf_test_load(stump(keys, "1", "0"), NULL);
+	assert_true(OUTPUTS(forest, 0)[0] == 1 && OUTPUTS(forest, 1)[0] == 0);
+	gpf_test_refused(stump(keys, "1", "2"), GPF_BAD_FILE, "class 2, but the model has 2");
+	gpf_test_refused(stump(keys, "-1", "1"), GPF_BAD_FILE, "class -1");
+	gpf_test_refused(gpf_test_edit(gpf_test_seed("plain-votes.json"), "[2]", "[3]"), GPF_BAD_FILE,
+					 "class 3, but the model has 3");
 }
 
 static void
