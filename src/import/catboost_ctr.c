@@ -238,16 +238,17 @@ make_table(GpfImport *import, const GpfCatBoostFeatures *features, const GpfValu
 	const GpfValue *elements = gpf_items(&import->tree_scratch, list);
 	Counts counts = read_counts(&import->tree_scratch, source);
 	size_t n_rows = counts.n_records + 1;
+	size_t n_values = n_rows * n_ctrs;
 	GpfTable table = {
 		.n_parts = (uint32_t) gpf_count(list),
 		.n_keys = (uint32_t) counts.n_records,
 		.n_columns = (uint32_t) n_ctrs,
 	};
 
-	gpf_builder_spend(import->builder, n_rows * n_ctrs, sizeof(float), "category statistics");
+	gpf_builder_spend(import->builder, n_values, sizeof(float), "category statistics");
 	table.parts = GPF_NEW(arena, GpfKeyPart, table.n_parts);
 	table.keys = GPF_NEW(arena, uint64_t, table.n_keys);
-	table.values = GPF_NEW(arena, float, n_rows *n_ctrs);
+	table.values = GPF_NEW(arena, float, n_values);
 
 	for (uint32_t i = 0; i < table.n_parts; i++)
 		table.parts[i] = read_part(features, &elements[i]);

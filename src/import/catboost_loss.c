@@ -201,14 +201,8 @@ read_labels(GpfImport *import, GpfHead *head, const GpfValue *classes)
 
 	if (head->task == GPF_BINARY && threshold != NULL)
 		head->class_threshold = gpf_double(threshold);
-	if (gpf_count(names) != count)
-		return;
-
-	const GpfValue *items = gpf_items(import->scratch, names);
-
-	head->class_labels = GPF_NEW(&head->arena, const char *, count);
-	for (size_t k = 0; k < count; k++)
-		head->class_labels[k] = gpf_name(&head->arena, &items[k]);
+	if (gpf_count(names) == count)
+		gpf_name_classes(import, names);
 }
 
 /* The bias is one number in old files, and may be an empty list. */

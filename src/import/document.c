@@ -17,13 +17,19 @@
 /* Longer text is cut short in messages. */
 #define QUOTED_BYTES 40
 
+static bool
+is_text(const GpfValue *value)
+{
+	return value->type == GPF_STRING || (value->type == GPF_NUMBER && value->form == GPF_FORM_TEXT);
+}
+
 __attribute__((noreturn)) static void
 refuse(const GpfValue *value, const char *wanted)
 {
 	static const char *const types[] = {"null",		"a boolean", "a number",
 										"a string", "an array",	 "an object"};
 
-	if (value->type == GPF_STRING || (value->type == GPF_NUMBER && value->form == GPF_FORM_TEXT))
+	if (is_text(value))
 		gpf_fail(GPF_BAD_FILE, HINT_WRONG, "\"%s\" holds \"%.*s\" in place of %s", value->key,
 				 value->count < QUOTED_BYTES ? (int) value->count : QUOTED_BYTES,
 				 (const char *) value->data, wanted);
@@ -127,12 +133,6 @@ gpf_string(const GpfValue *value)
 		refuse(value, "a string");
 	gpf_require_text(value->data, value->count, value->key);
 	return value->data;
-}
-
-static bool
-is_text(const GpfValue *value)
-{
-	return value->type == GPF_STRING || (value->type == GPF_NUMBER && value->form == GPF_FORM_TEXT);
 }
 
 static bool

@@ -84,8 +84,7 @@ int64_t gpf_int(const GpfValue *value);
 double gpf_double(const GpfValue *value);
 float gpf_float(const GpfValue *value);
 
-/* The same for a whole array, which must have `count` items. As an integer, a null item is -1.
- */
+/* The same for a whole array, which must have `count` items. As an integer, null is -1. */
 int64_t *gpf_ints(GpfArena *arena, const GpfValue *array, size_t count);
 double *gpf_doubles(GpfArena *arena, const GpfValue *array, size_t count);
 float *gpf_floats(GpfArena *arena, const GpfValue *array, size_t count);

@@ -212,8 +212,7 @@ parse(GpfAssembler *assembler, const char *text, size_t size, GpfError *error) n
 	}
 	catch (const std::bad_alloc &)
 	{
-		gpf_set_error(error, GPF_NO_MEMORY, "Free some memory on the server.",
-					  "out of memory while reading JSON");
+		gpf_set_no_memory(error);
 		return false;
 	}
 }

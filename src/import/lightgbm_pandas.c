@@ -151,9 +151,12 @@ align(GpfImport *import, const GpfValue *lists, size_t n_lists, const GpfSpan *i
 	if (n_lists > n_features || n_lists * (n_features - n_lists + 1) > MOST_PAIRS)
 		return alignment;
 	alignment.n_shifts = n_features - n_lists + 1;
-	alignment.costs = GPF_NEW(import->scratch, float, n_lists *alignment.n_shifts);
-	alignment.before = GPF_NEW(import->scratch, float, n_lists *alignment.n_shifts);
-	alignment.after = GPF_NEW(import->scratch, float, n_lists *alignment.n_shifts);
+
+	size_t n_cells = n_lists * alignment.n_shifts;
+
+	alignment.costs = GPF_NEW(import->scratch, float, n_cells);
+	alignment.before = GPF_NEW(import->scratch, float, n_cells);
+	alignment.after = GPF_NEW(import->scratch, float, n_cells);
 	fill_costs(import, &alignment, lists, infos);
 	accumulate(&alignment, alignment.before, false);
 	accumulate(&alignment, alignment.after, true);

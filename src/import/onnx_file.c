@@ -275,7 +275,7 @@ gpf_onnx_setting(GpfArena *arena, const GpfOnnxNode *node, const char *name, int
 	GpfOnnxList list = gpf_onnx_attribute(arena, node, name);
 	int64_t value = list.count > 0 ? gpf_onnx_integer(&list, 0) : otherwise;
 
-	gpf_onnx_release(arena, &list);
+	gpf_release(arena, list.integers);
 	return value;
 }
 
@@ -328,15 +328,6 @@ gpf_onnx_names(GpfArena *arena, const GpfOnnxList *list)
 		names[i] = gpf_copy_text(arena, name.start, name.length);
 	}
 	return names;
-}
-
-void
-gpf_onnx_release(GpfArena *arena, GpfOnnxList *list)
-{
-	gpf_release(arena, list->integers);
-	gpf_release(arena, list->reals);
-	gpf_release(arena, list->strings);
-	*list = (GpfOnnxList){0};
 }
 
 /* Most of these lists are short, and there can be many of them. */

@@ -88,6 +88,4 @@ double gpf_onnx_number(const GpfOnnxList *list, size_t index);
 /* Strings as they are, and integers in decimal. */
 const char **gpf_onnx_names(GpfArena *arena, const GpfOnnxList *list);
 
-void gpf_onnx_release(GpfArena *arena, GpfOnnxList *list);
-
 #endif

@@ -44,7 +44,7 @@ take_value(protozero::pbf_reader &reader)
 	return {rest.data(), rest.size() - reader.length()};
 }
 
-} /* namespace */
+} // namespace
 
 GpfWireStatus
 gpf_wire_field(GpfSpan *message, GpfWireField *field)

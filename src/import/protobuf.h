@@ -20,8 +20,7 @@ typedef enum GpfWireStatus
 	GPF_WIRE_MALFORMED
 } GpfWireStatus;
 
-/* A varint's bytes are its own encoding, so a number on its own reads as a packed list of one.
- */
+/* A varint's bytes are its own encoding, so a lone number reads as a packed list of one. */
 typedef struct GpfWireField
 {
 	uint32_t number;

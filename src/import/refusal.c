@@ -100,7 +100,7 @@ refuse_document(const GpfValue *document)
 			  HINT_FORMATS " A plain forest needs the key \"format\": \"gpuforest\".");
 }
 
-/* Whether the text has only letters and digits up to `last_letter`, and the other characters. */
+/* Whether the text has only digits, letters of either case up to `last_letter`, and `others`. */
 static bool
 is_spelled_with(GpfSpan text, char last_letter, const char *others)
 {

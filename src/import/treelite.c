@@ -417,7 +417,7 @@ is_treelite(const GpfImport *import)
 {
 	const uint8_t *bytes = import->bytes;
 
-	if (import->document != NULL || import->size < 4 || bytes[0] < 2 || bytes[0] > 8)
+	if (import->size < 4 || bytes[0] < 2 || bytes[0] > 8)
 		return false;
 	for (size_t i = 0; i < 12 && i < import->size; i++)
 		if (i % 4 != 0 && bytes[i] != 0)

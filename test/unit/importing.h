@@ -36,8 +36,7 @@ const GpfForest *gpf_test_load_bytes(const void *bytes, size_t size,
 									 const GpfImportOptions *options);
 const GpfForest *gpf_test_load(const char *text, const GpfImportOptions *options);
 
-/* Each imports a file that must be refused with this code, a hint, and these words in the message.
- */
+/* Each imports a file that must be refused with this code, these words and a hint. */
 void gpf_test_refused_bytes(const void *bytes, size_t size, const GpfImportOptions *options,
 							GpfErrorCode code, const char *words);
 void gpf_test_refused(const char *text, GpfErrorCode code, const char *words);

@@ -1,5 +1,5 @@
 /*
- * The CatBoost reader, against scores worked out by hand.
+ * The CatBoost reader, on files small enough to score by reading them.
  */
 #include <string.h>
 

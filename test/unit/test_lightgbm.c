@@ -1,5 +1,5 @@
 /*
- * The rules of LightGBM's files, against scores worked out by hand.
+ * The rules of LightGBM's files, on ones small enough to score by reading them.
  */
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /*
- * The ONNX reader, on small graphs whose results are worked out by hand.
+ * The ONNX reader, on graphs small enough to score by reading them.
  */
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /*
- * The plain forest format, against scores worked out by hand.
+ * The plain forest format, on files small enough to score by reading them.
  */
 #include "importing.h"
 

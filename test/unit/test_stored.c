@@ -75,7 +75,7 @@ forests_come_back_as_they_were(void **state)
 	}
 }
 
-/* Written out by hand. If this fails, forests that users have stored will too. */
+/* Spelled out, not encoded. If this fails, forests that users have stored will too. */
 static void
 version_one_keeps_its_layout(void **state)
 {

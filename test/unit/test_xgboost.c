@@ -1,5 +1,5 @@
 /*
- * The rules of XGBoost's files, release by release, against scores worked out by hand.
+ * The rules of XGBoost's files, release by release, on ones small enough to score by reading them.
  */
 #include "importing.h"
 
