@@ -6,7 +6,7 @@ Each version gives a constant, so a score says which version answered.
 import pytest
 
 from support.database import raises
-from support.models import constant_model
+from support.models import Split, constant_model, plain_model
 
 SETUP = """
 CREATE TABLE t AS SELECT ARRAY[id::real] AS features FROM generate_series(1, 2000) id;
@@ -175,6 +175,20 @@ def test_plpgsql_loops_and_exception_blocks(scorer, score):
         """
     )
     assert scorer.value("CALL churn('{}')") == [1, 2, 3, 2, None, 2, 7, 7, 9, 7]
+
+
+def test_a_kept_call_follows_a_row_type_that_changes_under_one_snapshot(scorer, other):
+    scorer.load("named", plain_model(Split(0, 5, left=1, right=2), feature_names=["x"]))
+    scorer.execute("""
+        CREATE TYPE pair AS (x integer, y integer);
+        CREATE FUNCTION of_row(r record) RETURNS float8 LANGUAGE plpgsql AS
+            $$ BEGIN RETURN gpuforest_predict('named', r); END $$""")
+    score = "SELECT of_row('(3,7)'::pair)"
+    scorer.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    assert scorer.value(score) == 1
+    other.execute("SET lock_timeout = '5s'; ALTER TYPE pair ALTER ATTRIBUTE x TYPE real")
+    scorer.execute("SELECT FROM t LIMIT 1")  # taking a new lock brings news of the change
+    assert scorer.value(score) == 1
 
 
 def test_a_new_extension_starts_its_versions_again_without_confusion(scorer, other):

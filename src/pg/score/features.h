@@ -93,6 +93,7 @@ typedef struct GpfReader
 	int *sources; /* for each feature, its field */
 	int n_fields;
 	TupleDesc descriptor; /* of a record */
+	uint64 descriptor_id; /* the type cache's */
 	char **keys;		  /* of a jsonb object */
 } GpfReader;
 

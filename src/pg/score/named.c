@@ -52,12 +52,15 @@ gpf_match_descriptor(GpfReader *reader, TupleDesc descriptor)
 	return reader->descriptor != NULL;
 }
 
+/* The type's OID is not enough: another session may alter the type while a reader is kept. */
 static bool
 match_record_type(GpfReader *reader, Oid type, int32 typmod)
 {
-	if (reader->descriptor && reader->descriptor->tdtypeid == type &&
-		reader->descriptor->tdtypmod == typmod)
+	uint64 id = assign_record_type_identifier(type, typmod);
+
+	if (reader->descriptor && reader->descriptor_id == id)
 		return true;
+	reader->descriptor_id = id;
 	return gpf_match_descriptor(reader, lookup_rowtype_tupdesc_copy(type, typmod));
 }
 
