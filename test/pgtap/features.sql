@@ -1,6 +1,6 @@
 -- Every way of passing features. The model adds 1 if amount > 10 or is missing, and 2 for "atm".
 BEGIN;
-SELECT plan(34);
+SELECT plan(35);
 
 CREATE FUNCTION pg_temp.load(name text, keys jsonb) RETURNS integer LANGUAGE sql AS $$
 SELECT gpuforest_load(name, ('{"format": "gpuforest", "feature_names": ["Amount (EUR)", "channel"],
@@ -14,6 +14,8 @@ DO $$ BEGIN
 	PERFORM pg_temp.load('m', '{}');
 	PERFORM pg_temp.load('lenient', '{"unknown_category": "missing"}');
 	PERFORM pg_temp.load('zip', '{"category_names": [null, [10115, 80331]], "array_categories": "names"}');
+	PERFORM pg_temp.load('any_zip',
+		'{"category_names": [null, [10115, 80331]], "array_categories": "names", "unknown_category": "missing"}');
 	PERFORM pg_temp.load('flag', '{"category_names": [null, ["False", "True"]]}');
 	PERFORM pg_temp.load('cased', '{"feature_names": ["x", "X"]}');
 END $$;
@@ -53,6 +55,7 @@ SELECT is(gpuforest_predict('m', '{"Amount (EUR)": null, "channel": null}'), 1::
 SELECT is(gpuforest_predict('m', '{"Amount (EUR)": 1, "channel": "atm"}'::json), 2::float8, 'json');
 SELECT is(gpuforest_predict('m', to_jsonb(ROW('-Infinity'::real, 'atm'))), 2::float8, 'infinity in jsonb');
 SELECT is(gpuforest_predict('m', '[11, 1]'::jsonb), 3::float8, 'a JSON array goes by position');
+SELECT is(gpuforest_predict('any_zip', '[11, "a=b"]'), 1::float8, 'as a literal too, whatever its strings hold');
 SELECT results_eq(
 	$$ SELECT gpuforest_predict('m', d::jsonb) FROM (VALUES ('{"Amount (EUR)": 1, "channel": "atm"}'),
 		('{"a": 0, "Amount (EUR)": 11, "channel": "web"}'), ('{"Amount (EUR)": 1, "channel": "web", "zzzzzzzzzzzzz": 0}')) v(d) $$,

@@ -129,13 +129,13 @@ gpf_reader_expect_fields(GpfReader *reader, TupleDesc descriptor)
 	return true;
 }
 
-/* An array of numbers has a colon only in its bounds, which "=" follows. */
+/* An array of numbers has a bracket or a colon only in its bounds, which "=" follows. */
 static bool
 looks_like_json(const char *text)
 {
 	text += strspn(text, " \t\r\n");
 	if (*text == '[')
-		return strchr(text, '=') == NULL;
+		return text[strspn(text, "[]:+-0123456789 \t\r\n")] != '=';
 	return *text == '{' && strchr(text, ':') != NULL;
 }
 
