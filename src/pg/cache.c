@@ -346,10 +346,7 @@ check_stored(const GpfModel *model, const uint8 *bytes)
 		has_digest(bytes, version->stored_size, &entry->digest))
 		return;
 	entry->unwanted = true;
-	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-			errmsg("version %d of model \"%s\" is corrupt", version->number, version->name),
-			errdetail("Its stored forest does not match its digest."),
-			errhint("Load the model again, or restore it from a backup."));
+	gpf_corrupt_version(version, "Its stored forest does not match its digest.");
 }
 
 /* Faulting in small pages would be a third of the time of a connection's first score. */

@@ -18,6 +18,7 @@
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -294,6 +295,15 @@ gpf_unknown_model(const char *name)
 	pg_unreachable();
 }
 
+void
+gpf_corrupt_version(const GpfVersion *version, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("version %d of model \"%s\" is corrupt", version->number, version->name),
+			errdetail("%s", detail), errhint("Load the model again, or restore it from a backup."));
+	pg_unreachable();
+}
+
 static void
 unknown_version(const char *name, int32 number)
 {
@@ -334,16 +344,9 @@ parse_number(const char *digits)
 	return number <= PG_INT32_MAX ? (int32) number : 0;
 }
 
-GpfVersion *
-gpf_find_version(const char *model, bool missing_ok)
+static GpfVersion *
+lookup_model(const char *model, bool missing_ok)
 {
-	if (!has_privilege(ACL_SELECT))
-	{
-		if (!missing_ok)
-			deny("use", "SELECT");
-		return NULL;
-	}
-
 	const char *at = strchr(model, '@');
 
 	if (at == NULL)
@@ -357,6 +360,33 @@ gpf_find_version(const char *model, bool missing_ok)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("invalid version in model \"%s\"", model),
 				errhint("Write the name alone, or with a version from 1, as in \"fraud@2\"."));
+	return NULL;
+}
+
+/* Readers allocate by these, and a role that may write every table can have changed them. */
+static bool
+has_possible_sizes(const GpfVersion *version)
+{
+	return AllocHugeSizeIsValid(version->stored_size) &&
+		   version->head_size <= version->stored_size && AllocSizeIsValid(version->file_size);
+}
+
+GpfVersion *
+gpf_find_version(const char *model, bool missing_ok)
+{
+	if (!has_privilege(ACL_SELECT))
+	{
+		if (!missing_ok)
+			deny("use", "SELECT");
+		return NULL;
+	}
+
+	GpfVersion *version = lookup_model(model, missing_ok);
+
+	if (version == NULL || has_possible_sizes(version))
+		return version;
+	if (!missing_ok)
+		gpf_corrupt_version(version, "Its recorded sizes are impossible.");
 	return NULL;
 }
 

@@ -27,18 +27,19 @@ typedef struct GpfVersion
 
 /*
  * Finds 'fraud' or 'fraud@2', and checks that the current user may score. With missing_ok, an
- * unknown or malformed name, or a user without the right, gives NULL instead of an error. Safe in
- * parallel workers and on standbys, and cheap enough to do once a statement.
+ * unknown or malformed name, a damaged row or a user without the right gives NULL instead of an
+ * error. Safe in parallel workers and on standbys, and cheap enough to do once a statement.
  */
 GpfVersion *gpf_find_version(const char *model, bool missing_ok);
 
 /* Stands for whichever version is active. */
 #define GPF_ACTIVE_VERSION 0
 
-/* As gpf_find_version(), for a name that is already split, and with no check of privileges. */
+/* As gpf_find_version(), for a name that is already split. Checks neither privileges nor sizes. */
 GpfVersion *gpf_lookup_version(const char *name, int32 number, bool missing_ok);
 
 void gpf_unknown_model(const char *name) __attribute__((noreturn));
+void gpf_corrupt_version(const GpfVersion *version, const char *detail) __attribute__((noreturn));
 
 /* Reads the first `size` bytes of its stored forest. */
 void gpf_read_stored(const GpfVersion *version, uint8 *bytes, size_t size);

@@ -143,6 +143,18 @@ def test_a_missing_chunk_is_reported(conn):
         conn.execute("SELECT gpuforest_export('m')")
 
 
+@pytest.mark.parametrize("column", ["stored_size", "head_size", "file_size"])
+def test_a_negative_size_is_reported_and_can_be_mended(conn, column):
+    conn.load("m", random_model(1, trees=100, depth=6))
+    conn.execute(f"UPDATE gpuforest_stored_versions SET {column} = -1")
+    for call in "export('m')", "predict('m', ARRAY[i])":
+        with raises("XX001", match='version 1 of model "m" is corrupt'):
+            conn.execute(f"SELECT gpuforest_{call} FROM generate_series(1, 100) i")
+    conn.load("m", constant_model(2), force=True)
+    conn.execute("SELECT gpuforest_drop('m', 1)")
+    assert conn.value("SELECT gpuforest_predict('m', ARRAY[1])") == 2
+
+
 @pytest.mark.parametrize(("encoding", "shown"), [("LATIN1", "??"), ("SQL_ASCII", "金額")])
 def test_text_in_a_database_that_is_not_utf8(server, encoding, shown):
     def model(*names):
