@@ -81,6 +81,17 @@ class Rig:
         wait_until(lambda: future.done() or self.admin.value(waiting, [pid]))
         return future
 
+    @contextlib.contextmanager
+    def configured(self, name, value):
+        """Changes the server's configuration for a while."""
+        self.admin.execute(f"ALTER SYSTEM SET {name} = '{value}'")
+        try:
+            self.admin.execute("SELECT pg_reload_conf()")
+            yield
+        finally:
+            self.admin.execute(f"ALTER SYSTEM RESET {name}")
+            self.admin.execute("SELECT pg_reload_conf()")
+
     def workers(self):
         return self.admin.column(WORKERS)
 

@@ -72,14 +72,33 @@ def test_the_worker_obeys_the_servers_cache_size(rig):
     conn = rig.connect("worker", batch_rows=1000)
     assert conn.value(checksum()) == rig.expected
     assert cached(conn, "worker") == ["m"]
-    rig.admin.execute("ALTER SYSTEM SET gpuforest.cache_size = 0")
-    try:
-        rig.admin.execute("SELECT pg_reload_conf()")
+    with rig.configured("gpuforest.cache_size", 0):
         wait_until(lambda: cached(conn, "worker") == [])
         assert conn.value(checksum()) == rig.expected
-    finally:
-        rig.admin.execute("ALTER SYSTEM RESET gpuforest.cache_size")
-        rig.admin.execute("SELECT pg_reload_conf()")
+
+
+def test_the_worker_keeps_a_batchs_models_while_the_last_is_slow_to_arrive(rig):
+    """If each were evicted during the other's upload, the batch would never run."""
+    conn, bystander, locker = (rig.connect("worker") for _ in range(3))
+    names = ["first", "second", "idle"]
+    for value, name in enumerate(names, 1):
+        rig.admin.load(name, constant_model(value, 8))
+    both = """SELECT avg(gpuforest_predict('first', features)
+                         + gpuforest_predict('second', features)) FROM t"""
+    score(conn, "first")
+    score(bystander, "idle")
+    conn.plan(both)
+    locker.execute("BEGIN; LOCK gpuforest_stored_forests")
+    running = rig.threads.submit(conn.value, both)
+    wait_until(lambda: rig.admin.rows("SELECT FROM pg_locks WHERE NOT granted"))
+    score(bystander, "idle")
+    with rig.configured("gpuforest.cache_size", 0):
+        wait_until(lambda: "idle" not in cached(bystander, "worker"))
+        assert cached(bystander, "worker") == ["first"]
+        locker.rollback()
+        assert running.result() == 3
+        wait_until(lambda: cached(bystander, "worker") == [])
+    rig.admin.execute("SELECT gpuforest_drop(name) FROM unnest(%s::text[]) name", [names])
 
 
 def test_prewarm_and_reset(rig):

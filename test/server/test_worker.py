@@ -188,14 +188,9 @@ def test_a_missing_gpu_is_remembered(rig):
     conn = rig.connect("worker", debug_stand_in=False, gpu_number=14)
     with raises("55000"):
         conn.value(checksum())
-    rig.admin.execute("ALTER SYSTEM SET log_min_messages = debug1")
-    rig.admin.execute("SELECT pg_reload_conf()")
-    try:
+    with rig.configured("log_min_messages", "debug1"):
         conn = rig.connect("worker", device="auto", debug_stand_in=False, gpu_number=14)
         conn.set(PARALLEL)
         conn.execute("SELECT count(gpuforest_contributions('m', features)) FROM t")
-    finally:
-        rig.admin.execute("ALTER SYSTEM RESET log_min_messages")
-        rig.admin.execute("SELECT pg_reload_conf()")
     assert 'starting background worker process "parallel worker' in rig.log()
     assert 'starting background worker process "gpuforest worker' not in rig.log()

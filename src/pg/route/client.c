@@ -351,11 +351,11 @@ gpf_parcel_exchange(GpfParcel *parcel)
 }
 
 bool
-gpf_begin_upload(const GpfDigest *digest, int *upload, GpfError *error)
+gpf_begin_upload(const GpfEnvelope *answer, int *upload, GpfError *error)
 {
 	while (gpf_client_connect(error))
 	{
-		if (gpf_pool_claim_upload(pool, digest, upload))
+		if (gpf_pool_claim_upload(pool, answer, upload))
 		{
 			uploading = *upload != GPF_NO_UPLOAD;
 			return true;

@@ -39,8 +39,11 @@ void gpf_parcel_abandon(GpfParcel *parcel);
 /* Sends and awaits a parcel that may be on the stack. */
 GpfOutcome gpf_parcel_exchange(GpfParcel *parcel);
 
-/* Waits for the right to upload a model, or for another client to have done it: GPF_NO_UPLOAD. */
-bool gpf_begin_upload(const GpfDigest *digest, int *upload, GpfError *error);
+/*
+ * Waits for the right to upload the model that an answer says is missing, or for another client to
+ * have done it: GPF_NO_UPLOAD.
+ */
+bool gpf_begin_upload(const GpfEnvelope *answer, int *upload, GpfError *error);
 void gpf_end_upload(void);
 
 /* Tells the worker, if there is one, that a model is no longer worth keeping. */

@@ -22,18 +22,19 @@ send_pieces(GpfParcel *parcel, const uint8 *stored)
 	} while (order->input_bytes > 0 && gpf_parcel_exchange(parcel) == GPF_MODEL_MISSING);
 }
 
-/* False only if the worker refuses. Otherwise the next order will tell whether the model is there.
- */
+/* False only if the worker refuses. Otherwise the next order tells whether the model is there. */
 static bool
-upload(GpfModel *model, GpfError *error)
+upload_missing_model(GpfFlight *flight)
 {
+	GpfEnvelope *answer = &flight->parcel.envelope;
+	GpfModel *model = flight->jobs[answer->missing_job].model;
 	GpfParcel parcel = {.envelope.order = {.kind = GPF_ORDER_UPLOAD,
 										   .n_jobs = 1,
 										   .jobs[0].digest = model->version->digest,
 										   .stored_size = model->version->stored_size}};
 	uint8 *volatile stored = NULL;
 
-	if (!gpf_begin_upload(&model->version->digest, &parcel.envelope.order.upload, error))
+	if (!gpf_begin_upload(answer, &parcel.envelope.order.upload, &answer->error))
 		return false;
 	if (parcel.envelope.order.upload == GPF_NO_UPLOAD)
 		return true;
@@ -48,7 +49,7 @@ upload(GpfModel *model, GpfError *error)
 		gpf_end_upload();
 	}
 	PG_END_TRY();
-	*error = parcel.envelope.error;
+	answer->error = parcel.envelope.error;
 	return parcel.envelope.outcome != GPF_REFUSED;
 }
 
@@ -104,8 +105,7 @@ finish(GpfFlight *flight)
 
 	while (gpf_parcel_await(&flight->parcel) != GPF_SERVED)
 	{
-		if (envelope->outcome == GPF_MODEL_MISSING &&
-			!upload(flight->jobs[envelope->missing_job].model, &envelope->error))
+		if (envelope->outcome == GPF_MODEL_MISSING && !upload_missing_model(flight))
 			envelope->outcome = GPF_REFUSED;
 		if (envelope->outcome == GPF_REFUSED)
 			return &envelope->error;

@@ -234,15 +234,18 @@ unclaimed_upload(const GpfPool *pool, const GpfDigest *digest)
 }
 
 bool
-gpf_pool_claim_upload(GpfPool *pool, const GpfDigest *digest, int *upload)
+gpf_pool_claim_upload(GpfPool *pool, const GpfEnvelope *answer, int *upload)
 {
+	const GpfDigest *digest = &answer->order.jobs[answer->missing_job].digest;
+
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
 
 	bool arrived = gpf_pool_find_model(pool, digest) != NULL;
 
 	*upload = arrived ? GPF_NO_UPLOAD : unclaimed_upload(pool, digest);
 	if (*upload != GPF_NO_UPLOAD)
-		pool->uploads[*upload] = (GpfUploadClaim){.client = MyLatch, .digest = *digest};
+		pool->uploads[*upload] =
+			(GpfUploadClaim){.client = MyLatch, .digest = *digest, .waiting = answer->order};
 	LWLockRelease(&pool->lock);
 	return arrived || *upload != GPF_NO_UPLOAD;
 }

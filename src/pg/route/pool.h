@@ -114,6 +114,7 @@ typedef struct GpfUploadClaim
 {
 	Latch *client; /* NULL if free */
 	GpfDigest digest;
+	GpfOrder waiting; /* for the model; the worker holds its other models meanwhile */
 } GpfUploadClaim;
 
 /* A line of the view gpuforest_cache. */
@@ -191,8 +192,11 @@ GpfRequestState gpf_pool_collect(GpfPool *pool, GpfRequest *request, uint64 tick
 /* Gives a request up, in any state. */
 void gpf_pool_release(GpfPool *pool, GpfRequest *request, uint64 ticket);
 
-/* Sets *upload to the one that is now this client's. False if it must try again. */
-bool gpf_pool_claim_upload(GpfPool *pool, const GpfDigest *digest, int *upload);
+/*
+ * For the model that an answer says is missing. Sets *upload to the one that is now this client's.
+ * False if it must try again.
+ */
+bool gpf_pool_claim_upload(GpfPool *pool, const GpfEnvelope *answer, int *upload);
 void gpf_pool_unclaim_upload(GpfPool *pool);
 
 /* The caller holds the lock. NULL if the worker has not published it. */

@@ -227,8 +227,12 @@ receive_piece(GpfRequest *request)
 	GpfOutcome outcome = gpf_receive_piece(
 		&envelope->order, gpf_extent_memory(pool, request->input), &envelope->error);
 
+	/* Decoding may have outlasted their hold, and the client's claim ends with this answer. */
 	if (outcome == GPF_SERVED)
+	{
+		gpf_hold_waiting_models(pool);
 		gpf_publish_models(pool);
+	}
 	answer(request, outcome);
 }
 

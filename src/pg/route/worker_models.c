@@ -2,7 +2,9 @@
  * Receives models and decides how long the worker holds them.
  *
  * The worker cannot tell when a query ends. So it holds a model for a moment after each use, or one
- * larger than the cache would have to be uploaded again for every batch.
+ * larger than the cache would have to be uploaded again for every batch. It also holds the models
+ * of a batch that waits for an upload, however long that takes, or two that do not fit the cache
+ * together would evict each other for ever.
  */
 #include "postgres.h"
 
@@ -25,8 +27,9 @@ typedef struct Upload
 static Upload uploads[GPF_POOL_UPLOADS];
 static List *held;
 
-GpfCacheEntry *
-gpf_use_model(const GpfDigest *digest)
+/* NULL if it is not cached. */
+static GpfCacheEntry *
+hold_for_a_moment(const GpfDigest *digest)
 {
 	GpfCacheEntry *entry = gpf_cache_find(digest);
 
@@ -37,8 +40,32 @@ gpf_use_model(const GpfDigest *digest)
 		held = lappend(held, entry);
 		gpf_cache_hold(entry);
 	}
-	gpf_cache_note_use(entry, GetCurrentTimestamp());
+	entry->last_used = GetCurrentTimestamp();
 	return entry;
+}
+
+GpfCacheEntry *
+gpf_use_model(const GpfDigest *digest)
+{
+	GpfCacheEntry *entry = hold_for_a_moment(digest);
+
+	if (entry)
+		gpf_cache_note_use(entry, entry->last_used);
+	return entry;
+}
+
+void
+gpf_hold_waiting_models(GpfPool *pool)
+{
+	LWLockAcquire(&pool->lock, LW_SHARED);
+	for (int i = 0; i < GPF_POOL_UPLOADS; i++)
+	{
+		const GpfUploadClaim *claim = &pool->uploads[i];
+
+		for (int job = 0; claim->client && job < claim->waiting.n_jobs; job++)
+			hold_for_a_moment(&claim->waiting.jobs[job].digest);
+	}
+	LWLockRelease(&pool->lock);
 }
 
 static void
@@ -162,6 +189,7 @@ gpf_tidy_models(GpfPool *pool)
 	LWLockRelease(&pool->lock);
 
 	forget_disowned_models(pool);
+	gpf_hold_waiting_models(pool);
 	release_unused_since(TimestampTzPlusMilliseconds(GetCurrentTimestamp(), -HOLD_MS));
 	gpf_cache_trim();
 	return receiving || held != NIL;

@@ -9,6 +9,9 @@
 /* The model, which is then held for a moment; NULL if a client must upload it. */
 GpfCacheEntry *gpf_use_model(const GpfDigest *digest);
 
+/* Holds the models of the batches that wait for an upload, for another moment. */
+void gpf_hold_waiting_models(GpfPool *pool);
+
 /* Takes a piece of a stored forest. The last one is verified against the digest and cached. */
 GpfOutcome gpf_receive_piece(const GpfOrder *order, const char *piece, GpfError *error);
 
