@@ -1,5 +1,7 @@
 """The cache of models: what it keeps, what it lets go, and who may look."""
 
+import functools
+import itertools
 import re
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from support.models import constant_model, random_model
 
 HOLDERS = {"own": "backend", "worker": "worker"}
 ROW = "array_fill(0.5, ARRAY[8])"
+LEVEL_MEGABYTES = 4
+LEAST_CONTEXT_MEGABYTES = 32
 
 
 def cached(conn, holder="backend"):
@@ -176,31 +180,76 @@ def private_kilobytes(pid):
     return int(sizes.get("RssAnon", sizes["VmRSS"]))
 
 
-def gpu_megabytes(pid):
-    """0 where nvidia-smi cannot tell processes apart, as in some containers."""
-    query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]
-    return sum(map(int, re.findall(rf"^{pid}, (\d+)$", run(query), re.MULTILINE)))
+def nvidia_smi(query):
+    return run(["nvidia-smi", query, "--format=csv,noheader,nounits"])
+
+
+def process_megabytes(pid):
+    """0 where nvidia-smi cannot tell processes apart, as in most containers and VMs."""
+    listed = nvidia_smi("--query-compute-apps=pid,used_memory")
+    return sum(map(int, re.findall(rf"^{pid}, (\d+)$", listed, re.MULTILINE)))
+
+
+def device_megabytes():
+    """Of all the GPUs, which nvidia-smi may number otherwise than CUDA does."""
+    return sum(map(int, re.findall(r"^\d+$", nvidia_smi("--query-gpu=memory.used"), re.MULTILINE)))
+
+
+class Churn:
+    """Loads, scores and drops one new model after another."""
+
+    def __init__(self, conn, trees):
+        self.conn = conn
+        self.model = random_model(8, trees=trees, depth=6, base_score=0.125)
+        self.numbers = itertools.count()
+
+    def run(self, rounds):
+        for number in itertools.islice(self.numbers, rounds):
+            model = self.model.replace('"base_score": 0.125', f'"base_score": {number}')
+            self.conn.load("churn", model)
+            self.conn.value(checksum("churn", "id <= 300"))
+            self.conn.execute("SELECT gpuforest_drop('churn')")
+
+    def warm_up(self, rig, route):
+        """Returns the process that holds the models."""
+        self.run(100)
+        return self.conn.info.backend_pid if route == "own" else rig.workers()[0]
 
 
 @on_both_routes
 @on_a_real_gpu_too
-def test_memory_is_level_over_500_models(rig, route, hardware):
+def test_host_memory_is_level_over_500_models(rig, route, hardware):
     conn = rig.connect(route, hardware)
-    model = random_model(8, trees=8, depth=6, base_score=0.125)
-
-    def churn(rounds):
-        for number in rounds:
-            conn.load("churn", model.replace('"base_score": 0.125', f'"base_score": {number}'))
-            conn.value(checksum("churn", "id <= 300"))
-            conn.execute("SELECT gpuforest_drop('churn')")
-        pid = conn.info.backend_pid if route == "own" else rig.workers()[0]
-        return private_kilobytes(pid), gpu_megabytes(pid) if hardware == "gpu" else 0
-
-    host_before, gpu_before = churn(range(100))
-    host_after, gpu_after = churn(range(100, 500))
-    assert host_after - host_before < 4096
+    churn = Churn(conn, trees=8)
+    pid = churn.warm_up(rig, route)
+    before = private_kilobytes(pid)
+    churn.run(400)
+    assert private_kilobytes(pid) - before < 4096
     assert 1 <= len(cached(conn, HOLDERS[route])) <= 3
-    if hardware == "gpu":
-        if gpu_before == 0:
-            pytest.skip("nvidia-smi cannot tell this process's GPU memory")
-        assert gpu_after - gpu_before <= 4
+
+
+@on_both_routes
+def test_gpu_memory_is_level_over_500_models(rig, route):
+    conn = rig.connect(route, "gpu")
+    churn = Churn(conn, trees=64)
+    pid = churn.warm_up(rig, route)
+    sees_process = process_megabytes(pid) > 0
+    used = functools.partial(process_megabytes, pid) if sees_process else device_megabytes
+    assert used() > 0, "nvidia-smi reports no memory in use"
+    model_bytes = conn.value("SELECT max(gpu_bytes) FROM gpuforest_cache")
+    assert 400 * model_bytes > 2 * LEVEL_MEGABYTES * 2**20, "a leak would be too small to show"
+
+    def stays_level():
+        before = used()
+        churn.run(400)
+        after = used()
+        print(f"{'process' if sees_process else 'device'}: {before} MB, then {after} MB")
+        return abs(after - before) <= LEVEL_MEGABYTES
+
+    # Other processes move the device's figure for a while, but a leak moves it every time.
+    wait_until(stays_level, seconds=0 if sees_process else 180)
+
+    # A figure that does not fall when the context goes was not measuring it.
+    with_context = used()
+    rig.terminate(pid)
+    wait_until(lambda: used() <= with_context - LEAST_CONTEXT_MEGABYTES)
