@@ -13,6 +13,9 @@
 /* Splits or nodes visited in one poll: a millisecond or so. */
 #define STEPS_PER_POLL 1e6
 
+/* So that choosing among GPUs can be tested. */
+#define N_DEVICES 2
+
 struct GpfProgram
 {
 	GpfForest *forest;
@@ -29,6 +32,7 @@ struct GpfLane
 	uint32_t rows_done;
 };
 
+static int opened;
 static GpfFault fault;
 static bool lost;
 
@@ -36,7 +40,7 @@ static bool
 works(GpfError *error)
 {
 	if (lost)
-		gpf_set_error(error, GPF_DEVICE_LOST, "", "the stand-in lost its context");
+		gpf_set_error(error, GPF_DEVICE_LOST, "", "stand-in %d lost its context", opened);
 	return !lost;
 }
 
@@ -52,14 +56,17 @@ has_memory(bool allocated, GpfError *error)
 static int
 list(GpfDeviceInfo *devices, int most, GpfError *error)
 {
-	if (most > 0)
-		devices[0] = (GpfDeviceInfo){.name = "stand-in", .multiprocessors = 1};
-	return most > 0;
+	int count = most < N_DEVICES ? most : N_DEVICES;
+
+	for (int i = 0; i < count; i++)
+		devices[i] = (GpfDeviceInfo){.name = "stand-in", .multiprocessors = 1};
+	return count;
 }
 
 static bool
 open_device(int ordinal, GpfError *error)
 {
+	opened = ordinal;
 	return works(error);
 }
 

@@ -37,6 +37,52 @@ def test_backends_beyond_the_cap_use_the_worker(rig):
     assert devices_used(third) == {"gpu"}
 
 
+@on_both_routes
+@pytest.mark.parametrize("number", [0, 1])
+def test_the_chosen_gpu_is_the_one_opened(rig, route, number):
+    conn = rig.connect(route, gpu_number=number, debug_fault="lost_context")
+    with raises("58000", f"stand-in {number} lost"):
+        conn.value(checksum())
+
+
+def test_each_gpu_has_its_own_cap_and_worker(rig):
+    uses = "SELECT gpu_number, chosen, backends, own_context, worker_pid FROM gpuforest_devices"
+    first, second = (rig.connect(max_gpu_backends=1, gpu_number=number) for number in (0, 1))
+    assert devices_used(first) == devices_used(second) == {"gpu"}
+    assert second.rows(uses) == [(0, False, 1, False, None), (1, True, 1, True, None)]
+
+    # A process has one context, so it reaches any other GPU through that one's worker.
+    first.set({"gpuforest.gpu_number": 1, "gpuforest.max_gpu_backends": 2})
+    assert devices_used(first) == {"gpu worker"}
+    (worker_1,) = rig.workers()
+    second.set({"gpuforest.gpu_number": 0})
+    assert first.value(checksum()) == second.value(checksum()) == rig.expected
+    (worker_0,) = set(rig.workers()) - {worker_1}
+    assert first.rows(uses) == [(0, False, 1, True, worker_0), (1, True, 1, False, worker_1)]
+
+
+def test_a_cursor_outlasts_a_change_of_gpu(rig):
+    conn = rig.connect("worker", batch_rows=100)
+    scores = "SELECT gpuforest_predict('m', features) FROM t LIMIT 3000"
+    rows = []
+    with conn.transaction():
+        conn.execute(f"DECLARE c NO SCROLL CURSOR FOR {scores}")
+        for number in 0, 1, 0:
+            conn.set({"gpuforest.gpu_number": number})
+            rows += conn.rows("FETCH 1000 FROM c")
+    assert rows == rig.admin.rows(scores)
+    assert len(rig.workers()) == 2
+
+
+@on_both_routes
+def test_a_gpu_number_past_the_last_is_refused(rig, route):
+    conn = rig.connect(route, gpu_number=2)
+    with raises("55000", "(?s)there is no GPU number 2.*gpuforest.gpu_number"):
+        conn.value(checksum())
+    conn.set({"gpuforest.gpu_number": 1})
+    assert conn.value(checksum()) == rig.expected
+
+
 def test_the_worker_serves_any_database_and_uncommitted_models(rig):
     with rig.cluster.create_database() as database:
         conn = database.connect("stand-in")

@@ -28,7 +28,7 @@ static int n_idle_lanes;
 const GpfDevice *
 gpf_device_of(int gpu)
 {
-	return gpu == GPF_STAND_IN ? &gpf_stand_in_device : &gpf_cuda_device;
+	return gpf_is_stand_in(gpu) ? &gpf_stand_in_device : &gpf_cuda_device;
 }
 
 int
@@ -44,33 +44,30 @@ gpf_context_is_lost(void)
 }
 
 static bool
-gpu_exists(int gpu, GpfError *error)
+gpu_exists(const GpfDevice *kind, int number, GpfError *error)
 {
 	GpfDeviceInfo devices[GPF_MAX_GPUS];
+	int count = kind->list(devices, GPF_MAX_GPUS, error);
 
-	if (gpu == GPF_STAND_IN)
-		return true;
-
-	int count = gpf_cuda_device.list(devices, GPF_MAX_GPUS, error);
-
-	if (count > 0 && gpu >= count)
+	if (count > 0 && number >= count)
 		gpf_set_error(error, GPF_NO_DEVICE,
 					  "Set gpuforest.gpu_number to a number listed in gpuforest_devices.",
-					  "there is no GPU number %d", gpu);
-	return gpu < count;
+					  "there is no GPU number %d", number);
+	return number < count;
 }
 
 bool
 gpf_context_open(int gpu, GpfError *error)
 {
 	double start = gpf_now();
+	int number = gpf_is_stand_in(gpu) ? gpu - GPF_FIRST_STAND_IN : gpu;
 
-	if (!gpu_exists(gpu, error))
+	if (!gpu_exists(gpf_device_of(gpu), number, error))
 	{
 		gpf_note_trouble(gpu, GPF_NO_SUCH_GPU, error);
 		return false;
 	}
-	if (!gpf_device_of(gpu)->open(gpu == GPF_STAND_IN ? 0 : gpu, error))
+	if (!gpf_device_of(gpu)->open(number, error))
 	{
 		gpf_note_trouble(gpu, GPF_CANNOT_OPEN, error);
 		return false;

@@ -98,7 +98,7 @@ Datum
 gpuforest_list_devices(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	bool stand_in = gpf_chosen_gpu() == GPF_STAND_IN;
+	int first = gpf_is_stand_in(gpf_chosen_gpu()) ? GPF_FIRST_STAND_IN : 0;
 	GpfDeviceInfo devices[GPF_MAX_GPUS];
 	GpfError error;
 	int count = gpf_device_of(gpf_chosen_gpu())->list(devices, GPF_MAX_GPUS, &error);
@@ -114,7 +114,7 @@ gpuforest_list_devices(PG_FUNCTION_ARGS)
 		else
 		{
 			describe_hardware(&row, number, &devices[number]);
-			describe_use(&row, stand_in ? GPF_STAND_IN : number);
+			describe_use(&row, first + number);
 		}
 		tuplestore_putvalues(result->setResult, result->setDesc, row.values, row.nulls);
 	}

@@ -115,7 +115,7 @@ gpf_workload_init(GpfWorkload *workload, const GpfJob *jobs, int n_jobs, GpfRowT
 	memcpy(workload->jobs, jobs, n_jobs * sizeof(GpfJob));
 
 	double row_cost =
-		gpf_chosen_gpu() == GPF_STAND_IN ? cpu_row_cost(workload) : kernel_row_cost(workload);
+		gpf_is_stand_in(gpf_chosen_gpu()) ? cpu_row_cost(workload) : kernel_row_cost(workload);
 	double rows = Min(MOST_BATCH_BYTES / bytes_per_row(workload), LONGEST_BATCH / row_cost);
 
 	workload->most_rows = (uint32) Max(1, Min(rows, gpf_batch_rows));

@@ -45,7 +45,7 @@ static const struct config_enum_entry faults[] = {
 int
 gpf_chosen_gpu(void)
 {
-	return stand_in ? GPF_STAND_IN : gpu_number;
+	return stand_in ? GPF_FIRST_STAND_IN + gpu_number : gpu_number;
 }
 
 void

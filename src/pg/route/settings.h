@@ -4,9 +4,15 @@
 #ifndef GPF_SETTINGS_H
 #define GPF_SETTINGS_H
 
-/* GPUs are numbered from 0. The stand-in has the number after the last. */
+/* GPUs are numbered from 0. The stand-ins follow, in the order of gpuforest.gpu_number. */
 #define GPF_MAX_GPUS 16
-#define GPF_STAND_IN GPF_MAX_GPUS
+#define GPF_FIRST_STAND_IN GPF_MAX_GPUS
+
+static inline bool
+gpf_is_stand_in(int gpu)
+{
+	return gpu >= GPF_FIRST_STAND_IN;
+}
 
 typedef enum GpfDeviceSetting
 {

@@ -1,6 +1,6 @@
 /*
  * The server-wide state. With nothing preloaded no shared memory can be reserved, so it is kept to
- * a few kilobytes, which fit in the spare room that the server always leaves.
+ * some 14 kB, which fit in the spare room that the server always leaves.
  */
 #include "postgres.h"
 
@@ -18,7 +18,7 @@
 #include "pg/route/shared.h"
 
 /* Change the number with the layout of this state or of the pool: two builds may run at once. */
-#define STATE_NAME "gpuforest 1"
+#define STATE_NAME "gpuforest 2"
 
 #define USUAL_OPEN_COST (700 * GPF_MILLISECOND)
 
@@ -35,7 +35,7 @@ typedef struct Shared
 {
 	slock_t mutex;
 	TimestampTz reported_statement;
-	GpfGpuState gpus[GPF_STAND_IN + 1];
+	GpfGpuState gpus[GPF_FIRST_STAND_IN + GPF_MAX_GPUS];
 } Shared;
 
 static Shared *shared;
@@ -46,9 +46,8 @@ initialize(Shared *fresh)
 {
 	memset(fresh, 0, sizeof(Shared));
 	SpinLockInit(&fresh->mutex);
-	for (int gpu = 0; gpu < GPF_MAX_GPUS; gpu++)
-		fresh->gpus[gpu].open_cost = USUAL_OPEN_COST;
-	fresh->gpus[GPF_STAND_IN].open_cost = STAND_IN_OPEN_COST;
+	for (int gpu = 0; gpu < lengthof(fresh->gpus); gpu++)
+		fresh->gpus[gpu].open_cost = gpf_is_stand_in(gpu) ? STAND_IN_OPEN_COST : USUAL_OPEN_COST;
 }
 
 /*
@@ -178,7 +177,7 @@ gpf_note_opened(int gpu, double nanoseconds)
 {
 	GpfGpuState *state = lock_gpu(gpu);
 
-	if (gpu != GPF_STAND_IN)
+	if (!gpf_is_stand_in(gpu))
 		state->open_cost = (state->open_cost + nanoseconds) / 2;
 	if (state->trouble != GPF_CANNOT_START_WORKER)
 		state->avoid_until = 0;
