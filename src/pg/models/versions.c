@@ -22,10 +22,12 @@ static void
 begin_and_lock(GpfChange *change)
 {
 	gpf_change_begin(change);
-	gpf_change_run(
-		change, "UPDATE @.gpuforest_stored_names SET last_version = last_version WHERE name = $1",
-		NULL, 0);
-	if (!gpf_change_run(change, "SELECT 1 FROM @.gpuforest_stored_versions WHERE name = $1 LIMIT 1",
+	if (!gpf_change_run(
+			change,
+			"UPDATE @.gpuforest_stored_names SET last_version = last_version WHERE name = $1"
+			" RETURNING 1",
+			NULL, 0) ||
+		!gpf_change_run(change, "SELECT 1 FROM @.gpuforest_stored_versions WHERE name = $1 LIMIT 1",
 						NULL, 0))
 		gpf_unknown_model(change->name);
 }
