@@ -202,9 +202,7 @@ def outcome(conn, query, settings, ordered):
 
 def compare(conn, query, settings, ordered):
     batched = outcome(conn, query, settings | {"gpuforest.enable_batching": "on"}, ordered)
-    scalar = {"gpuforest.enable_batching": "off"}
-    if "contribution" not in query:  # only these may differ between devices
-        scalar["gpuforest.device"] = "cpu"
+    scalar = {"gpuforest.enable_batching": "off", "gpuforest.device": "cpu"}
     return batched, outcome(conn, query, settings | scalar, ordered)
 
 
