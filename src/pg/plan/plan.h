@@ -189,9 +189,6 @@ Node *gpf_splice_expression(GpfSplice *splice, Node *expression);
 /* Makes the node. Its output is the child's columns and then the results. */
 CustomScan *gpf_splice_finish(GpfSplice *splice, GpfNodeSettings settings);
 
-/* Makes a new node the parent of `child`, with the same estimates and parameters. */
-void gpf_stack_node(GpfSurvey *survey, Plan *plan, Plan *child);
-
 /* A new outer child for the plan, which passes on the old one's columns and can add to them. */
 Plan *gpf_add_projection(GpfSurvey *survey, const Plan *parent);
 

@@ -15,8 +15,9 @@
 
 #include "pg/plan/plan.h"
 
-void
-gpf_stack_node(GpfSurvey *survey, Plan *plan, Plan *child)
+/* Makes a new node the parent of `child`, with the same estimates and parameters. */
+static void
+stack_node(GpfSurvey *survey, Plan *plan, Plan *child)
 {
 	plan->plan_node_id = ++survey->last_node_id;
 	plan->lefttree = child;
@@ -41,7 +42,7 @@ gpf_add_projection(GpfSurvey *survey, const Plan *parent)
 {
 	Plan *result = &makeNode(Result)->plan;
 
-	gpf_stack_node(survey, result, parent->lefttree);
+	stack_node(survey, result, parent->lefttree);
 	gpf_inherit_params(result, parent);
 	result->targetlist = gpf_pass_columns(parent->lefttree->targetlist, OUTER_VAR);
 	return result;
@@ -260,7 +261,7 @@ gpf_splice_finish(GpfSplice *splice, GpfNodeSettings settings)
 	node->custom_private = gpf_pack_settings(&settings);
 	node->methods = &gpf_node_methods;
 
-	gpf_stack_node(splice->survey, plan, splice->child);
+	stack_node(splice->survey, plan, splice->child);
 	plan->targetlist = gpf_pass_columns(node->custom_scan_tlist, INDEX_VAR);
 
 	/* An Append can wait only on a foreign scan that is its own child. */

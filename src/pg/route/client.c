@@ -209,8 +209,9 @@ explain_absence(const GpfGpuState *state, GpfError *error)
 					  "the GPU worker did not start");
 }
 
-GpfPool *
-gpf_client_connect(GpfError *error)
+/* As gpf_client_peek(), but starts the worker and waits for it if need be. */
+static GpfPool *
+connect_to_worker(GpfError *error)
 {
 	bool expected = false;
 	GpfGpuState state;
@@ -314,7 +315,7 @@ gpf_parcel_send(GpfParcel *parcel)
 
 	parcel->request = NULL;
 	envelope->outcome = GPF_REFUSED;
-	if (!gpf_client_connect(&envelope->error))
+	if (!connect_to_worker(&envelope->error))
 		return;
 	envelope->outcome = GPF_UNANSWERED;
 	last_statement = GetCurrentStatementStartTimestamp();
@@ -353,7 +354,7 @@ gpf_parcel_exchange(GpfParcel *parcel)
 bool
 gpf_begin_upload(const GpfEnvelope *answer, int *upload, GpfError *error)
 {
-	while (gpf_client_connect(error))
+	while (connect_to_worker(error))
 	{
 		if (gpf_pool_claim_upload(pool, answer, upload))
 		{

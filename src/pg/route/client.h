@@ -19,10 +19,7 @@ typedef struct GpfParcel
 	dlist_node in_pool;
 } GpfParcel;
 
-/* The pool of the chosen GPU's worker, which is started and waited for if need be. */
-GpfPool *gpf_client_connect(GpfError *error);
-
-/* The same if the worker is running, and NULL if not. */
+/* The pool of the chosen GPU's worker, or NULL if that is not running. */
 GpfPool *gpf_client_peek(void);
 
 /*

@@ -43,9 +43,10 @@
 /* How far the CPU's cost may be off until it has been timed. */
 #define UNTIMED_DOUBT 3
 
-/* After a failure, auto leaves the GPU alone for the first, and the same failure is old news for
- * the second. */
+/* How long auto leaves the GPU alone after a failure. */
 #define RETRY_DELAY (5 * GPF_SECOND)
+
+/* How long the same failure is not worth logging again. */
 #define RELOG_DELAY (600 * GPF_SECOND)
 
 /* One way to a GPU, as things stand. */
@@ -298,8 +299,7 @@ gpu_would_win(const GpfWorkload *workload, const Offer *offer, uint32 n_rows, do
 {
 	double on_gpu = unpaid_setup_cost(workload, offer) + gpu_cost(workload, offer->route, horizon);
 
-	/* A close call on a start-up can wait until a batch has been timed on the CPU, if that is
-	 * quick. */
+	/* A close call on a start-up can wait for a batch to be timed on the CPU, if that is quick. */
 	if (!cpu_is_timed(workload) && !shares_a_scan() &&
 		n_rows * cpu_row_cost(workload) < offer->start_cost / 4)
 		on_gpu *= UNTIMED_DOUBT;

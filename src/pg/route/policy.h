@@ -27,8 +27,7 @@ double gpf_rows_to_come(const GpfWorkload *workload, bool full);
 
 GpfRoute gpf_choose_route(GpfWorkload *workload, uint32 n_rows, bool full);
 
-/* The way to the GPU, whatever it costs. Raises an error if gpuforest.device is gpu and there is
- * none. */
+/* The way to the GPU, whatever it costs. Having none is an error if gpuforest.device is gpu. */
 GpfRoute gpf_gpu_route(GpfWorkload *workload);
 
 /* Raises the error, unless the CPU may take over. Then it is logged, once. */

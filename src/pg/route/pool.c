@@ -11,10 +11,6 @@
 /* How long an answer may lie while others wait for room. */
 #define STALE_TIME (100 * GPF_MILLISECOND)
 
-#define foreach_request(request, pool)                                                             \
-	for (GpfRequest * (request) = (pool)->requests;                                                \
-		 (request) < (pool)->requests + (pool)->requests_used; (request)++)
-
 size_t
 gpf_results_offset(const GpfOrder *order, int job)
 {
@@ -76,12 +72,19 @@ allocate_both(GpfPool *pool, GpfRequest *request)
 }
 
 static GpfRequest *
+end_of_used(GpfPool *pool)
+{
+	return pool->requests + pool->requests_used;
+}
+
+static GpfRequest *
 oldest(GpfPool *pool, GpfRequestState state)
 {
 	GpfRequest *found = NULL;
 
-	foreach_request(request, pool) if (request->state == state &&
-									   (!found || request->ticket < found->ticket)) found = request;
+	for (GpfRequest *request = pool->requests; request < end_of_used(pool); request++)
+		if (request->state == state && (!found || request->ticket < found->ticket))
+			found = request;
 	return found;
 }
 
@@ -125,15 +128,17 @@ take_back_stale_answers(GpfPool *pool)
 {
 	double now = gpf_now();
 
-	foreach_request(request, pool) if (request->state == GPF_REQUEST_DONE &&
-									   now - request->done_at > STALE_TIME)
-		free_request(pool, request);
+	for (GpfRequest *request = pool->requests; request < end_of_used(pool); request++)
+		if (request->state == GPF_REQUEST_DONE && now - request->done_at > STALE_TIME)
+			free_request(pool, request);
 }
 
 static GpfRequest *
 unused_request(GpfPool *pool)
 {
-	foreach_request(request, pool) if (request->state == GPF_REQUEST_FREE) return request;
+	for (GpfRequest *request = pool->requests; request < end_of_used(pool); request++)
+		if (request->state == GPF_REQUEST_FREE)
+			return request;
 	if (pool->requests_used < GPF_POOL_REQUESTS)
 		return &pool->requests[pool->requests_used++];
 	take_back_stale_answers(pool);
@@ -325,8 +330,8 @@ gpf_pool_retire(GpfPool *pool)
 	bool needed = false;
 
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
-	foreach_request(request, pool) needed |=
-		request->state >= GPF_REQUEST_WAITING && request->state <= GPF_REQUEST_RUNNING;
+	for (GpfRequest *request = pool->requests; request < end_of_used(pool); request++)
+		needed |= request->state >= GPF_REQUEST_WAITING && request->state <= GPF_REQUEST_RUNNING;
 	for (int i = 0; i < GPF_POOL_UPLOADS; i++)
 		needed |= pool->uploads[i].client != NULL;
 	if (!needed)
@@ -345,7 +350,8 @@ gpf_pool_break(GpfPool *pool, const GpfError *error)
 		pg_write_barrier();
 		pool->state = GPF_POOL_BROKEN;
 	}
-	foreach_request(request, pool) if (request->state != GPF_REQUEST_FREE && request->client)
-		SetLatch(request->client);
+	for (GpfRequest *request = pool->requests; request < end_of_used(pool); request++)
+		if (request->state != GPF_REQUEST_FREE && request->client)
+			SetLatch(request->client);
 	LWLockRelease(&pool->lock);
 }

@@ -229,8 +229,7 @@ find_category(const GpfFeature *feature, const GpfValue *value)
 	return find_name(feature, psprintf("%s.0", name));
 }
 
-/* Whether a value that names no category is the model's missing value, or JSON's spelling of NaN.
- */
+/* Whether a value that names no category is the model's missing value, or JSON's NaN. */
 static bool
 stands_for_missing(const GpfHead *head, const GpfFeature *feature, const GpfValue *value)
 {
