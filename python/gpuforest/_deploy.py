@@ -118,7 +118,6 @@ def deploy(
         )
     wrapped = wrap(model)
     content = wrapped.export()
-    answers = wrapped.answers(sample)
     given = {
         "comment": comment,
         "feature_names": None if feature_names is None else list(map(str, feature_names)),
@@ -127,6 +126,7 @@ def deploy(
         "array_categories": array_categories,
     }
     options = wrapped.options() | {key: value for key, value in given.items() if value is not None}
+    answers = wrapped.answers(sample)
 
     with conn.transaction():
         extension = _Extension(conn)

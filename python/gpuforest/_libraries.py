@@ -1,26 +1,42 @@
-"""Tells which library a model is from."""
+"""Tells which library a model is from, and wraps the two that need little code."""
 
 from importlib import import_module
 from typing import Any
 
 from gpuforest._errors import UnsupportedModelError
-from gpuforest._model import Answer, Model, exact_answer, label_text, saved
+from gpuforest._model import Answer, Model, class_labels, exact_answer, saved
 from gpuforest._sklearn import ScikitLearn
 from gpuforest._xgboost import XGBoost
 
 
 class LightGBM(Model):
+    @property
+    def _booster(self) -> Any:
+        return getattr(self.fitted, "booster_", self.fitted)
+
+    def is_fitted(self) -> bool:
+        return hasattr(self._booster, "model_to_string")
+
     def export(self) -> bytes:
-        text: str = getattr(self.fitted, "booster_", self.fitted).model_to_string()
+        text: str = self._booster.model_to_string()
         return text.encode()
 
     def options(self) -> dict[str, Any]:
         if not hasattr(self.fitted, "classes_"):
             return {}
-        return {"class_labels": [label_text(label) for label in self.fitted.classes_]}
+        objective = self._booster.dump_model(num_iteration=1).get("objective", "custom")
+        if not objective.startswith(("binary", "multiclass")):
+            raise UnsupportedModelError(
+                f"LightGBM's file has no classes under the objective {objective}; "
+                "deploy model.booster_ to get its scores"
+            )
+        return {"class_labels": class_labels(self.fitted)}
 
 
 class CatBoost(Model):
+    def is_fitted(self) -> bool:
+        return hasattr(self.fitted, "is_fitted") and bool(self.fitted.is_fitted())
+
     def export(self) -> bytes:
         return saved(lambda path: self.fitted.save_model(path, format="json"), ".json")
 
@@ -50,14 +66,20 @@ LIBRARIES: dict[str, type[Model]] = {
 
 
 def wrap(fitted: Any) -> Model:
+    name = type(fitted).__name__
     packages = {base.__module__.partition(".")[0] for base in type(fitted).__mro__}
-    for package, wrapper in LIBRARIES.items():
-        if package in packages:
-            return wrapper(fitted)
-    raise UnsupportedModelError(
-        f"a {type(fitted).__name__} is not a model of XGBoost, LightGBM, CatBoost or scikit-learn; "
-        "to load a saved file, call gpuforest_load() in SQL"
-    )
+    wrappers = [wrapper for package, wrapper in LIBRARIES.items() if package in packages]
+    if not wrappers:
+        raise UnsupportedModelError(
+            f"a {name} is not a model of XGBoost, LightGBM, CatBoost or scikit-learn; "
+            "to load a saved file, call gpuforest_load() in SQL"
+        )
+    model = wrappers[0](fitted)
+    if not model.is_fitted():
+        raise UnsupportedModelError(
+            f"this {name} has not been fitted, or is not a model; pass what training returned"
+        )
+    return model
 
 
 def export(model: Any) -> bytes:

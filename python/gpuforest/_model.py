@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gpuforest._errors import UnsupportedModelError
+
 Floats = NDArray[np.float64]
 
 # For libraries that add in float64, and so differ only in the order of their additions.
@@ -54,9 +56,21 @@ def label_text(label: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+def class_labels(classifier: Any) -> list[str]:
+    if len(classifier.classes_) < 2:
+        raise UnsupportedModelError("the classifier knows only one class; fit it on two or more")
+    return [label_text(label) for label in classifier.classes_]
+
+
 class Model(ABC):
+    """An object of one library. Only is_fitted() may be called before that has returned true."""
+
     def __init__(self, fitted: Any) -> None:
         self.fitted = fitted
+
+    @abstractmethod
+    def is_fitted(self) -> bool:
+        """False too for the library's objects that are not models, such as its data sets."""
 
     @abstractmethod
     def export(self) -> bytes:

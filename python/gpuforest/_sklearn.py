@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuforest._errors import UnsupportedModelError
-from gpuforest._model import Answer, Floats, Model, exact_answer, label_text
+from gpuforest._model import Answer, Floats, Model, class_labels, exact_answer, label_text
 
 Json = dict[str, Any]
 
@@ -188,8 +188,6 @@ def _describe(model: Any) -> Description:
             f"a {name} is not a decision tree, a random forest, extra trees, gradient boosting or "
             "an isolation forest; of a pipeline or a search, pass the fitted tree model inside"
         )
-    if not hasattr(model, "n_features_in_"):
-        raise UnsupportedModelError(f"this {name} has not been fitted")
     return DESCRIBERS[bases[0]](model)
 
 
@@ -198,6 +196,9 @@ def _compact(value: Json) -> bytes:
 
 
 class ScikitLearn(Model):
+    def is_fitted(self) -> bool:
+        return hasattr(self.fitted, "n_features_in_")
+
     def export(self) -> bytes:
         model = self.fitted
         own_keys, trees = _describe(model)
@@ -211,7 +212,7 @@ class ScikitLearn(Model):
         if hasattr(model, "feature_names_in_"):
             keys["feature_names"] = model.feature_names_in_.tolist()
         if hasattr(model, "classes_"):
-            keys["class_labels"] = [label_text(label) for label in model.classes_]
+            keys["class_labels"] = class_labels(model)
         opening = _compact(keys | own_keys).removesuffix(b"}")
         return b'%b,"trees":[\n%b\n]}\n' % (opening, b",\n".join(map(_compact, trees)))
 

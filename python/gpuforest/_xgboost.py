@@ -50,6 +50,12 @@ class XGBoost(Model):
         best = self._booster.attr("best_iteration")
         return int(best) + 1 if self._is_wrapper and best is not None else 0
 
+    def is_fitted(self) -> bool:
+        try:
+            return bool(self._booster.num_features())
+        except (AttributeError, ValueError):  # XGBoost's own errors are ValueErrors
+            return False
+
     def export(self) -> bytes:
         if "trees" not in self._forest:
             raise UnsupportedModelError(

@@ -11,7 +11,7 @@ pytest.importorskip("sklearn")
 
 from sklearn.ensemble import GradientBoostingRegressor  # noqa: E402
 from sklearn.linear_model import LinearRegression  # noqa: E402
-from sklearn.tree import DecisionTreeRegressor  # noqa: E402
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor  # noqa: E402
 
 import gpuforest  # noqa: E402
 
@@ -88,6 +88,8 @@ def test_exported_bytes_load(conn):
         ("model.json", "gpuforest_load"),
         (LinearRegression().fit(X, X[:, 0]), "LinearRegression is not a decision tree"),
         (DecisionTreeRegressor(), "not been fitted"),
+        (DecisionTreeClassifier().fit(X, ["same"] * len(X)), "only one class"),
+        (DecisionTreeClassifier().fit(X, X > 9), "several targets"),
         (GradientBoostingRegressor(init=LinearRegression()).fit(X, X[:, 0]), "not a constant"),
     ],
 )

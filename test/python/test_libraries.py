@@ -146,6 +146,20 @@ def test_lightgbm(conn, name, kind, target, as_array):
         assert gpuforest.deploy(conn, "booster", model.booster_, data(kind)[0]) == 1
 
 
+def squared_error(target, score):
+    return score - target, np.ones_like(score)
+
+
+@pytest.mark.parametrize("objective", ["cross_entropy", squared_error])
+def test_a_lightgbm_classifier_without_classes_deploys_as_its_booster(conn, objective):
+    lightgbm = pytest.importorskip("lightgbm")
+    x, targets = data("plain")
+    model = lightgbm.LGBMClassifier(**SMALL, objective=objective, n_jobs=1, verbose=-1)
+    with pytest.raises(gpuforest.UnsupportedModelError, match=r"deploy model\.booster_"):
+        gpuforest.deploy(conn, "m", model.fit(x, targets["binary"]), x)
+    assert gpuforest.deploy(conn, "m", model.booster_, x) == 1
+
+
 @pytest.mark.parametrize(
     ("name", "settings", "kind", "target"),
     [
@@ -158,3 +172,21 @@ def test_catboost(conn, name, settings, kind, target):
     catboost = pytest.importorskip("catboost")
     quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
     deploy(conn, getattr(catboost, name)(**SMALL, **settings, **quiet), kind, target)
+
+
+@pytest.mark.parametrize(
+    ("library", "name", "arguments"),
+    [
+        ("xgboost", "XGBClassifier", []),
+        ("xgboost", "Booster", []),
+        ("xgboost", "DMatrix", [np.eye(2)]),
+        ("lightgbm", "LGBMClassifier", []),
+        ("lightgbm", "Dataset", [np.eye(2)]),
+        ("catboost", "CatBoostClassifier", []),
+        ("catboost", "Pool", [np.eye(2)]),
+    ],
+)
+def test_what_is_not_a_fitted_model_is_refused(library, name, arguments):
+    unfitted = getattr(pytest.importorskip(library), name)(*arguments)
+    with pytest.raises(gpuforest.UnsupportedModelError, match=f"this {name} has not been fitted"):
+        gpuforest.export(unfitted)
