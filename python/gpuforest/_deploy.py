@@ -12,7 +12,7 @@ from psycopg.rows import tuple_row
 from gpuforest._errors import Difference, Error, MismatchError
 from gpuforest._libraries import wrap
 from gpuforest._model import Answer, Floats
-from gpuforest._sample import json_rows
+from gpuforest._sample import check_sample, json_rows
 
 # The time that libpq takes to send one message grows with the square of its size.
 PIECE_BYTES = 16 << 20
@@ -57,12 +57,12 @@ class _Extension:
         query = sql.SQL("SELECT {schema}.gpuforest_load(%s, {}, activate => false{})")
         return int(self._column(query, [name, *params, *options.values()], file, named)[0])
 
-    def has_feature_names(self, name: str, version: int) -> bool:
+    def feature_names(self, name: str, version: int) -> list[str] | None:
         query = sql.SQL(
-            "SELECT feature_names IS NOT NULL FROM {schema}.gpuforest_models"
-            " WHERE name = %s AND version = %s"
+            "SELECT feature_names FROM {schema}.gpuforest_models WHERE name = %s AND version = %s"
         )
-        return bool(self._column(query, [name, version])[0])
+        names: list[str] | None = self._column(query, [name, version])[0]
+        return names
 
     def score(self, function: str, model: str, rows: list[str]) -> Floats:
         query = sql.SQL(
@@ -117,6 +117,7 @@ def deploy(
             "call conn.commit() or conn.rollback() first"
         )
     wrapped = wrap(model)
+    check_sample(sample)
     content = wrapped.export()
     given = {
         "comment": comment,
@@ -131,9 +132,11 @@ def deploy(
     with conn.transaction():
         extension = _Extension(conn)
         version = extension.stage(name, content, options)
+        stored_names = extension.feature_names(name, version)
         rows = json_rows(
             sample,
-            by_name=feature_names is None and extension.has_feature_names(name, version),
+            stored_names,
+            by_name=feature_names is None and wrapped.was_fitted_by_name(stored_names),
             category_names=wrapped.knows_category_names(),
         )
         for answer in answers:

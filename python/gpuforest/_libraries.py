@@ -32,6 +32,10 @@ class LightGBM(Model):
             )
         return {"class_labels": class_labels(self.fitted)}
 
+    def was_fitted_by_name(self, names_in_file: list[str] | None) -> bool:
+        """LightGBM makes up names for the columns of a bare array."""
+        return any(name != f"Column_{i}" for i, name in enumerate(names_in_file or []))
+
 
 class CatBoost(Model):
     def is_fitted(self) -> bool:

@@ -80,6 +80,10 @@ class Model(ABC):
         """Arguments of gpuforest_load() that say what the file cannot."""
         return {}
 
+    def was_fitted_by_name(self, names_in_file: list[str] | None) -> bool:
+        """Whether the file's feature names are those of a data frame's columns."""
+        return names_in_file is not None
+
     def knows_category_names(self) -> bool:
         """If not, a data frame's categories stand for their codes."""
         return True

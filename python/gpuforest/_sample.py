@@ -26,28 +26,33 @@ def _column(series: Any, *, category_names: bool) -> list[Any]:
     return [None if is_missing else _scalar(value) for value, is_missing in pairs]
 
 
-def _by_position(row: list[Any]) -> dict[str, Any]:
-    """As ROW(...) would. Unlike an array, it holds category names."""
-    return {f"f{position}": value for position, value in enumerate(row, 1)}
+def check_sample(sample: Any) -> None:
+    """Comes before the model's library sees it, whose complaints would be obscure."""
+    shape = sample.shape if hasattr(sample, "iloc") else np.asarray(sample, dtype=object).shape
+    if len(shape) != 2:
+        raise ValueError("the sample must be a data frame or a dense two-dimensional array")
+    if shape[0] == 0:
+        raise ValueError("the sample is empty, so it could prove nothing; pass some rows")
 
 
-def json_rows(sample: Any, *, by_name: bool, category_names: bool) -> list[str]:
-    """A data frame goes by name if the model has names. Anything else goes by position."""
+def json_rows(
+    sample: Any, feature_names: list[str] | None, *, by_name: bool, category_names: bool
+) -> list[str]:
+    """Columns stand for the model's features in order, unless they are a data frame's, `by_name`.
+
+    Rows that may hold category names are objects, since an array cannot. For a model without
+    feature names their keys are f1 to fn, which go by position.
+    """
+    keys = feature_names
     rows: list[Any]
-    if hasattr(sample, "iloc"):
+    if is_frame := hasattr(sample, "iloc"):
         columns = [_column(series, category_names=category_names) for _, series in sample.items()]
-        names = [str(name) for name in sample.columns]
-        rows = [
-            dict(zip(names, row, strict=True)) if by_name else _by_position(list(row))
-            for row in zip(*columns, strict=True)
-        ]
+        rows = list(zip(*columns, strict=True))
+        if by_name:
+            keys = [str(name) for name in sample.columns]
     else:
-        table = np.asarray(sample, dtype=object)
-        if table.ndim != 2:
-            raise ValueError("the sample must be a data frame or a dense two-dimensional array")
-        has_text = any(isinstance(value, str) for value in table.flat)
-        rows = [[_scalar(value) for value in row] for row in table]
-        rows = [_by_position(row) for row in rows] if has_text else rows
-    if not rows:
-        raise ValueError("the sample is empty, so it could prove nothing")
+        rows = [[_scalar(value) for value in row] for row in np.asarray(sample, dtype=object)]
+    if is_frame or any(isinstance(value, str) for row in rows for value in row):
+        keys = keys or [f"f{position + 1}" for position in range(len(rows[0]))]
+        rows = [dict(zip(keys, row, strict=True)) for row in rows]
     return [json.dumps(row, default=str) for row in rows]

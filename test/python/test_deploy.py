@@ -53,6 +53,12 @@ def test_other_features_need_force(conn):
     assert gpuforest.deploy(conn, "m", fitted(x=narrower), narrower, force=True) == 2
 
 
+@pytest.mark.parametrize(("sample", "reason"), [(X[:0], "is empty"), (X[0], "two-dimensional")])
+def test_a_sample_needs_rows_and_columns(conn, sample, reason):
+    with pytest.raises(ValueError, match=f"the sample .*{reason}"):
+        gpuforest.deploy(conn, "m", fitted(), sample)
+
+
 def test_an_open_transaction_is_refused(conn):
     with conn.transaction(), pytest.raises(gpuforest.Error, match="transaction open"):
         gpuforest.deploy(conn, "m", fitted(), X)

@@ -14,6 +14,7 @@ import gpuforest  # noqa: E402
 ROWS = 400
 SMALL = {"n_estimators": 8, "random_state": 0}
 HISTOGRAM = {"max_iter": 8, "min_samples_leaf": 5}
+QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
 
 
 @cache
@@ -146,6 +147,17 @@ def test_lightgbm(conn, name, kind, target, as_array):
         assert gpuforest.deploy(conn, "booster", model.booster_, data(kind)[0]) == 1
 
 
+@pytest.mark.parametrize("names", [None, ["f0", "f1", "f2"]])
+def test_a_data_frame_goes_by_position_to_a_model_fitted_on_an_array(conn, names):
+    lightgbm = pytest.importorskip("lightgbm")
+    x, targets = data("plain")
+    model = lightgbm.LGBMRegressor(**SMALL, n_jobs=1, verbose=-1)
+    model.fit(x.to_numpy(), targets["value"])
+    gpuforest.deploy(conn, "m", model, x, feature_names=names)
+    score = conn.value("SELECT gpuforest_predict('m', ARRAY[1, 0, -1])")
+    assert score == pytest.approx(model.booster_.predict([[1, 0, -1]])[0], abs=1e-12)
+
+
 def squared_error(target, score):
     return score - target, np.ones_like(score)
 
@@ -170,8 +182,16 @@ def test_a_lightgbm_classifier_without_classes_deploys_as_its_booster(conn, obje
 )
 def test_catboost(conn, name, settings, kind, target):
     catboost = pytest.importorskip("catboost")
-    quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
-    deploy(conn, getattr(catboost, name)(**SMALL, **settings, **quiet), kind, target)
+    deploy(conn, getattr(catboost, name)(**SMALL, **settings, **QUIET), kind, target)
+
+
+@pytest.mark.parametrize("names", [None, ["f0", "f1"]])
+def test_an_array_may_hold_category_names(conn, names):
+    catboost = pytest.importorskip("catboost")
+    x, targets = data("categories")
+    x = x[["a", "city"]].to_numpy()
+    model = catboost.CatBoostRegressor(**SMALL, **QUIET, cat_features=[1]).fit(x, targets["value"])
+    assert gpuforest.deploy(conn, "m", model, x, feature_names=names) == 1
 
 
 @pytest.mark.parametrize(
