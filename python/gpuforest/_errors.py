@@ -1,6 +1,6 @@
 """What this package raises. The server's own errors arrive as psycopg's."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ROWS_IN_MESSAGE = 5
 
@@ -26,6 +26,7 @@ class MismatchError(Error):
 
     def __init__(self, name: str, n_rows: int, differences: list[Difference]) -> None:
         self.differences = differences
+        self._arguments = (name, n_rows, differences)
         lines = [
             f'model "{name}" was not deployed: the database disagrees with it on '
             f"{len(differences)} of {n_rows} sample rows",
@@ -35,3 +36,7 @@ class MismatchError(Error):
             ),
         ]
         super().__init__("\n".join(lines))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Lets it cross between processes. By default it would be rebuilt from its message."""
+        return type(self), self._arguments, self.__dict__

@@ -1,5 +1,7 @@
 """What deploy() does to the database, and what it refuses."""
 
+import pickle
+
 import psycopg
 import pytest
 from psycopg.rows import dict_row
@@ -42,6 +44,13 @@ def test_a_disagreement_is_rolled_back_with_its_rows(conn):
         gpuforest.deploy(conn, "m", Adjusted().fit(X, X[:, 0]), X)
     assert caught.value.differences == [(18, [36 + 1e-6], [36]), (19, [38 + 1e-6], [38])]
     assert conn.rows(VERSIONS) == [(1, True)]
+
+
+def test_a_disagreement_can_be_sent_to_another_process():
+    error = gpuforest.MismatchError("m", 20, [gpuforest.Difference(3, [1.0], [2.0])])
+    received = pickle.loads(pickle.dumps(error))
+    assert str(received) == str(error)
+    assert received.differences == [(3, [1], [2])]
 
 
 def test_other_features_need_force(conn):
