@@ -1,12 +1,13 @@
 """The package installs, outside the checkout, from a wheel and from a git URL."""
 
 import os
+import re
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
+from support import CHECKOUT
 from support.database import run
 
 for module in ("numpy", "setuptools", "wheel", "pip"):  # setuptools objects if pip comes first
@@ -19,9 +20,7 @@ OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 @pytest.fixture
 def source(tmp_path):
     ignored = shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(
-        Path(__file__).parents[2] / "python", tmp_path / "clone/python", ignore=ignored
-    )
+    return shutil.copytree(CHECKOUT / "python", tmp_path / "clone/python", ignore=ignored)
 
 
 def install_and_import(requirement, target):
@@ -35,7 +34,10 @@ def install_and_import(requirement, target):
 
 def test_from_a_wheel(source, tmp_path):
     run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, source])
-    install_and_import(next(tmp_path.glob("gpuforest-*.whl")), tmp_path / "site")
+    (wheel,) = tmp_path.glob("gpuforest-*.whl")
+    control = (CHECKOUT / "gpuforest.control").read_text()
+    assert wheel.name.split("-")[1] == re.search(r"default_version = '(.*)'", control)[1]
+    install_and_import(wheel, tmp_path / "site")
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
