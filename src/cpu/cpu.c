@@ -59,7 +59,7 @@ gpf_cpu_compile(const GpfForest *forest, GpfWork work, GpfRowType type, GpfCpuEn
 
 	if (program == NULL)
 	{
-		gpf_set_error(error, GPF_NO_MEMORY, "Free some memory and try again.", "out of memory");
+		gpf_set_no_memory(error);
 		return NULL;
 	}
 	program->work = work;

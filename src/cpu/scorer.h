@@ -8,6 +8,7 @@
 
 typedef struct GpfScorer GpfScorer;
 
+/* Each has the contract of its counterpart in cpu.h. One scorer does both kinds of work. */
 GpfScorer *gpf_scorer_compile(const GpfForest *forest, GpfRowType type, const GpfKernels *kernels,
 							  GpfError *error);
 void gpf_scorer_run(GpfScorer *scorer, GpfWork work, const GpfRows *rows, void *results);

@@ -180,8 +180,7 @@ gpf_cpu_shap_compile(const GpfForest *forest, GpfCpuEngine engine, GpfError *err
 		free(shap);
 		free(scratch);
 		gpf_shap_plan_free(&plan);
-		gpf_set_error(error, GPF_NO_MEMORY, "Free some of the server's memory, and try again.",
-					  "out of memory for contributions");
+		gpf_set_no_memory(error);
 		return nullptr;
 	}
 	*shap = {forest, plan, engine, bytes, scratch};

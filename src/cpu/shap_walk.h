@@ -47,8 +47,7 @@
  *     add(slot, value)   adds to one of the task's slots
  *     push(level)        gives room for the frame of a split at this level, the deepest so far
  *     top(level)         gives that frame again, once all those deeper are finished
- *     sides(level)       is where the side taken at that split is kept; 0 for a row that turned
- * away
+ *     sides(level)       keeps the side taken at that split; 0 for a row that turned away
  */
 #ifndef GPF_CPU_SHAP_WALK_H
 #define GPF_CPU_SHAP_WALK_H
