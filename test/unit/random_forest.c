@@ -75,9 +75,9 @@ static const double odd_codes[] = {-1,	  -0.5,	 -0.0,	-0.99999994,  0.5,		   31.
 								   32,	  255,	 256,	65535,		  65536,	   2147483647.0,
 								   -1e10, 1e300, -1.01, 2147483648.0, 4294967296.0};
 
-/* SplitMix64. */
-uint64_t
-gpf_random(uint64_t *state)
+/* SplitMix64, so that a seed gives the same forest on every machine. */
+static uint64_t
+next_random(uint64_t *state)
 {
 	uint64_t z = *state += 0x9e3779b97f4a7c15;
 
@@ -89,13 +89,13 @@ gpf_random(uint64_t *state)
 static uint32_t
 below(uint64_t *state, uint64_t limit)
 {
-	return gpf_random(state) % limit;
+	return next_random(state) % limit;
 }
 
 static double
 uniform(uint64_t *state)
 {
-	return (double) (gpf_random(state) >> 11) * 0x1p-53;
+	return (double) (next_random(state) >> 11) * 0x1p-53;
 }
 
 static bool
@@ -236,7 +236,7 @@ draw_threshold(const GpfForestRecipe *recipe, uint64_t *state, GpfSourceNode *no
 	node->comparison = (GpfComparison) below(state, GPF_MEMBER);
 	node->flags = chance(state, recipe->zero_is_missing) ? GPF_ZERO_IS_MISSING : 0;
 
-	uint64_t source = gpf_random(state);
+	uint64_t source = next_random(state);
 
 	if (recipe->n_thresholds)
 	{
@@ -308,7 +308,7 @@ fill_forest(GpfBuilder *builder, void *argument)
 	for (uint32_t t = 0; t < recipe->n_trees; t++)
 	{
 		sketch_tree(maker);
-		maker->tree_seed = gpf_random(&maker->state);
+		maker->tree_seed = next_random(&maker->state);
 		gpf_builder_add_tree(builder, choose_sum(maker, t), maker->n_nodes, 0, draw_node, maker);
 	}
 }
@@ -401,7 +401,7 @@ make_row(RowMaker *maker, bool may_miss)
 
 	for (uint32_t c = 0; c < forest->head.n_columns; c++)
 		maker->row[c] = ordinary_number(state);
-	for (int i = 0; i < 4 && forest->head.n_trees > 0; i++)
+	for (int i = 0; i < 4; i++)
 		follow_tree(maker, &forest->trees[below(state, forest->head.n_trees)], chance(state, 0.3));
 	for (uint32_t c = 0; c < forest->head.n_columns && missing + odd > 0; c++)
 	{

@@ -43,9 +43,6 @@ typedef struct GpfForestRecipe
 extern const GpfForestRecipe gpf_forest_recipes[];
 extern const size_t gpf_n_forest_recipes;
 
-/* The next number of a sequence that is the same on every machine. */
-uint64_t gpf_random(uint64_t *state);
-
 /* Aborts if the builder refuses it. Free it with gpf_forest_free(). */
 GpfForest *gpf_random_forest(const GpfForestRecipe *recipe, uint64_t seed);
 

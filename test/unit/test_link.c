@@ -1,8 +1,15 @@
 /*
- * Links, probabilities and winning classes, against values worked out by hand.
+ * Links, probabilities and winning classes, against values that follow from their formulas.
  */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
 #include "forest/link.h"
-#include "importing.h"
 #include "near.h"
 
 #define SUMS(...) ((const double[]){__VA_ARGS__})
@@ -99,6 +106,33 @@ scales_apply_in_their_order(void **state)
 }
 
 static void
+many_rows_get_the_bits_of_one(void **state)
+{
+	const GpfLink links[] = {GPF_LINK_IDENTITY, GPF_LINK_SIGMOID,		GPF_LINK_EXP,
+							 GPF_LINK_EXP2,		GPF_LINK_SOFTPLUS,		GPF_LINK_HINGE,
+							 GPF_LINK_LOG_ODDS, GPF_LINK_SIGNED_SQUARE, GPF_LINK_PROBIT};
+	const double sums[] = {0.1, 0.3, 0.5, 0.7, 0.9, 1.1, 1.3};
+	const uint32_t n_rows = sizeof(sums) / sizeof(*sums);
+	double together[sizeof(sums) / sizeof(*sums)];
+
+	for (size_t i = 0; i < sizeof(links) / sizeof(*links); i++)
+	{
+		GpfHead head = head_with(GPF_REGRESSION, links[i], 1);
+
+		head.scale = 3;
+		divisors[0] = 7;
+		base[0] = 0.1;
+		head.link_scale = 1.3;
+		head.output_scale = -5;
+		head.output_shift = 0.3;
+		memcpy(together, sums, sizeof(sums));
+		gpf_single_outputs(&head, together, n_rows);
+		for (uint32_t row = 0; row < n_rows; row++)
+			assert_true(together[row] == gpf_single_output(&head, sums[row]));
+	}
+}
+
+static void
 two_classes_tie_to_the_first(void **state)
 {
 	const struct
@@ -165,13 +199,14 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IMPORT_TEST(links_of_one_margin),
-		IMPORT_TEST(links_of_several_margins),
-		IMPORT_TEST(scales_apply_in_their_order),
-		IMPORT_TEST(two_classes_tie_to_the_first),
-		IMPORT_TEST(saturated_sigmoids_do_not_tie),
-		IMPORT_TEST(outputs_that_are_no_probabilities_imply_a_softmax),
+		cmocka_unit_test(links_of_one_margin),
+		cmocka_unit_test(links_of_several_margins),
+		cmocka_unit_test(scales_apply_in_their_order),
+		cmocka_unit_test(many_rows_get_the_bits_of_one),
+		cmocka_unit_test(two_classes_tie_to_the_first),
+		cmocka_unit_test(saturated_sigmoids_do_not_tie),
+		cmocka_unit_test(outputs_that_are_no_probabilities_imply_a_softmax),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests_name("link", tests, NULL, NULL);
 }
