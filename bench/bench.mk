@@ -5,7 +5,16 @@ BENCH_PARTS ?= sql kernels cpu shap concurrency
 BENCH_SERVER = PG_CONFIG='$(PG_CONFIG)' scripts/with-server -c shared_buffers=6GB \
 	-c max_worker_processes=24 -c max_parallel_workers=16 -c max_wal_size=8GB -c autovacuum=off
 
-.PHONY: bench bench-workloads bench-sql
+BENCH_PROGRAMS = $(addprefix build/bench/,contributions cpu_engines crossover kernels)
+BENCH_OBJS = $(BENCH_PROGRAMS:build/%=%.o) bench/support.o
+EXTRA_CLEAN += $(BENCH_OBJS) $(BENCH_OBJS:.o=.d)
+-include $(BENCH_OBJS:.o=.d)
+
+$(BENCH_PROGRAMS): build/bench/%: bench/%.o bench/support.o $(CORE_OBJS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -o $@ $^ $(LDFLAGS) $(CORE_LIBS)
+
+.PHONY: bench bench-workloads bench-sql bench-kernels bench-cpu bench-shap bench-concurrency
 
 # One at a time, whatever -j says: they would disturb each other.
 bench: all bench-workloads
@@ -14,6 +23,34 @@ bench: all bench-workloads
 bench-workloads:
 	$(PYTHON) bench/workloads.py $(BENCH_DIR) $(WORKLOADS)
 
+# Queries over a large table, each beside the same query without a score.
 bench-sql: all
 	$(PYTHON) bench/workloads.py $(BENCH_DIR) boosted leafwise forest100 forest500
 	$(BENCH_SERVER) $(PYTHON) bench/sql.py $(BENCH_DIR) --json $(BENCH_DIR)/sql.json $(SQL_FLAGS)
+
+# The GPU's kernels alone, then the batch size from which the GPU beats the CPU.
+ifeq ($(NVCC),)
+bench-kernels:
+	@echo 'Skipping the kernels: this build has no CUDA.'
+else
+bench-kernels: build/bench/kernels build/bench/crossover bench-workloads
+	build/bench/kernels $(BENCH_DIR)
+	build/bench/crossover $(BENCH_DIR)/rows.f32 \
+		$(patsubst %,$(BENCH_DIR)/%.json,tree10 tree20 forest100 forest500)
+endif
+
+# The CPU engines on one thread, beside the training libraries and any of lleaves, TL2cgen and ONNX
+# Runtime that are installed; then alone, on models of other shapes.
+bench-cpu: build/bench/cpu_engines bench-workloads
+	$(PYTHON) bench/cpu_peers.py $< $(BENCH_DIR) $(WORKLOADS)
+
+# Contributions on the CPU and the GPU, beside XGBoost if it is installed.
+bench-shap: build/bench/contributions
+	$(PYTHON) bench/workloads.py $(BENCH_DIR) boosted
+	$(PYTHON) bench/contributions.py $< $(BENCH_DIR)
+
+# Many connections scoring at once, some of them killed. Without a GPU, add
+# CONCURRENCY_FLAGS=--stand-in.
+bench-concurrency: all
+	$(PYTHON) bench/workloads.py $(BENCH_DIR) boosted
+	scripts/with-server $(PYTHON) bench/concurrency.py $(BENCH_DIR)/boosted.ubj $(CONCURRENCY_FLAGS)

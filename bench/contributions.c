@@ -10,7 +10,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 #include "cpu/cpu.h"
 #include "device/device.h"
@@ -40,29 +39,14 @@ run_on_cpu(Bench *bench, const GpfRows *rows)
 static void
 run_on_gpu(Bench *bench, const GpfRows *rows)
 {
-	GpfDeviceJob job = {bench->on_gpu, bench->results};
-	GpfLaneState state = GPF_LANE_BUSY;
-
-	gpf_bench_check(gpf_cuda_device.submit(bench->lane, rows, &job, 1, &gpf_bench_error));
-	while (state == GPF_LANE_BUSY)
-		state = gpf_cuda_device.poll(bench->lane, &gpf_bench_error);
-	gpf_bench_check(state == GPF_LANE_IDLE);
-}
-
-static double
-seconds(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return (double) now.tv_sec + 1e-9 * (double) now.tv_nsec;
+	gpf_bench_run_on_gpu(bench->lane, rows, (GpfDeviceJob){bench->on_gpu, bench->results});
 }
 
 /* Prints the best of a few runs, each of which must give the answers' bits. */
 static void
 measure(Bench *bench, const char *engine, void (*run)(Bench *, const GpfRows *), uint32_t n_rows)
 {
-	clockid_t clock = run == run_on_cpu ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
+	double (*seconds)(void) = run == run_on_cpu ? gpf_bench_cpu_seconds : gpf_bench_seconds;
 	GpfRows rows = {bench->rows.values, GPF_FLOAT32, n_rows};
 	size_t known_bytes = (n_rows < CPU_ROWS ? n_rows : CPU_ROWS) * bench->result_bytes;
 	double best = INFINITY;
@@ -71,10 +55,10 @@ measure(Bench *bench, const char *engine, void (*run)(Bench *, const GpfRows *),
 	{
 		memset(bench->results, 0xff, known_bytes);
 
-		double start = seconds(clock);
+		double start = seconds();
 
 		run(bench, &rows);
-		best = fmin(best, seconds(clock) - start);
+		best = fmin(best, seconds() - start);
 		if (memcmp(bench->results, bench->answers, known_bytes) != 0)
 			errx(1, "%s gives other bits at %u rows", engine, n_rows);
 	}

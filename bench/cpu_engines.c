@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "cpu/reference.h"
@@ -32,16 +31,6 @@ typedef struct Bench
 	double *sums;
 	double *outputs;
 } Bench;
-
-/* This thread's CPU time, which other work on the machine disturbs less than the clock's. */
-static double
-seconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return (double) now.tv_sec + 1e-9 * (double) now.tv_nsec;
-}
 
 /* Scores the first rows in batches, with the reference if there is no program. */
 static void
@@ -77,10 +66,10 @@ seconds_a_row(const Bench *bench, GpfCpuProgram *program, size_t count, size_t b
 	{
 		memset(bench->sums, 0xff, bytes);
 
-		double start = seconds();
+		double start = gpf_bench_cpu_seconds();
 
 		score(bench, program, count, batch);
-		best = fmin(best, seconds() - start);
+		best = fmin(best, gpf_bench_cpu_seconds() - start);
 		if (memcmp(bench->sums, bench->expected, bytes) != 0)
 			errx(1, "an engine's sums differ from the reference's");
 	}
@@ -103,12 +92,12 @@ report(const Bench *bench, const char *name, GpfCpuProgram *program, double comp
 static void
 report_engine(const Bench *bench, GpfCpuEngine engine)
 {
-	double start = seconds();
+	double start = gpf_bench_cpu_seconds();
 	GpfCpuProgram *program =
 		gpf_cpu_compile(bench->forest, GPF_SUMS, bench->rows.type, engine, &gpf_bench_error);
 
 	gpf_bench_check(program != NULL);
-	report(bench, gpf_cpu_engine_name(engine), program, seconds() - start);
+	report(bench, gpf_cpu_engine_name(engine), program, gpf_bench_cpu_seconds() - start);
 	gpf_cpu_program_free(program);
 }
 

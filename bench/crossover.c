@@ -42,21 +42,12 @@ static double *sums[N_ENGINES];
 static void
 run(Engine engine, const GpfRows *batch)
 {
-	GpfLaneState state = GPF_LANE_BUSY;
-
 	if (engine == SCALAR)
 		gpf_reference_sums(forest, batch, sums[SCALAR]);
 	else if (engine == VECTOR)
 		gpf_cpu_run(on_cpu, batch, sums[VECTOR]);
 	else
-	{
-		GpfDeviceJob job = {on_gpu, sums[GPU]};
-
-		gpf_bench_check(gpu->submit(lane, batch, &job, 1, &gpf_bench_error));
-		while (state == GPF_LANE_BUSY)
-			state = gpu->poll(lane, &gpf_bench_error);
-		gpf_bench_check(state == GPF_LANE_IDLE);
-	}
+		gpf_bench_run_on_gpu(lane, batch, (GpfDeviceJob){on_gpu, sums[GPU]});
 }
 
 /*

@@ -62,6 +62,8 @@ def main() -> int:
     parser.add_argument("--stand-in", action="store_true", help="rehearse without a GPU")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     given = parser.parse_intermixed_args()
+    if unknown := [name for name in given.parts if name not in PARTS]:
+        parser.error(f"there is no part {unknown[0]}; choose from {', '.join(PARTS)}")
 
     setting = Setting(given.directory, given.rows, given.repeats, given.workers, given.stand_in)
     with setting.connect() as conn:

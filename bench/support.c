@@ -1,5 +1,5 @@
 /*
- * Files, memory and clocks for benchmarks.
+ * Files, memory, the GPU and clocks for benchmarks.
  */
 #include "support.h"
 
@@ -12,7 +12,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "device/device.h"
 #include "import/import.h"
 
 GpfError gpf_bench_error;
@@ -98,13 +97,36 @@ gpf_bench_open_gpu(void)
 	return true;
 }
 
-double
-gpf_bench_seconds(void)
+void
+gpf_bench_run_on_gpu(GpfLane *lane, const GpfRows *rows, GpfDeviceJob job)
+{
+	GpfLaneState state = GPF_LANE_BUSY;
+
+	gpf_bench_check(gpf_cuda_device.submit(lane, rows, &job, 1, &gpf_bench_error));
+	while (state == GPF_LANE_BUSY)
+		state = gpf_cuda_device.poll(lane, &gpf_bench_error);
+	gpf_bench_check(state == GPF_LANE_IDLE);
+}
+
+static double
+read_clock(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return (double) now.tv_sec + 1e-9 * (double) now.tv_nsec;
+}
+
+double
+gpf_bench_seconds(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
+}
+
+double
+gpf_bench_cpu_seconds(void)
+{
+	return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 static int

@@ -4,7 +4,7 @@
 #ifndef GPF_BENCH_SUPPORT_H
 #define GPF_BENCH_SUPPORT_H
 
-#include "forest/row.h"
+#include "device/device.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -28,8 +28,14 @@ GpfRows gpf_bench_rows(const char *path, const GpfForest *forest);
 /* Opens the first GPU and prints its name, or says why there is none. */
 bool gpf_bench_open_gpu(void);
 
+/* Submits one job, and waits for it. */
+void gpf_bench_run_on_gpu(GpfLane *lane, const GpfRows *rows, GpfDeviceJob job);
+
 /* Of a monotonic clock. */
 double gpf_bench_seconds(void);
+
+/* This thread's CPU time, which other work on the machine disturbs less than the clock's. */
+double gpf_bench_cpu_seconds(void);
 
 /* Sorts the values. */
 double gpf_bench_median(double *values, size_t count);
