@@ -1,10 +1,12 @@
+# Builds and installs the extension, with PGXS. The .mk files included last add every other target.
+
 EXTENSION = gpuforest
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" gpuforest.control)
 
 MODULE_big = gpuforest
 DATA = $(wildcard sql/gpuforest--*--*.sql)
 DATA_built = sql/gpuforest--$(EXTVERSION).sql
-SQL_PARTS = $(wildcard $(patsubst %,sql/%.sql,preamble models scoring inspect devices))
+SQL_PARTS = $(patsubst %,sql/%.sql,preamble models scoring inspect devices)
 
 include cuda/cuda.mk
 

@@ -5,7 +5,7 @@ find_sources = $(shell find $(wildcard src cuda test bench demo scripts packagin
 C_FILES = $(call find_sources,-name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 SHELL_FILES = $(shell grep -lE '^.!/.*\b(ba)?sh$$' $(call find_sources,-perm -u+x -o -name '*.sh'))
 TYPED_PYTHON = $(call find_sources,-name '*.py' -not -name 'test_*' -not -name conftest.py \
-	-not -path 'test/server/*' -not -path 'test/support/*' -not -path '*/tests/*')
+	-not -path 'test/server/*' -not -path 'test/support/*')
 
 # One target a file, so that make -j shares them out. The server's headers are not ours to judge.
 TIDY_TARGETS := $(addprefix tidy/,$(filter-out $(if $(NVCC),,bench/kernels.cpp),$(filter %.c %.cpp,$(C_FILES))))
