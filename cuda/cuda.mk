@@ -1,15 +1,23 @@
 # Builds cuda/ when nvcc is found. `make NVCC=` builds for the CPU alone, and `make CUDA_ARCHS=90`
 # for one generation of GPUs.
 
+# Under sudo's PATH, `make install` might not find the last build's nvcc, and build again without it.
+ifneq ($(and $(filter install,$(MAKECMDGOALS)),$(wildcard build/cuda-choice)),)
+LAST_CHOICE := $(file <build/cuda-choice)
+NVCC ?= $(firstword $(LAST_CHOICE))
+CUDA_ARCHS ?= $(wordlist 2,$(words $(LAST_CHOICE)),$(LAST_CHOICE))
+endif
+
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 
 ifeq ($(NVCC),)
 CUDA_OBJS = cuda/absent.o
 else
-CUDA_ROOT := $(abspath $(dir $(realpath $(shell command -v $(NVCC))))..)
+NVCC_PATH := $(shell command -v $(NVCC))
+CUDA_ROOT := $(abspath $(dir $(realpath $(NVCC_PATH)))..)
 
 # Machine code runs on later GPUs of its own generation. The driver compiles the PTX for the rest.
-ifndef CUDA_ARCHS
+ifeq ($(CUDA_ARCHS),)
 CUDA_ARCHS := $(filter $(patsubst sm_%,%,$(shell $(NVCC) --list-gpu-code)),60 70 75 80 90 100 120)
 endif
 CUDA_TARGETS = $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
@@ -28,14 +36,15 @@ CUDA_LIBS = $(addprefix -L,$(dir $(firstword $(wildcard $(CUDA_ROOT)/lib*/libcud
 
 cuda/%.o: cuda/%.cu
 	$(NVCC) $(NVCC_FLAGS) $(NVCCFLAGS) -MMD -MP -c -o $@ $<
+
+CUDA_CHOICE = $(NVCC_PATH) $(CUDA_ARCHS)
 endif
 
 # Touched only when the choice changes, which then rebuilds and relinks.
 $(CUDA_OBJS): build/cuda-choice
 build/cuda-choice: check-cuda-choice
 	@mkdir -p $(@D)
-	@echo '$(NVCC) $(if $(NVCC),$(CUDA_ARCHS))' | cmp -s - $@ || \
-		echo '$(NVCC) $(if $(NVCC),$(CUDA_ARCHS))' >$@
+	@echo '$(CUDA_CHOICE)' | cmp -s - $@ || echo '$(CUDA_CHOICE)' >$@
 
 clean: clean-cuda
 clean-cuda:

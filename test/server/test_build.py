@@ -1,0 +1,40 @@
+"""Which CUDA compiler the build chooses, with a stand-in for nvcc."""
+
+import pytest
+
+from support import CHECKOUT
+from support.database import run
+
+MAKEFILE = f"""
+include {CHECKOUT}/cuda/cuda.mk
+all install: build/cuda-choice
+\t@echo $(NVCC) $(if $(NVCC),$(CUDA_ARCHS))
+"""
+
+
+@pytest.fixture
+def make(tmp_path):
+    (tmp_path / "Makefile").write_text(MAKEFILE)
+    (tmp_path / "nvcc").write_text("#!/bin/sh\necho sm_80 sm_86 sm_90\n")
+    (tmp_path / "nvcc").chmod(0o755)
+
+    def make(*arguments, finds_nvcc):
+        path = f"{tmp_path}:/usr/bin:/bin" if finds_nvcc else "/usr/bin:/bin"
+        return run(["env", "-i", f"PATH={path}", "make", *arguments], cwd=tmp_path).split()
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("arguments", "archs"),
+    [([], ["80", "90"]), (["NVCC=nvcc"], ["80", "90"]), (["CUDA_ARCHS=86"], ["86"])],
+)
+def test_install_keeps_an_nvcc_that_sudo_would_not_find(make, tmp_path, arguments, archs):
+    make("all", *arguments, finds_nvcc=True)
+    assert make("install", finds_nvcc=False) == [str(tmp_path / "nvcc"), *archs]
+
+
+def test_install_keeps_a_build_for_the_cpu_unless_told_otherwise(make):
+    make("all", "NVCC=", finds_nvcc=True)
+    assert make("install", finds_nvcc=True) == []
+    assert make("install", "NVCC=nvcc", finds_nvcc=True) == ["nvcc", "80", "90"]
