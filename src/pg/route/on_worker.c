@@ -93,7 +93,8 @@ start(GpfFlight *flight)
 		return;
 	}
 	parcel->envelope.outcome = GPF_REFUSED;
-	gpf_set_error(&parcel->envelope.error, GPF_TOO_LARGE, "",
+	gpf_set_error(&parcel->envelope.error, GPF_TOO_LARGE,
+				  "Score it without parallel workers, on a connection with its own context.",
 				  "one row and its results take more than the GPU worker's %zu MB",
 				  GPF_POOL_ROOM / 1024 / 1024);
 }

@@ -126,7 +126,9 @@ gpf_receive_piece(const GpfOrder *order, const char *piece, GpfError *error)
 						   .size = order->stored_size};
 		if (!upload->bytes)
 		{
-			gpf_set_error(error, GPF_NO_MEMORY, "", "the GPU worker is out of memory");
+			gpf_set_error(error, GPF_NO_MEMORY,
+						  "Lower gpuforest.cache_size in the server's configuration.",
+						  "the GPU worker is out of memory");
 			return GPF_REFUSED;
 		}
 	}
