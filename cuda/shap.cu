@@ -26,8 +26,7 @@ constexpr size_t SPILL_BYTES = size_t{128} << 20;
  */
 constexpr uint32_t RING_FRAMES = 4;
 
-/* Sides are small, and wanted from any level, so they are spilled only for deeper trees than this.
- */
+/* Sides are small, and wanted from any level, so only deeper trees than this spill them. */
 constexpr uint32_t MOST_SHARED_SIDES = 128;
 
 struct WarpRows
@@ -47,8 +46,7 @@ struct WarpRows
 	const uint32_t *category_words;
 	const GpfShapStep *steps_end;
 
-	/* A window of WARP steps, copied to shared memory, with a bit for each that the row goes left.
-	 */
+	/* WARP steps, copied to shared memory, with a bit for each that the row goes left. */
 	GpfShapStep *window;
 	const GpfShapStep *window_start;
 	uint32_t lefts;

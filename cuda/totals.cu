@@ -19,8 +19,7 @@ namespace
 constexpr uint32_t THREADS = 256;
 constexpr uint32_t MOST_BLOCKS_IN_Y = 65535;
 
-/* A cell is one of a row's `width` totals. The reduction takes so many of so many groups at once.
- */
+/* A cell is one of a row's `width` totals. A block adds so many, of so many groups, at once. */
 constexpr uint32_t CELLS = 32;
 constexpr uint32_t GROUPS = 64;
 

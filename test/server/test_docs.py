@@ -1,9 +1,7 @@
 """Runs the ```sql blocks of the README and of docs/, each page in a database of its own.
 
 A page finds the extension, the demo's model and table, and the model files below in the server's
-data directory and in psql's. A page that has a test of its own says so instead, in a comment:
-
-    <!-- tested by test/server/test_recipe.py -->
+data directory and in psql's.
 """
 
 import re
@@ -19,7 +17,6 @@ from support.database import Database
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("**/*.md"))]
 SQL_BLOCK = re.compile(r"^ *```sql *\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
-OWN_TEST = re.compile(r"<!-- tested by (\S+) -->")
 
 FILES = {
     "fraud.json": CHECKOUT / "demo/fraud.json",
@@ -50,9 +47,6 @@ def has_sql(page):
 @pytest.mark.parametrize("page", list(filter(has_sql, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, cluster):
     text = page.read_text(encoding="utf-8")
-    if own_test := OWN_TEST.search(text):
-        assert page.name in (CHECKOUT / own_test[1]).read_text(encoding="utf-8")
-        return
     script = "\n".join(textwrap.dedent(block) for block in SQL_BLOCK.findall(text))
     script = script.replace(
         "CREATE EXTENSION gpuforest;", "CREATE EXTENSION IF NOT EXISTS gpuforest;"
