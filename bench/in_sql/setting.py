@@ -104,7 +104,7 @@ class Setting:
 
     @contextmanager
     def _new_table(self, name: str) -> Iterator[Connection | None]:
-        """Gives a connection to make it with, unless it exists. Leaves it frozen and analyzed."""
+        """Gives a connection to make it with, unless it exists. Leaves it frozen and cached."""
         with self.connect() as conn:
             if value(conn, "SELECT to_regclass(%s)", [name]):
                 yield None
@@ -112,6 +112,9 @@ class Setting:
             yield conn
             conn.execute(f"ALTER TABLE {name} SET (parallel_workers = {self.workers})")
             conn.execute(f"VACUUM (FREEZE, ANALYZE) {name}")
+            # Loading and scanning a large table both go through a small ring of buffers.
+            conn.execute("CREATE EXTENSION IF NOT EXISTS pg_prewarm")
+            conn.execute("SELECT pg_prewarm(%s)", [name])
 
     def _fill(self, name: str, columns: str, layout: np.dtype[Any]) -> str:
         def copy_piece(start: int) -> None:
