@@ -131,7 +131,7 @@ def lleaves_peer(workload: Workload) -> Predictor:
 
 
 def tl2cgen_peer(workload: Workload) -> Predictor:
-    """Any of the models, turned into C and compiled by gcc."""
+    """Any of the models, turned into C and compiled by clang."""
     import tl2cgen  # type: ignore[import-not-found, import-untyped, unused-ignore]
     import treelite
 
@@ -141,8 +141,9 @@ def tl2cgen_peer(workload: Workload) -> Predictor:
             "LightGBM": treelite.frontend.from_lightgbm,
             "scikit-learn": treelite.sklearn.import_model,
         }[workload.library]
-        parameters = {"parallel_comp": 100, "quantize": 1}
-        tl2cgen.export_lib(convert(workload.model), "gcc", target, parameters)
+        model = convert(workload.model)
+        # A file for each tree: compilers are far slower on one function of several large trees.
+        tl2cgen.export_lib(model, "clang", target, {"parallel_comp": model.num_tree, "quantize": 1})
 
     predictor = tl2cgen.Predictor(workload.compiled("tl2cgen.so", make), nthread=1)
     dtype = predictor.threshold_type
