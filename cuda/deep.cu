@@ -9,9 +9,6 @@
 namespace
 {
 
-using Key = uint32_t;
-using Tile = GpfTile<Key>;
-
 struct Arguments
 {
 	GpfWalk walk;
@@ -23,38 +20,57 @@ struct Arguments
 	uint32_t top_pages; /* a page that starts below this is wholly in the top */
 };
 
-/* Returns the node that ends the page. */
-template <GpfCases cases, typename Page>
+template <uint32_t cases, typename Tile>
 __device__ uint32_t
-walk_page(const Arguments &a, const Tile &tile, Page page)
+step(const Arguments &a, const Tile &tile, uint32_t split)
 {
-	uint32_t node = page(0);
-
-	while (node > a.format.split_mask)
-		node = page(tile.step<cases>(node, [&](uint32_t set) { return a.category_words + set; }));
-	return node;
+	return tile.template step<cases>(
+		split, [&](uint32_t set, uint32_t code, bool is_asked)
+		{ return is_asked && gpf_set_has(a.category_words + set, code); });
 }
 
-/* Returns the leaf's word. `top` is an address. */
-template <GpfCases cases>
-__device__ uint64_t
-walk_tree(const Arguments &a, const Tile &tile, uint32_t top, const uint32_t *tree)
+/* Returns the node that leads out of the top, whose address is given. */
+template <uint32_t cases, typename Tile>
+__device__ uint32_t
+walk_top(const Arguments &a, const Tile &tile, uint32_t top)
 {
-	uint32_t place = 0;
-	uint32_t end;
+	uint32_t node = GPF_DEEP_TO_PAGE;
 
 	do
 	{
-		uint32_t page = gpf_hidden(top + place * sizeof(uint32_t));
+		uint32_t page = gpf_hidden(top + node / 2 * sizeof(uint32_t));
 
-		if (place < a.top_pages)
-			end = walk_page<cases>(a, tile,
-								   [&](uint32_t i)
-								   { return gpf_load<uint32_t>(page + i * sizeof(uint32_t)); });
-		else
-			end = walk_page<cases>(a, tile, [&](uint32_t i) { return __ldg(tree + place + i); });
-		place = end / 2;
-	} while (end & GPF_DEEP_TO_PAGE);
+		node = gpf_load<uint32_t>(page);
+		while (node > a.format.split_mask)
+			node = gpf_load<uint32_t>(page + step<cases>(a, tile, node) * sizeof(uint32_t));
+	} while (node & GPF_DEEP_TO_PAGE && node / 2 < a.top_pages);
+	return node;
+}
+
+/* A load is slow here, so no lane waits for the others to reach the ends of their pages. */
+template <uint32_t cases, typename Tile>
+__device__ uint32_t
+walk_rest(const Arguments &a, const Tile &tile, const uint32_t *tree, uint32_t node)
+{
+	uint32_t page = 0;
+
+	while (node > a.format.split_mask || node & GPF_DEEP_TO_PAGE)
+	{
+		bool is_split = node > a.format.split_mask;
+
+		page = is_split ? page : node / 2;
+		node = __ldg(tree + (page + (is_split ? step<cases>(a, tile, node) : 0)));
+	}
+	return node;
+}
+
+/* Returns the leaf's word. */
+template <uint32_t cases, typename Tile>
+__device__ uint64_t
+walk_tree(const Arguments &a, const Tile &tile, uint32_t top, const uint32_t *tree)
+{
+	uint32_t place = walk_rest<cases>(a, tile, tree, walk_top<cases>(a, tile, top)) / 2;
+
 	if (place < a.top_size)
 		return gpf_load<uint64_t>(top + place * sizeof(uint32_t));
 	return __ldg(reinterpret_cast<const uint64_t *>(tree + place));
@@ -67,7 +83,7 @@ start_top(const Arguments &a, GpfStager &stager, uint32_t to, GpfDeepTree tree)
 }
 
 /* The first top has been started. */
-template <GpfCases cases>
+template <uint32_t cases, typename Tile>
 __device__ void
 walk_trees(const Arguments &a, const Tile &tile, GpfStager &stager, uint32_t first)
 {
@@ -98,50 +114,44 @@ walk_trees(const Arguments &a, const Tile &tile, GpfStager &stager, uint32_t fir
 	}
 }
 
+template <typename Key>
 __global__ void
 __launch_bounds__(GPF_LARGEST_TILE) deep_kernel(Arguments a)
 {
 	uint32_t first = a.walk.groups[a.walk.first_group()].first_tree;
-	Tile tile(a.walk, a.format);
+	GpfTile<Key> tile(a.walk, a.format);
 
 	tile.start_loading();
 
 	GpfStager stager;
 
 	start_top(a, stager, tile.bytes(), a.trees[first]);
-	switch (tile.finish_loading())
-	{
-		case GPF_NUMBERS:
-			return walk_trees<GPF_NUMBERS>(a, tile, stager, first);
-		case GPF_MISSING_VALUES:
-			return walk_trees<GPF_MISSING_VALUES>(a, tile, stager, first);
-		case GPF_CATEGORIES:
-			return walk_trees<GPF_CATEGORIES>(a, tile, stager, first);
-	}
+	tile.finish_loading([&](auto cases)
+						{ walk_trees<decltype(cases)::value>(a, tile, stager, first); });
 }
 
 /*
  * Whole trees are best, if they leave a fair share for rows. Otherwise a word is worth staging if
  * about one row in the tile will come near it.
  */
+template <typename Key>
 uint32_t
 choose_tile_rows(size_t shared_bytes, size_t key_bytes, size_t largest_tree)
 {
 	constexpr size_t top_bytes_per_row = 48;
-	uint32_t rows = gpf_tile_rows(shared_bytes, key_bytes + 2 * top_bytes_per_row);
+	uint32_t rows = gpf_tile_rows<Key>(shared_bytes, key_bytes + 2 * top_bytes_per_row);
 
 	if (2 * largest_tree > shared_bytes)
 		return rows;
 
-	uint32_t beside_whole_trees = gpf_tile_rows(shared_bytes - 2 * largest_tree, key_bytes);
+	uint32_t beside_whole_trees = gpf_tile_rows<Key>(shared_bytes - 2 * largest_tree, key_bytes);
 
 	return 3 * beside_whole_trees >= 2 * rows ? beside_whole_trees : rows;
 }
 
-} // namespace
-
+template <typename Key>
 std::unique_ptr<GpfWalker>
-gpf_deep_walker(const GpfWalkerSource &source)
+deep_walker(const GpfWalkerSource &source)
 {
 	const GpfForest &forest = source.forest;
 	GpfSchedule schedule(forest, source.work, 1);
@@ -149,11 +159,11 @@ gpf_deep_walker(const GpfWalkerSource &source)
 	size_t shared_bytes = source.gpu.shared_per_block - GPF_STAGER_BYTES;
 	size_t key_bytes = source.slots.count() * sizeof(Key);
 
-	if (choose_tile_rows(shared_bytes, key_bytes, SIZE_MAX / 2) < GPF_SMALLEST_TILE ||
+	if (choose_tile_rows<Key>(shared_bytes, key_bytes, SIZE_MAX / 2) < GPF_SMALLEST_TILE ||
 		!layout.build(shared_bytes))
 		return nullptr;
 
-	uint32_t tile_rows = choose_tile_rows(shared_bytes, key_bytes, layout.largest_tree);
+	uint32_t tile_rows = choose_tile_rows<Key>(shared_bytes, key_bytes, layout.largest_tree);
 	size_t room = (shared_bytes - tile_rows * key_bytes) / 2 / GPF_STAGING_UNIT * GPF_STAGING_UNIT;
 	size_t top_bytes = std::min(layout.largest_tree, room);
 	Arguments a = {};
@@ -165,5 +175,15 @@ gpf_deep_walker(const GpfWalkerSource &source)
 	a.top_size = uint32_t(top_bytes / sizeof(uint32_t));
 	a.top_pages = a.top_size - (top_bytes < layout.largest_tree ? layout.page_limit : 0);
 	return gpf_walker(source, {"deep", schedule, sizeof(Key), tile_rows, 2 * top_bytes},
-					  deep_kernel, a);
+					  deep_kernel<Key>, a);
+}
+
+} // namespace
+
+std::unique_ptr<GpfWalker>
+gpf_deep_walker(const GpfWalkerSource &source)
+{
+	source.slots.rank();
+	return source.slots.highest_key() < GPF_MISSING_KEY<uint16_t> ? deep_walker<uint16_t>(source)
+																  : deep_walker<uint32_t>(source);
 }

@@ -38,7 +38,7 @@ GpfDeepLayout::build(size_t shared_bytes)
 		std::min({GpfNodeFormat::child_bits_left(slots, schedule.forest.n_category_words),
 				  31 - int(gpf_bits(3 * most_nodes)), best_bits});
 
-	if (child_bits < FEWEST_CHILD_BITS || slots.widest_set > GPF_NO_CODE_KEY<uint32_t> / 32)
+	if (child_bits < FEWEST_CHILD_BITS || slots.highest_key() >= GPF_MISSING_KEY<uint32_t>)
 		return false;
 	format = GpfNodeFormat(slots, child_bits);
 	page_limit = 1U << child_bits;

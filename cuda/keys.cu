@@ -16,12 +16,20 @@
 namespace
 {
 
-constexpr uint32_t THREADS = 512;
-constexpr uint32_t ROWS_PER_THREAD = 8;
-
-/* With a wider band, a warp would write only half of each sector of keys that it touches. */
-constexpr uint32_t WIDEST_BAND = 16;
+constexpr uint32_t WIDEST_BAND = 32;
 constexpr uint32_t NARROWEST_BAND = 4;
+
+/* How many keys a piece of a line (keys.cuh) holds. */
+template <typename Key>
+constexpr uint32_t PIECE_ROWS = sizeof(uint4) / sizeof(Key);
+
+/* Searches that a thread has under way, in whole pieces. */
+template <typename Key>
+constexpr uint32_t RUN = PIECE_ROWS<Key> > 8 ? PIECE_ROWS<Key> : 8;
+
+/* One-byte keys take many registers and little shared memory, which small blocks share out best. */
+template <typename Key>
+constexpr uint32_t THREADS = sizeof(Key) == 1 ? 128 : 512;
 
 struct Search
 {
@@ -29,12 +37,13 @@ struct Search
 	GpfSlotKind kind;
 	uint32_t first;		 /* of its thresholds, which are padded with infinities */
 	uint32_t low_levels; /* searched there */
+	uint32_t n_codes;
 };
 
 struct Band
 {
 	uint32_t first;	 /* of its part of `tops` */
-	uint32_t levels; /* searched there */
+	uint32_t levels; /* searched there; at least one */
 };
 
 template <typename Value, typename Key>
@@ -46,98 +55,135 @@ struct Arguments
 	const Value *thresholds;
 	uint32_t n_slots;
 	uint32_t band_width;
-	uint32_t n_columns;
+	uint32_t row_bytes;
 
 	const Value *rows;
 	uint32_t n_rows;
-	Key *keys;
+	uint4 *pieces;
 	uint32_t stride;
+	uint32_t block_rows;
 };
 
 template <typename Value, typename Key>
-__device__ Key
-make_key(Value x, uint32_t rank, GpfSlotKind kind)
+__device__ uint32_t
+make_key(Value x, uint32_t rank, GpfSlotKind kind, uint32_t n_codes)
 {
 	if (x != x || (kind == GPF_SLOT_NONZERO_NUMBER && x >= -GPF_ZERO_LIMIT && x <= GPF_ZERO_LIMIT))
 		return GPF_MISSING_KEY<Key>;
 	if (kind < GPF_SLOT_CODE)
-		return Key(rank);
+		return rank;
 
 	bool is_code = kind == GPF_SLOT_CODE ? x >= 0 : x > -1;
 
-	return is_code && x < Value(GPF_NO_CODE_KEY<Key>) ? Key(uint32_t(x)) : GPF_NO_CODE_KEY<Key>;
+	return is_code && x < Value(0x1p32) ? min(uint32_t(x), n_codes) : n_codes;
+}
+
+template <typename Key>
+__device__ uint4
+make_piece(const uint32_t *keys)
+{
+	constexpr uint32_t in_word = sizeof(uint32_t) / sizeof(Key);
+	uint32_t words[4] = {};
+
+	GPF_UNROLLED (i, PIECE_ROWS<Key>)
+		words[i / in_word] += keys[i] << (i % in_word * 8 * sizeof(Key));
+	return {words[0], words[1], words[2], words[3]};
 }
 
 /* A slot's part of `top` is at that address, with `unit` bytes from each entry to the next. */
-template <typename Value>
+template <typename Value, uint32_t count>
 __device__ void
 find_ranks(uint32_t top, uint32_t unit, uint32_t levels, const Value *thresholds,
-		   uint32_t low_levels, const Value *x, uint32_t *ranks)
+		   uint32_t low_levels, const Value (&x)[count], uint32_t *ranks)
 {
 	uint32_t to_left = gpf_hidden(-top);
 	uint32_t to_right = gpf_hidden(unit - top);
-	uint32_t at[ROWS_PER_THREAD];
+	uint32_t left = gpf_hidden(top + 2 * unit);
+	uint32_t right = gpf_hidden(top + 3 * unit);
+	Value root = gpf_load<Value>(top + unit);
+	uint32_t at[count];
 
-	GPF_UNROLLED (i, ROWS_PER_THREAD)
-		at[i] = top + unit;
+	GPF_UNROLLED (i, count)
+		at[i] = root < x[i] ? right : left;
 #pragma unroll 1
-	for (uint32_t level = 0; level < levels; level++)
-		GPF_UNROLLED (i, ROWS_PER_THREAD)
+	for (uint32_t level = 1; level < levels; level++)
+		GPF_UNROLLED (i, count)
 			at[i] = 2 * at[i] + (gpf_load<Value>(at[i]) < x[i] ? to_right : to_left);
-	GPF_UNROLLED (i, ROWS_PER_THREAD)
-		ranks[i] = (((at[i] - top) >> (__ffs(unit) - 1)) - (1U << levels)) << low_levels;
-	for (uint32_t step = (1U << low_levels) / 2; step > 0; step /= 2)
-		GPF_UNROLLED (i, ROWS_PER_THREAD)
+
+	uint32_t shift = __ffs(unit) - 1;
+	uint32_t scale = gpf_hidden(1U << low_levels);
+	uint32_t origin = gpf_hidden(-((top >> shift) + (1U << levels)) * scale);
+
+	GPF_UNROLLED (i, count)
+		ranks[i] = (at[i] >> shift) * scale + origin;
+	for (uint32_t step = scale / 2; step > 0; step /= 2)
+		GPF_UNROLLED (i, count)
 			ranks[i] += __ldg(&thresholds[ranks[i] + step - 1]) < x[i] ? step : 0;
 }
 
+/* Of the rows whose keys lie from this position on, counting along the lines of all strips. */
 template <typename Value, typename Key>
 __device__ void
-load_values(const Arguments<Value, Key> &a, uint32_t row, uint32_t column, Value *x)
+load_values(const Arguments<Value, Key> &a, uint32_t position, uint32_t column, Value *x)
 {
-	GPF_UNROLLED (i, ROWS_PER_THREAD)
-		x[i] = __ldg(&a.rows[size_t(min(row + i, a.n_rows - 1)) * a.n_columns + column]);
+	constexpr uint32_t warps = GPF_STRIP_ROWS<Key> / GPF_WARP;
+	uint32_t in_strip = position % GPF_STRIP_ROWS<Key>;
+	uint32_t first = position - in_strip + in_strip / warps;
+	const char *values = reinterpret_cast<const char *>(a.rows + column);
+	uint32_t row_bytes = gpf_hidden(a.row_bytes);
+
+	GPF_UNROLLED (i, RUN<Key>)
+	{
+		uint32_t row = min(first + i % warps * GPF_WARP + i / warps, a.n_rows - 1);
+
+		x[i] = __ldg(reinterpret_cast<const Value *>(values + size_t(row) * row_bytes));
+	}
 }
 
 template <typename Value, typename Key>
 __global__ void
-__launch_bounds__(THREADS) keys_kernel(Arguments<Value, Key> a)
+__launch_bounds__(THREADS<Key>) keys_kernel(Arguments<Value, Key> a)
 {
+	constexpr uint32_t run = RUN<Key>;
+	constexpr uint32_t piece_rows = PIECE_ROWS<Key>;
 	uint32_t lane = threadIdx.x % a.band_width;
 	uint32_t slot = blockIdx.x * a.band_width + lane;
-	uint32_t rows_per_pass = THREADS / a.band_width * ROWS_PER_THREAD;
-	uint32_t row = blockIdx.y * rows_per_pass + threadIdx.x / a.band_width * ROWS_PER_THREAD;
+	uint32_t rows_per_pass = THREADS<Key> / a.band_width * run;
+	uint32_t position = blockIdx.y * a.block_rows + threadIdx.x / a.band_width * run;
+	uint32_t end = min((blockIdx.y + 1) * a.block_rows, a.stride);
 	uint32_t unit = a.band_width * sizeof(Value);
 	Band band = a.bands[blockIdx.x];
 	Search search = a.searches[min(slot, a.n_slots - 1)];
 	GpfStager stager;
-	Value next[ROWS_PER_THREAD];
+	Value next[run];
 
 	/* Values are loaded a pass ahead of their use. */
-	load_values(a, row, search.column, next);
+	load_values(a, position, search.column, next);
 	stager.start(0, a.tops + band.first, unit << band.levels);
 	stager.finish();
-	for (; row < a.stride && slot < a.n_slots; row += gridDim.y * rows_per_pass)
+	for (; position < end && slot < a.n_slots; position += rows_per_pass)
 	{
-		struct alignas(16) Keys
+		Value x[run];
+		uint32_t keys[run]; /* ranks, at first */
+		auto make_keys = [&](GpfSlotKind kind)
 		{
-			Key of_row[ROWS_PER_THREAD];
-		} keys;
-		Value x[ROWS_PER_THREAD];
-		uint32_t ranks[ROWS_PER_THREAD];
+			GPF_UNROLLED (i, run)
+				keys[i] = make_key<Value, Key>(x[i], keys[i], kind, search.n_codes);
+		};
 
-		GPF_UNROLLED (i, ROWS_PER_THREAD)
+		GPF_UNROLLED (i, run)
 			x[i] = next[i];
-		load_values(a, row + gridDim.y * rows_per_pass, search.column, next);
+		load_values(a, position + rows_per_pass < end ? position + rows_per_pass : position,
+					search.column, next);
 		find_ranks(gpf_address(lane * sizeof(Value)), unit, band.levels,
-				   a.thresholds + search.first, search.low_levels, x, ranks);
+				   a.thresholds + search.first, search.low_levels, x, keys);
 		if (search.kind == GPF_SLOT_NUMBER)
-			GPF_UNROLLED (i, ROWS_PER_THREAD)
-				keys.of_row[i] = make_key<Value, Key>(x[i], ranks[i], GPF_SLOT_NUMBER);
+			make_keys(GPF_SLOT_NUMBER);
 		else
-			GPF_UNROLLED (i, ROWS_PER_THREAD)
-				keys.of_row[i] = make_key<Value, Key>(x[i], ranks[i], search.kind);
-		*reinterpret_cast<Keys *>(a.keys + size_t(slot) * a.stride + row) = keys;
+			make_keys(search.kind);
+		GPF_UNROLLED (i, run / piece_rows)
+			a.pieces[size_t(position / piece_rows + i) * a.n_slots + slot] =
+				make_piece<Key>(keys + i * piece_rows);
 	}
 }
 
@@ -150,7 +196,7 @@ public:
 		Tables tables;
 
 		arguments.n_slots = slots.count();
-		arguments.n_columns = n_columns;
+		arguments.row_bytes = n_columns * sizeof(Value);
 		choose_bands(gpf_bits(slots.highest_rank), gpu);
 		for (uint32_t first = 0; first < slots.count(); first += arguments.band_width)
 			add_band(tables, &slots.slots[first],
@@ -159,7 +205,7 @@ public:
 		arguments.bands = program.upload(tables.bands);
 		arguments.tops = program.upload(tables.tops);
 		arguments.thresholds = program.upload(tables.thresholds);
-		resident_blocks = gpf_resident_blocks((const void *) keys_kernel<Value, Key>, THREADS,
+		resident_blocks = gpf_resident_blocks((const void *) keys_kernel<Value, Key>, THREADS<Key>,
 											  shared_bytes(), gpu);
 	}
 
@@ -167,15 +213,17 @@ public:
 	{
 		Arguments<Value, Key> a = arguments;
 		uint32_t n_bands = gpf_divide_up(a.n_slots, a.band_width);
-		uint32_t n_passes = gpf_divide_up(stride, THREADS / a.band_width * ROWS_PER_THREAD);
-		dim3 blocks(n_bands, std::clamp(resident_blocks / n_bands, 1U, n_passes));
+
+		a.block_rows = choose_block_rows(stride, n_bands);
+
+		dim3 blocks(n_bands, gpf_divide_up(stride, a.block_rows));
 
 		a.rows = static_cast<const Value *>(batch.rows);
 		a.n_rows = batch.n_rows;
-		a.keys = static_cast<Key *>(keys);
+		a.pieces = static_cast<uint4 *>(keys);
 		a.stride = stride;
-		gpf_cuda_launch(keys_kernel<Value, Key>, {blocks, THREADS, shared_bytes()}, batch.stream,
-						a);
+		gpf_cuda_launch(keys_kernel<Value, Key>, {blocks, THREADS<Key>, shared_bytes()},
+						batch.stream, a);
 	}
 
 private:
@@ -192,11 +240,27 @@ private:
 		return (arguments.band_width * sizeof(Value)) << top_levels;
 	}
 
+	/*
+	 * Bands differ in their levels, so many of them finish sooner in several waves of blocks, as
+	 * long as each block reads a few times as many values as thresholds.
+	 */
+	uint32_t choose_block_rows(uint32_t n_rows, uint32_t n_bands) const
+	{
+		uint32_t in_one_wave = gpf_divide_up(n_rows, std::max(resident_blocks / n_bands, 1U));
+		uint32_t waves = std::clamp(in_one_wave / (4U << top_levels), 1U, n_bands);
+
+		return gpf_round_up(gpf_divide_up(in_one_wave, waves),
+							THREADS<Key> / arguments.band_width * RUN<Key>);
+	}
+
 	/* Gives up width first and then levels, until a third of shared memory is left to the cache. */
 	void choose_bands(uint32_t levels, const GpfGpu &gpu)
 	{
-		top_levels = levels;
+		top_levels = std::max(levels, 1U);
 		arguments.band_width = WIDEST_BAND;
+		while (arguments.band_width > NARROWEST_BAND &&
+			   arguments.band_width / 2 >= arguments.n_slots)
+			arguments.band_width /= 2;
 		while (shared_bytes() > gpu.shared_per_block * 2 / 3)
 		{
 			if (arguments.band_width > NARROWEST_BAND)
@@ -213,7 +277,7 @@ private:
 
 	void add_band(Tables &tables, const GpfSlot *slots, uint32_t count) const
 	{
-		Band band = {uint32_t(tables.tops.size()), 0};
+		Band band = {uint32_t(tables.tops.size()), 1};
 
 		for (uint32_t lane = 0; lane < count; lane++)
 			band.levels = std::max(band.levels, std::min(levels_of(slots[lane]), top_levels));
@@ -233,8 +297,8 @@ private:
 			for (uint32_t i = 0; i < 1U << level; i++)
 				tables.tops[band.first + ((1U << level) + i) * arguments.band_width + lane] =
 					sorted(((2 * i + 1) << (levels - level - 1)) - 1);
-		tables.searches.push_back(
-			{slot.column, slot.kind, uint32_t(tables.thresholds.size()), levels - band.levels});
+		tables.searches.push_back({slot.column, slot.kind, uint32_t(tables.thresholds.size()),
+								   levels - band.levels, uint32_t(slot.n_codes)});
 		if (levels > band.levels)
 			for (size_t i = 0; i < size_t(1) << levels; i++)
 				tables.thresholds.push_back(sorted(i));
@@ -250,6 +314,8 @@ std::unique_ptr<GpfKeyMaker>
 key_maker_for(GpfProgram &program, const GpfSlots &slots, uint32_t n_columns, size_t key_size,
 			  const GpfGpu &gpu)
 {
+	if (key_size == sizeof(uint8_t))
+		return std::make_unique<KeyMaker<Value, uint8_t>>(program, slots, n_columns, gpu);
 	if (key_size == sizeof(uint16_t))
 		return std::make_unique<KeyMaker<Value, uint16_t>>(program, slots, n_columns, gpu);
 	return std::make_unique<KeyMaker<Value, uint32_t>>(program, slots, n_columns, gpu);

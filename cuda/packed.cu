@@ -2,7 +2,7 @@
  * The kernel for the packed layout (packed_layout.h).
  *
  * Keys and trees are both in shared memory, whose bandwidth is the limit: a step is two loads.
- * One stage is walked while the next arrives.
+ * Each team walks one stage while its next arrives.
  */
 #include "packed_layout.h"
 #include "tile.cuh"
@@ -10,8 +10,8 @@
 namespace
 {
 
-using Key = uint16_t;
-using Tile = GpfTile<Key>;
+/* To keep shared memory busy, with four walks each. */
+constexpr uint32_t ENOUGH_THREADS = 512;
 
 struct Arguments
 {
@@ -24,7 +24,7 @@ struct Arguments
 };
 
 /* One row's way through one pack. */
-template <GpfCases cases>
+template <uint32_t cases, typename Tile>
 class Walks
 {
 public:
@@ -63,9 +63,14 @@ private:
 
 	__device__ void step(uint32_t i, uint32_t node)
 	{
-		at[i] =
-			tile.step<cases>(node, [&](uint32_t set)
-							 { return gpf_pointer<uint32_t>(trees[i] + set * sizeof(uint32_t)); });
+		auto has = [&](uint32_t set, uint32_t code, bool is_asked)
+		{
+			uint32_t word = is_asked ? set + code / 32 : 0;
+
+			return gpf_load<uint32_t>(trees[i] + word * sizeof(uint32_t)) >> code % 32 & 1;
+		};
+
+		at[i] = tile.template step<cases>(node, has);
 	}
 
 	/* More at once would each wait for the longest; one alone would wait for shared memory. */
@@ -95,17 +100,17 @@ start_stage(const Arguments &a, GpfStager &stager, uint32_t to, uint32_t stage)
 	stager.start(to, a.trees + a.stages[stage].start, a.stages[stage].bytes);
 }
 
-/* The first stage has been started. */
-template <GpfCases cases>
+/* The first stage has been started, to `current`. */
+template <uint32_t cases, typename Tile>
 __device__ void
-walk_stages(const Arguments &a, const Tile &tile, GpfStager &stager, uint32_t stage)
+walk_stages(const Arguments &a, const Tile &tile, GpfStager &stager, uint32_t current,
+			uint32_t stage)
 {
 	uint32_t end_stage = a.first_stages[a.walk.end_group()];
-	uint32_t current = tile.bytes();
 	uint32_t other = current + a.stage_bytes;
 	GpfLeafSink sink(a.walk);
 
-	stager.finish();
+	stager.finish_in_team();
 	for (; stage < end_stage; stage++)
 	{
 		uint32_t n_packs = a.walk.row() < a.walk.n_rows ? a.stages[stage].n_packs : 0;
@@ -116,35 +121,95 @@ walk_stages(const Arguments &a, const Tile &tile, GpfStager &stager, uint32_t st
 			start_stage(a, stager, other, stage + 1);
 #pragma unroll 1
 		for (uint32_t pack = 0; pack < n_packs; pack++)
-			Walks<cases>(a, tile).run(address, gpf_load<GpfPack>(address + pack * sizeof(GpfPack)),
-									  sink);
-		stager.finish();
+			Walks<cases, Tile>(a, tile).run(
+				address, gpf_load<GpfPack>(address + pack * sizeof(GpfPack)), sink);
+		stager.finish_in_team();
 		current = other;
 		other = walked;
 	}
 }
 
+template <typename Key>
 __global__ void
 __launch_bounds__(GPF_LARGEST_TILE) packed_kernel(Arguments a)
 {
+	GpfTile<Key> tile(a.walk, a.format);
 	uint32_t stage = a.first_stages[a.walk.first_group()];
-	Tile tile(a.walk, a.format);
+	uint32_t buffers = tile.bytes() + threadIdx.y * 2 * a.stage_bytes;
 
 	tile.start_loading();
 
 	GpfStager stager;
 
-	start_stage(a, stager, tile.bytes(), stage);
-	switch (tile.finish_loading())
-	{
-		case GPF_NUMBERS:
-			return walk_stages<GPF_NUMBERS>(a, tile, stager, stage);
-		case GPF_MISSING_VALUES:
-			return walk_stages<GPF_MISSING_VALUES>(a, tile, stager, stage);
-		case GPF_CATEGORIES:
-			return walk_stages<GPF_CATEGORIES>(a, tile, stager, stage);
-	}
+	start_stage(a, stager, buffers, stage);
+	tile.finish_loading([&](auto cases)
+						{ walk_stages<decltype(cases)::value>(a, tile, stager, buffers, stage); });
 }
+
+/* The layout for one size of key, and the blocks that it leaves room for. */
+template <typename Key>
+class Candidate
+{
+public:
+	Candidate(const GpfWalkerSource &source, const GpfSchedule &schedule)
+		: source(source), schedule(schedule), layout(schedule, source.slots),
+		  shared_bytes(std::min(source.gpu.shared_per_block - GPF_STAGER_BYTES, GPF_LARGEST_STAGE)),
+		  key_bytes(source.slots.count() * sizeof(Key))
+	{
+		if (rows_beside(1) >= GPF_SMALLEST_TILE && layout.choose_format() &&
+			source.slots.highest_key() < GPF_MISSING_KEY<Key>)
+			most_rows = rows_beside(1);
+	}
+
+	std::unique_ptr<GpfWalker> build()
+	{
+		uint32_t teams = choose_teams();
+		uint32_t rows = rows_beside(teams);
+		Arguments a = {};
+
+		layout.build((shared_bytes - rows * key_bytes) / (2 * teams));
+		a.format = layout.format;
+		a.trees = reinterpret_cast<const char *>(source.program.upload(layout.words));
+		a.stages = source.program.upload(layout.stages);
+		a.first_stages = source.program.upload(layout.first_stages);
+		a.stage_bytes = uint32_t(layout.largest_stage);
+		return gpf_walker(source,
+						  {"packed", schedule, sizeof(Key), rows, 2 * layout.largest_stage, teams},
+						  packed_kernel<Key>, a);
+	}
+
+	bool has_room_for_trees() const
+	{
+		return 2 * layout.largest_pack < shared_bytes;
+	}
+
+	uint32_t most_rows = 0; /* none if the forest does not fit */
+
+private:
+	uint32_t rows_beside(uint32_t teams) const
+	{
+		size_t room = shared_bytes - std::min(shared_bytes, 2 * teams * layout.largest_pack);
+
+		return gpf_tile_rows<Key>(std::min(room, GPF_LARGEST_TILE / teams * key_bytes), key_bytes);
+	}
+
+	/* Each block streams the whole forest, so more teams must not cost it too many of its rows. */
+	uint32_t choose_teams() const
+	{
+		uint32_t best = 1;
+
+		for (uint32_t teams = 2; teams <= std::min(GPF_MOST_TEAMS, schedule.n_groups()); teams++)
+			if (most_rows <= ENOUGH_THREADS && 3 * rows_beside(teams) >= 2 * most_rows)
+				best = teams;
+		return best;
+	}
+
+	const GpfWalkerSource &source;
+	const GpfSchedule &schedule;
+	GpfPackedLayout layout;
+	const size_t shared_bytes;
+	const size_t key_bytes;
+};
 
 } // namespace
 
@@ -152,25 +217,21 @@ std::unique_ptr<GpfWalker>
 gpf_packed_walker(const GpfWalkerSource &source)
 {
 	GpfSchedule schedule(source.forest, source.work, GPF_PACK_TREES);
-	GpfPackedLayout layout(schedule, source.slots);
-	size_t shared_bytes =
-		std::min(source.gpu.shared_per_block - GPF_STAGER_BYTES, GPF_LARGEST_STAGE);
-	size_t key_bytes = source.slots.count() * sizeof(Key);
+	Candidate<uint16_t> two_bytes(source, schedule);
 
-	if (2 * layout.largest_pack + GPF_SMALLEST_TILE * key_bytes > shared_bytes ||
-		!layout.choose_format())
-		return nullptr;
+	/* Wide rows fill shared memory, but most of their columns have few thresholds. */
+	if (two_bytes.most_rows <= ENOUGH_THREADS && two_bytes.has_room_for_trees())
+	{
+		GpfSlots slots = source.slots;
+		GpfWalkerSource narrowed = {source.program, source.forest, source.work, slots, source.gpu};
 
-	uint32_t tile_rows = gpf_tile_rows(shared_bytes - 2 * layout.largest_pack, key_bytes);
-	Arguments a = {};
+		slots.rank();
+		slots.limit_thresholds(GPF_MISSING_KEY<uint8_t> - 1);
 
-	layout.build((shared_bytes - tile_rows * key_bytes) / 2);
-	a.format = layout.format;
-	a.trees = reinterpret_cast<const char *>(source.program.upload(layout.words));
-	a.stages = source.program.upload(layout.stages);
-	a.first_stages = source.program.upload(layout.first_stages);
-	a.stage_bytes = uint32_t(layout.largest_stage);
-	return gpf_walker(source,
-					  {"packed", schedule, sizeof(Key), tile_rows, 2 * layout.largest_stage},
-					  packed_kernel, a);
+		Candidate<uint8_t> one_byte(narrowed, schedule);
+
+		if (one_byte.most_rows > two_bytes.most_rows)
+			return one_byte.build();
+	}
+	return two_bytes.most_rows > 0 ? two_bytes.build() : nullptr;
 }

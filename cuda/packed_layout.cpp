@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "keys.cuh"
-
 static uint32_t
 leaf_children(const GpfNode *nodes, uint32_t left)
 {
@@ -47,13 +45,19 @@ GpfPackedLayout::GpfPackedLayout(const GpfSchedule &schedule, GpfSlots &slots)
 		for (uint32_t i = 0; i < schedule.n_nodes(place); i++)
 		{
 			if (nodes[i].test & GPF_CATEGORICAL)
-				size.set_words += 1 + schedule.forest.category_words[nodes[i].set];
+				size.set_words += set_words(nodes[i]);
 			if (i % 2 == 1 && leaf_children(nodes, i) == 0)
 				size.first_leaf += 2;
 		}
 	}
 	for (uint32_t place = 0; place < sizes.size(); place += GPF_PACK_TREES)
 		largest_pack = std::max(largest_pack, pack_bytes(place));
+}
+
+size_t
+GpfPackedLayout::set_words(const GpfNode &split) const
+{
+	return slots.n_codes(split) / 32 + 1;
 }
 
 size_t
@@ -87,10 +91,8 @@ GpfPackedLayout::choose_format()
 	slots.rank();
 
 	uint32_t child_bits = 1 + gpf_bits(highest_node / 2);
-	uint32_t no_code = GPF_NO_CODE_KEY<uint16_t>;
 
-	if (int(child_bits) > GpfNodeFormat::child_bits_left(slots, highest_set_place) ||
-		slots.highest_rank >= no_code || slots.widest_set > no_code / 32)
+	if (int(child_bits) > GpfNodeFormat::child_bits_left(slots, highest_set_place))
 		return false;
 	format = GpfNodeFormat(slots, child_bits);
 	return true;
@@ -185,8 +187,10 @@ GpfPackedLayout::add_set(const GpfNode &split, size_t tree)
 	if (split.test & GPF_CATEGORICAL)
 	{
 		const uint32_t *set = schedule.forest.category_words + split.set;
+		size_t end = words.size() + set_words(split);
 
-		words.insert(words.end(), set, set + 1 + set[0]);
+		words.insert(words.end(), set + 1, set + 1 + set[0]);
+		words.resize(end);
 	}
 	return place;
 }

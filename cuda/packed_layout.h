@@ -4,6 +4,8 @@
  * Splits are as in node_format.h. A leaf is its own left child, with zeros below: it never
  * carries, so a walk that has arrived can keep stepping.
  *
+ * A set has a bit for every key of its slot, so that a step need not check its length.
+ *
  * A tree is its nodes, its sets, and the leaf words of the nodes from its first leaf on. A stage
  * is what a block copies to shared memory at once: a GpfPack for each of some packs of one group,
  * then their trees.
@@ -66,6 +68,7 @@ private:
 		uint32_t first_leaf; /* no leaf is placed before this */
 	};
 
+	size_t set_words(const GpfNode &split) const;
 	size_t pack_bytes(uint32_t first) const;
 	void add_stage(uint32_t first, uint32_t end);
 	uint64_t add_tree(uint32_t place, size_t stage);

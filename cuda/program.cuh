@@ -16,6 +16,7 @@
 #include "device/device.h"
 
 constexpr size_t GPF_CUDA_ALIGNMENT = 256;
+constexpr uint32_t GPF_WARP = 32;
 
 template <typename T>
 constexpr T
@@ -59,7 +60,7 @@ void gpf_cuda_prepare(const void *kernel, const GpfGpu &gpu);
 struct GpfLaunchShape
 {
 	dim3 blocks;
-	uint32_t threads;
+	dim3 threads;
 	size_t shared_bytes;
 };
 
@@ -71,9 +72,9 @@ gpf_cuda_launch(void (*kernel)(Arguments), const GpfLaunchShape &shape, cudaStre
 {
 	void *pointer = &arguments;
 
-	gpf_cuda_check(cudaLaunchKernel(kernel, shape.blocks, dim3(shape.threads), &pointer,
-									shape.shared_bytes, stream),
-				   "start a kernel");
+	gpf_cuda_check(
+		cudaLaunchKernel(kernel, shape.blocks, shape.threads, &pointer, shape.shared_bytes, stream),
+		"start a kernel");
 }
 
 struct GpfCudaFree
@@ -134,7 +135,7 @@ private:
 std::unique_ptr<GpfProgram> gpf_cuda_compile_scores(const GpfForest &forest, GpfWork work,
 													GpfRowType type, const GpfGpu &gpu);
 
-/* For GPF_CONTRIBUTIONS. The forest has covers and no linear leaves. */
+/* For GPF_CONTRIBUTIONS. Refuses a forest without covers, or with linear leaves. */
 std::unique_ptr<GpfProgram> gpf_cuda_compile_contributions(const GpfForest &forest, GpfRowType type,
 														   const GpfGpu &gpu);
 

@@ -15,8 +15,6 @@ namespace
 /* A batch whose scratch would be larger is taken in slices. */
 constexpr size_t SCRATCH_LIMIT = size_t(256) << 20;
 
-constexpr uint32_t WARP = 32;
-
 std::unique_ptr<GpfWalker>
 choose_walker(const GpfWalkerSource &source)
 {
@@ -51,7 +49,7 @@ public:
 
 	size_t scratch_bytes(uint32_t n_rows) const override
 	{
-		return scratch_per_row() * gpf_round_up(std::min(n_rows, slice_rows), WARP);
+		return scratch_per_row() * gpf_round_up(std::min(n_rows, slice_rows), walker->strip_rows);
 	}
 
 	void launch(const GpfCudaBatch &batch) const override
@@ -78,59 +76,62 @@ private:
 	{
 		size_t rows = SCRATCH_LIMIT / std::max<size_t>(scratch_per_row(), 1);
 		size_t wave = size_t(walker->tile_rows) * walker->resident_blocks;
-		size_t unit = rows >= wave ? wave : WARP;
+		size_t unit = rows >= wave ? wave : walker->strip_rows;
 
 		slice_rows = uint32_t(std::max(rows / unit, size_t(1)) * unit);
 	}
 
 	/*
-	 * Finds the share of the forest for each block that finishes soonest. Blocks run in waves, and
-	 * starting one costs some fraction of a group.
+	 * Finds how many blocks should share each tile's groups, to finish soonest. Blocks run in
+	 * waves, and starting one costs some fraction of a group.
 	 */
-	uint32_t choose_groups_per_block(uint32_t n_tiles) const
+	uint32_t choose_blocks_per_tile(uint32_t n_tiles) const
 	{
 		constexpr float start_cost = 0.15F;
-		auto cost = [&](uint32_t share)
+		uint32_t most = n_groups / walker->teams;
+		auto cost = [&](uint32_t blocks)
 		{
-			size_t blocks = size_t(n_tiles) * gpf_divide_up(n_groups, share);
-
-			return float(gpf_divide_up(blocks, walker->resident_blocks)) *
-				   (float(share) + start_cost);
+			return float(gpf_divide_up(size_t(n_tiles) * blocks, walker->resident_blocks)) *
+				   (float(gpf_divide_up(n_groups, size_t(blocks) * walker->teams)) + start_cost);
 		};
-		uint32_t best = n_groups;
+		uint32_t best = 1;
 
 		for (uint32_t waves = 1; waves <= 8; waves++)
 		{
-			uint32_t parts = std::max(waves * walker->resident_blocks / n_tiles, 1U);
-			uint32_t share = gpf_divide_up(n_groups, parts);
+			uint32_t blocks = std::clamp(waves * walker->resident_blocks / n_tiles, 1U, most);
 
-			if (cost(share) < cost(best))
-				best = share;
+			/* The fewest that give no team more than those would. */
+			blocks = gpf_divide_up(most, gpf_divide_up(most, blocks));
+			if (cost(blocks) < cost(best))
+				best = blocks;
 		}
 		return best;
 	}
 
 	/* Smaller tiles, if that gives work to multiprocessors that the last wave would leave idle. */
-	uint32_t spread_rows(uint32_t n_rows, uint32_t n_ranges) const
+	uint32_t spread_rows(uint32_t n_rows, uint32_t per_tile) const
 	{
 		constexpr uint32_t fewest_rows = 256; /* fewer threads would take long over the staging */
-		size_t blocks = size_t(gpf_divide_up(n_rows, walker->tile_rows)) * n_ranges;
-		size_t n_tiles = gpf_round_up(blocks, walker->resident_blocks) / n_ranges;
-		uint32_t rows = gpf_round_up(gpf_divide_up(n_rows, n_tiles), WARP);
+		size_t blocks = size_t(gpf_divide_up(n_rows, walker->tile_rows)) * per_tile;
+		size_t n_tiles = gpf_round_up(blocks, walker->resident_blocks) / per_tile;
+		uint32_t rows = gpf_round_up(gpf_divide_up(n_rows, n_tiles), walker->strip_rows);
 
 		return std::min(std::max(rows, fewest_rows), walker->tile_rows);
 	}
 
 	void launch_slice(const GpfCudaBatch &slice) const
 	{
-		uint32_t n_tiles = gpf_divide_up(slice.n_rows, walker->tile_rows);
+		uint32_t per_tile = choose_blocks_per_tile(gpf_divide_up(slice.n_rows, walker->tile_rows));
+		uint32_t n_ranges = per_tile * walker->teams;
 		GpfWalk walk = {};
 
 		walk.input = slice.rows;
 		walk.n_rows = slice.n_rows;
-		walk.stride = gpf_round_up(slice.n_rows, WARP);
+		walk.stride = gpf_round_up(slice.n_rows, walker->strip_rows);
 		walk.groups = groups;
 		walk.n_groups = n_groups;
+		walk.range_groups = n_groups / n_ranges;
+		walk.short_ranges = n_ranges - n_groups % n_ranges;
 		walk.n_sums = n_sums;
 
 		char *keys = static_cast<char *>(slice.scratch);
@@ -141,13 +142,11 @@ private:
 			walker->key_maker->launch(slice, keys, walk.stride);
 			walk.input = keys;
 		}
-		walk.groups_per_block = choose_groups_per_block(n_tiles);
 		choose_output(walk, slice.results, group_totals);
 
-		uint32_t n_ranges = gpf_divide_up(n_groups, walk.groups_per_block);
-		uint32_t tile_rows = spread_rows(slice.n_rows, n_ranges);
+		uint32_t tile_rows = spread_rows(slice.n_rows, per_tile);
 
-		walker->launch(walk, dim3(gpf_divide_up(slice.n_rows, tile_rows), n_ranges), tile_rows,
+		walker->launch(walk, dim3(gpf_divide_up(slice.n_rows, tile_rows), per_tile), tile_rows,
 					   slice.stream);
 		if (leaf_bytes > 0)
 			totals->add_leaves(slice, walk, group_totals);
@@ -170,7 +169,7 @@ private:
 			walk.leaf_row_step = 1;
 			walk.leaf_tree_step = walk.stride;
 		}
-		else if (walk.groups_per_block < n_groups)
+		else if (walk.range_groups < n_groups)
 			walk.group_totals = group_totals;
 		else
 			walk.sums = static_cast<double *>(results);

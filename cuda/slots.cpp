@@ -24,19 +24,37 @@ GpfSlots::GpfSlots(const GpfForest &forest, GpfRowType type)
 	{
 		const GpfNode &node = forest.nodes[i];
 
-		if (gpf_is_leaf(&node))
-			continue;
-		by_column[gpf_node_column(&node)][kind_of(node)] = 1;
-		if (node.test & GPF_CATEGORICAL)
-			widest_set = std::max(widest_set, forest.category_words[node.set]);
+		if (!gpf_is_leaf(&node))
+			by_column[gpf_node_column(&node)][kind_of(node)] = 1;
 	}
 
 	/* Layouts make up splits on slot 0, which therefore has to be a number. */
 	number_slots(GPF_SLOT_NUMBER, GPF_SLOT_NONZERO_NUMBER);
 	if (slots.empty())
-		slots.push_back({0, GPF_SLOT_NUMBER, {}});
+		slots.push_back({0, GPF_SLOT_NUMBER, {}, 0});
 	n_numbers = count();
 	number_slots(GPF_SLOT_CODE, GPF_SLOT_CODE_ABOVE_MINUS_ONE);
+	if (count() > n_numbers)
+		count_codes();
+}
+
+void
+GpfSlots::count_codes()
+{
+	for (uint32_t i = 0; i < forest.head.n_nodes; i++)
+	{
+		const GpfNode &node = forest.nodes[i];
+
+		if (!(node.test & GPF_CATEGORICAL))
+			continue;
+
+		const uint32_t *set = forest.category_words + node.set;
+		size_t &n_codes = slots[first_slot_of(node)].n_codes;
+
+		if (set[0] > 0)
+			n_codes = std::max(n_codes, size_t(set[0] - 1) * 32 + gpf_bits(set[set[0]]));
+		most_codes = std::max(most_codes, n_codes);
+	}
 }
 
 /* Replaces the marks that the constructor left for two kinds with slot numbers. */
@@ -48,14 +66,26 @@ GpfSlots::number_slots(GpfSlotKind first, GpfSlotKind second)
 			if (by_column[column][kind])
 			{
 				by_column[column][kind] = count();
-				slots.push_back({column, kind, {}});
+				slots.push_back({column, kind, {}, 0});
 			}
+}
+
+uint32_t
+GpfSlots::first_slot_of(const GpfNode &split) const
+{
+	return by_column[gpf_node_column(&split)][kind_of(split)];
 }
 
 uint32_t
 GpfSlots::slot_of(const GpfNode &split) const
 {
-	return by_column[gpf_node_column(&split)][kind_of(split)];
+	return first_slot_of(split) + ranks[&split - forest.nodes] / most_thresholds;
+}
+
+uint32_t
+GpfSlots::rank_of(const GpfNode &split) const
+{
+	return ranks[&split - forest.nodes] % most_thresholds;
 }
 
 /* A value of the rows' type that sends every such value the same way as the split's own. */
@@ -86,7 +116,7 @@ GpfSlots::rank()
 		const GpfNode &node = forest.nodes[i];
 
 		if (!gpf_is_leaf(&node) && !(node.test & GPF_CATEGORICAL))
-			splits[slot_of(node)].emplace_back(threshold_of(node), i);
+			splits[first_slot_of(node)].emplace_back(threshold_of(node), i);
 	}
 	for (uint32_t slot = 0; slot < n_numbers; slot++)
 	{
@@ -103,4 +133,29 @@ GpfSlots::rank()
 		}
 		highest_rank = std::max(highest_rank, uint32_t(thresholds.size()));
 	}
+}
+
+void
+GpfSlots::limit_thresholds(uint32_t most)
+{
+	std::vector<GpfSlot> whole;
+	uint32_t n_code_slots = count() - n_numbers;
+
+	whole.swap(slots);
+	for (const GpfSlot &slot : whole)
+	{
+		auto next = slot.thresholds.begin();
+
+		by_column[slot.column][slot.kind] = count();
+		do
+		{
+			auto end = next + std::min<ptrdiff_t>(slot.thresholds.end() - next, most);
+
+			slots.push_back({slot.column, slot.kind, {next, end}, slot.n_codes});
+			next = end;
+		} while (next != slot.thresholds.end());
+	}
+	n_numbers = count() - n_code_slots;
+	highest_rank = std::min(highest_rank, most);
+	most_thresholds = most;
 }

@@ -8,6 +8,7 @@
 #ifndef GPF_SLOTS_H
 #define GPF_SLOTS_H
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -27,6 +28,7 @@ struct GpfSlot
 	uint32_t column;
 	GpfSlotKind kind;
 	std::vector<double> thresholds; /* distinct and ascending, after GpfSlots::rank() */
+	size_t n_codes;					/* no set has a code as high as this */
 };
 
 class GpfSlots
@@ -39,7 +41,11 @@ public:
 		return uint32_t(slots.size());
 	}
 
-	uint32_t slot_of(const GpfNode &split) const;
+	/* Of a categorical split's slot. */
+	size_t n_codes(const GpfNode &split) const
+	{
+		return slots[first_slot_of(split)].n_codes;
+	}
 
 	/*
 	 * Collects the thresholds. A number's rank is how many of its slot's lie below it, so that
@@ -47,24 +53,34 @@ public:
 	 */
 	void rank();
 
-	uint32_t rank_of(const GpfNode &split) const
+	/* Once they are ranked: shares out among several the thresholds of any slot that has more. */
+	void limit_thresholds(uint32_t most);
+
+	/* These two need the ranks. */
+	uint32_t slot_of(const GpfNode &split) const;
+	uint32_t rank_of(const GpfNode &split) const;
+
+	size_t highest_key() const
 	{
-		return ranks[&split - forest.nodes];
+		return std::max<size_t>(highest_rank, most_codes);
 	}
 
 	const GpfRowType type;
 	std::vector<GpfSlot> slots; /* numbers, of which there is at least one, then codes */
 	uint32_t n_numbers = 0;
-	uint32_t widest_set = 0; /* in words */
 	uint32_t highest_rank = 0;
+	size_t most_codes = 0;
 
 private:
+	uint32_t first_slot_of(const GpfNode &split) const;
 	double threshold_of(const GpfNode &split) const;
 	void number_slots(GpfSlotKind first, GpfSlotKind second);
+	void count_codes();
 
 	const GpfForest &forest;
 	std::vector<std::array<uint32_t, GPF_SLOT_KINDS>> by_column;
-	std::vector<uint32_t> ranks; /* of each node */
+	std::vector<uint32_t> ranks; /* of each node, over all the slots that share its column */
+	uint32_t most_thresholds = UINT32_MAX;
 };
 
 #endif

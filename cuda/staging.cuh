@@ -61,12 +61,23 @@ gpf_finish_copies_of_block()
 	__syncthreads();
 }
 
+/* A block's threads of one threadIdx.y are a team. */
+constexpr uint32_t GPF_MOST_TEAMS = 4;
+
+/* Like __syncthreads(), whose barrier is number 0. */
+__device__ inline void
+gpf_sync_team()
+{
+	__barrier_sync_count(1 + threadIdx.y, blockDim.x);
+}
+
 /* Shared memory that a kernel with a GpfStager cannot use for anything else. */
 constexpr size_t GPF_STAGER_BYTES = 128;
 
 /*
  * Copies one run of bytes at a time to shared memory. The whole block makes every call. finish()
- * is a barrier too, whether or not anything was started.
+ * is a barrier too, whether or not anything was started. In a block of several teams, each has its
+ * own copies, and calls finish_in_team() instead.
  */
 #if __CUDA_ARCH__ >= 900
 
@@ -76,9 +87,9 @@ class GpfStager
 public:
 	__device__ GpfStager()
 	{
-		__shared__ uint64_t storage;
+		__shared__ uint64_t storage[GPF_MOST_TEAMS];
 
-		barrier = uint32_t(__cvta_generic_to_shared(&storage));
+		barrier = uint32_t(__cvta_generic_to_shared(&storage[threadIdx.y]));
 		if (threadIdx.x == 0)
 			asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.proxy.async;" ::"r"(barrier)
 						 : "memory");
@@ -98,16 +109,27 @@ public:
 
 	__device__ void finish() const
 	{
+		wait();
+		__syncthreads();
+	}
+
+	__device__ void finish_in_team() const
+	{
+		wait();
+		gpf_sync_team();
+	}
+
+private:
+	__device__ void wait() const
+	{
 		for (uint32_t done = 0; !done;)
 			asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2;"
 						 "selp.u32 %0, 1, 0, p; }"
 						 : "=r"(done)
 						 : "r"(barrier), "r"(phase)
 						 : "memory");
-		__syncthreads();
 	}
 
-private:
 	uint32_t barrier;
 	uint32_t phase = 1; /* of the last copy */
 };
@@ -129,6 +151,13 @@ public:
 	__device__ void finish() const
 	{
 		gpf_finish_copies_of_block();
+	}
+
+	__device__ void finish_in_team() const
+	{
+		__pipeline_commit();
+		__pipeline_wait_prior(0);
+		gpf_sync_team();
 	}
 };
 

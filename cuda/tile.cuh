@@ -1,9 +1,11 @@
 /*
  * A block's rows, as keys at the start of shared memory, and the step that takes one through a
- * split (node_format.h). Keys lie slot by slot, so that the rows of a warp never meet in a bank.
+ * split (node_format.h). Keys lie strip by strip (keys.cuh), with a line for each slot.
  */
 #ifndef GPF_TILE_CUH
 #define GPF_TILE_CUH
+
+#include <type_traits>
 
 #include "node_format.h"
 #include "walk.cuh"
@@ -13,98 +15,127 @@ constexpr uint32_t GPF_LARGEST_TILE = 1024;
 /* With fewer rows in shared memory, a multiprocessor would mostly wait. */
 constexpr uint32_t GPF_SMALLEST_TILE = 64;
 
-/* The most rows, in whole warps, that fit in so much shared memory. */
-inline uint32_t
+/* The most rows, in whole strips, whose keys fit in so much shared memory. */
+template <typename Key>
+uint32_t
 gpf_tile_rows(size_t shared_bytes, size_t row_bytes)
 {
-	return uint32_t(std::min<size_t>(shared_bytes / row_bytes / 32 * 32, GPF_LARGEST_TILE));
+	size_t rows = std::min<size_t>(shared_bytes / row_bytes, GPF_LARGEST_TILE);
+
+	return uint32_t(rows - rows % GPF_STRIP_ROWS<Key>);
 }
 
-/* What a step must allow for. Each includes those before it, and costs more. */
-enum GpfCases
-{
-	GPF_NUMBERS,
-	GPF_MISSING_VALUES,
-	GPF_CATEGORIES
-};
+/* What a step must allow for besides numbers, as bits. Each makes it cost more. */
+constexpr uint32_t GPF_MISSING_VALUES = 1;
+constexpr uint32_t GPF_CATEGORIES = 2;
+
+template <uint32_t cases>
+using GpfCases = std::integral_constant<uint32_t, cases>;
 
 template <typename Key>
 class GpfTile
 {
 public:
 	__device__ GpfTile(const GpfWalk &walk, const GpfNodeFormat &format)
-		: walk(walk), format(format), keys(gpf_address(threadIdx.x * sizeof(Key))),
-		  slot_bytes(gpf_hidden(blockDim.x * sizeof(Key)))
+		: walk(walk), format(format), strip(threadIdx.x / ROWS * format.n_slots * GPF_LINE_BYTES),
+		  keys(gpf_address(strip + threadIdx.x % GPF_WARP * sizeof(uint32_t) +
+						   threadIdx.x % ROWS / GPF_WARP * sizeof(Key)))
 	{
 	}
 
 	__device__ uint32_t bytes() const
 	{
-		return format.n_slots * slot_bytes;
+		return format.n_slots * blockDim.x * sizeof(Key);
 	}
 
 	__device__ void start_loading() const
 	{
-		constexpr uint32_t unit = GPF_STAGING_UNIT / sizeof(Key);
-		uint32_t row = threadIdx.x % (blockDim.x / unit) * unit;
-		uint32_t in_batch = blockIdx.x * blockDim.x + row;
+		const uint4 *from =
+			static_cast<const uint4 *>(walk.input) +
+			size_t(walk.row() / ROWS * PIECES + threadIdx.x % PIECES) * format.n_slots;
 
-#pragma unroll 1
-		for (uint32_t slot = threadIdx.x / (blockDim.x / unit);
-			 slot < format.n_slots && in_batch < walk.stride; slot += unit)
-			__pipeline_memcpy_async(gpf_shared<Key>(slot * slot_bytes) + row,
-									static_cast<const Key *>(walk.input) +
-										size_t(slot) * walk.stride + in_batch,
-									GPF_STAGING_UNIT);
+		for_each_piece([&](uint32_t slot, uint4 *piece)
+					   { __pipeline_memcpy_async(piece, from + slot, sizeof(uint4)); });
 	}
 
-	__device__ GpfCases finish_loading() const
+	/* Waits for the keys, and calls walk_trees() with the fewest GpfCases that cover them. */
+	template <typename WalkTrees>
+	__device__ void finish_loading(WalkTrees walk_trees) const
 	{
 		gpf_finish_copies_of_block();
+
+		bool has_gaps = __syncthreads_or(has_missing());
+
 		if (format.n_numbers < format.n_slots)
-			return GPF_CATEGORIES;
-		return __syncthreads_or(has_missing()) ? GPF_MISSING_VALUES : GPF_NUMBERS;
+			return has_gaps ? walk_trees(GpfCases<GPF_CATEGORIES | GPF_MISSING_VALUES>())
+							: walk_trees(GpfCases<GPF_CATEGORIES>());
+		return has_gaps ? walk_trees(GpfCases<GPF_MISSING_VALUES>()) : walk_trees(GpfCases<0>());
 	}
 
-	/* The child that this thread's row goes to. sets(place) finds a categorical split's set. */
-	template <GpfCases cases, typename Sets>
-	__device__ uint32_t step(uint32_t split, Sets sets) const
+	/*
+	 * The child that this thread's row goes to. has(place, code, is_asked) says whether a set has a
+	 * code. It is called for every split, so that it can do without a branch, but place and code
+	 * mean nothing unless it is asked.
+	 */
+	template <uint32_t cases, typename Has>
+	__device__ uint32_t step(uint32_t split, Has has) const
 	{
 		uint32_t slot = split & format.slot_mask;
-		uint32_t key = key_of(slot);
+		uint32_t key = gpf_load<Key>(keys + slot * GPF_LINE_BYTES);
 		uint32_t sum = split + key * format.test_unit;
+		bool is_missing = (cases & GPF_MISSING_VALUES) && key == GPF_MISSING_KEY<Key>;
 
-		if (cases >= GPF_CATEGORIES && slot >= format.n_numbers)
-			sum = gpf_set_has(sets((split & format.split_mask) >> format.test_shift), key)
-					  ? split
-					  : split + format.child_unit;
-		if (cases >= GPF_MISSING_VALUES && key == GPF_MISSING_KEY<Key>)
+		if (cases & GPF_CATEGORIES)
+		{
+			bool is_asked = slot >= format.n_numbers && !is_missing;
+			bool is_in = has((split & format.split_mask) >> format.test_shift, key, is_asked);
+
+			sum = is_asked ? split + (is_in ? 0 : format.child_unit) : sum;
+		}
+		if (is_missing)
 			sum = split + (split & format.missing_right) * format.missing_carry;
 		return sum >> format.child_shift;
 	}
 
 private:
-	__device__ uint32_t key_of(uint32_t slot) const
+	static constexpr uint32_t ROWS = GPF_STRIP_ROWS<Key>;
+	static constexpr uint32_t PIECES = GPF_LINE_BYTES / sizeof(uint4); /* of a line */
+
+	/* This thread's share of its strip, which has threads in every team. */
+	template <typename Visit>
+	__device__ void for_each_piece(Visit visit) const
 	{
-		return gpf_load<Key>(keys + slot * slot_bytes);
+		uint4 *first = gpf_shared<uint4>(strip) + threadIdx.x % PIECES;
+		uint32_t slot = (threadIdx.y * ROWS + threadIdx.x % ROWS) / PIECES;
+
+		if (walk.row() >= walk.stride)
+			return;
+#pragma unroll 4
+		for (; slot < format.n_slots; slot += blockDim.y * ROWS / PIECES)
+			visit(slot, first + slot * PIECES);
 	}
 
+	/* Adding one to each key of a word clears a highest bit only if some key is all ones. */
 	__device__ bool has_missing() const
 	{
-		bool found = false;
+		constexpr uint32_t ones = UINT32_MAX / GPF_MISSING_KEY<Key>;
+		auto cleared = [](uint32_t word) { return word & ~(word + ones); };
+		uint32_t found = 0;
 
-		if (walk.row() >= walk.n_rows)
-			return false;
-#pragma unroll 16
-		for (uint32_t slot = 0; slot < format.n_slots; slot++)
-			found |= key_of(slot) == GPF_MISSING_KEY<Key>;
-		return found;
+		for_each_piece(
+			[&](uint32_t, const uint4 *piece)
+			{
+				uint4 words = *piece;
+
+				found |= cleared(words.x) | cleared(words.y) | cleared(words.z) | cleared(words.w);
+			});
+		return found & ones << (8 * sizeof(Key) - 1);
 	}
 
 	const GpfWalk &walk;
 	const GpfNodeFormat &format;
-	const uint32_t keys; /* the address of this thread's first */
-	const uint32_t slot_bytes;
+	const uint32_t strip; /* where this thread's starts */
+	const uint32_t keys;  /* the address of this thread's first */
 };
 
 #endif

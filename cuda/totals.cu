@@ -119,6 +119,22 @@ groups_kernel(GroupArguments a)
 		a.sums[size_t(cell) * a.tables.n_lists + blockIdx.y] = total;
 }
 
+/* With enough cells to fill the GPU, each thread can wait for its own loads. */
+__global__ void
+many_cells_kernel(GroupArguments a)
+{
+	uint32_t cell = blockIdx.x * THREADS + threadIdx.x;
+	uint32_t end = a.tables.first_groups[blockIdx.y + 1];
+	double total = 0;
+
+	if (cell >= a.n_cells)
+		return;
+#pragma unroll 4
+	for (uint32_t group = a.tables.first_groups[blockIdx.y]; group < end; group++)
+		total += a.group_totals[size_t(group) * a.stride + cell];
+	a.sums[size_t(cell) * a.tables.n_lists + blockIdx.y] = total;
+}
+
 } // namespace
 
 GpfTotals::GpfTotals(const GpfWalkerSource &source, const std::vector<GpfGroup> &groups)
@@ -146,6 +162,8 @@ GpfTotals::GpfTotals(const GpfWalkerSource &source, const std::vector<GpfGroup> 
 	if (leaf_kernel)
 		gpf_cuda_prepare((const void *) leaf_kernel, source.gpu);
 	gpf_cuda_prepare((const void *) groups_kernel, source.gpu);
+	many_cells =
+		THREADS * gpf_resident_blocks((const void *) many_cells_kernel, THREADS, 0, source.gpu) / 2;
 }
 
 void
@@ -162,9 +180,17 @@ void
 GpfTotals::add_groups(const GpfCudaBatch &batch, uint32_t stride, const double *group_totals) const
 {
 	uint32_t n_cells = batch.n_rows * tables.width;
-	dim3 blocks(gpf_divide_up(n_cells, CELLS), tables.n_lists);
+	GroupArguments a = {tables, group_totals, n_cells, stride * tables.width,
+						static_cast<double *>(batch.results)};
 
-	gpf_cuda_launch(groups_kernel, {blocks, THREADS, sizeof(double) * CELLS * GROUPS}, batch.stream,
-					{tables, group_totals, n_cells, stride * tables.width,
-					 static_cast<double *>(batch.results)});
+	if (n_cells >= many_cells)
+		gpf_cuda_launch(many_cells_kernel,
+						{{gpf_divide_up(n_cells, THREADS), tables.n_lists}, THREADS, 0},
+						batch.stream, a);
+	else
+		gpf_cuda_launch(groups_kernel,
+						{{gpf_divide_up(n_cells, CELLS), tables.n_lists},
+						 THREADS,
+						 sizeof(double) * CELLS * GROUPS},
+						batch.stream, a);
 }

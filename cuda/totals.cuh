@@ -34,6 +34,7 @@ public:
 
 private:
 	void (*leaf_kernel)(LeafArguments) = nullptr;
+	uint32_t many_cells = 0;
 };
 
 #endif

@@ -1,9 +1,10 @@
 /*
  * What the kernels that walk trees have in common.
  *
- * A block takes a tile of rows, one to a thread, through a range of groups. When the rows fill the
- * GPU, that range is the whole forest. When they do not, the groups are dealt out among blocks,
- * whose totals are added afterwards (totals.cuh). The order of additions is the same either way.
+ * A team of threads takes a tile of rows, one to a thread, through a range of groups. Usually a
+ * block is one team, and that range is the whole forest. But the groups are dealt out among blocks
+ * when the rows do not fill the GPU, and among a block's teams when its rows are too few to keep it
+ * busy. Their totals are added afterwards (totals.cuh), in the same order.
  */
 #ifndef GPF_WALK_CUH
 #define GPF_WALK_CUH
@@ -12,16 +13,17 @@
 #include "schedule.h"
 #include "staging.cuh"
 
-/* One launch. Tiles are in the grid's x, and ranges of groups in its y. */
+/* One launch. Tiles are in the grid's x, and ranges of groups in its y and the block's. */
 struct GpfWalk
 {
 	const void *input; /* keys, or the rows themselves for a walker that has none */
 	uint32_t n_rows;
-	uint32_t stride; /* n_rows, rounded up to whole warps */
+	uint32_t stride; /* n_rows, rounded up to whole strips */
 
 	const GpfGroup *groups;
 	uint32_t n_groups;
-	uint32_t groups_per_block;
+	uint32_t range_groups; /* in each of the first `short_ranges`; the others have one more */
+	uint32_t short_ranges;
 
 	/* Exactly one of the three outputs is set. */
 	double *sums;		  /* [row][sum] */
@@ -38,12 +40,18 @@ struct GpfWalk
 
 	__device__ uint32_t first_group() const
 	{
-		return blockIdx.y * groups_per_block;
+		return start_of_range(blockIdx.y * blockDim.y + threadIdx.y);
 	}
 
 	__device__ uint32_t end_group() const
 	{
-		return min(first_group() + groups_per_block, n_groups);
+		return start_of_range(blockIdx.y * blockDim.y + threadIdx.y + 1);
+	}
+
+	/* There are no more ranges than groups. The last ones are longer, as a last group is short. */
+	__device__ uint32_t start_of_range(uint32_t range) const
+	{
+		return range * range_groups + max(range, short_ranges) - short_ranges;
 	}
 };
 
@@ -57,8 +65,10 @@ struct GpfWalker
 
 	std::vector<GpfGroup> groups;
 	std::unique_ptr<GpfKeyMaker> key_maker;
-	size_t key_bytes = 0;	/* of one row */
-	uint32_t tile_rows = 0; /* the most that a block can take */
+	size_t key_bytes = 0;			/* of one row */
+	uint32_t tile_rows = 0;			/* the most that a block can take */
+	uint32_t strip_rows = GPF_WARP; /* it takes a multiple of this */
+	uint32_t teams = 1;
 	uint32_t resident_blocks = 0;
 };
 
@@ -83,7 +93,8 @@ struct GpfWalkerPlan
 	const GpfSchedule &schedule;
 	size_t key_size; /* 0 if the kernel reads rows */
 	uint32_t tile_rows;
-	size_t tree_bytes; /* of shared memory, beside the keys */
+	size_t tree_bytes; /* of shared memory, for each team */
+	uint32_t teams = 1;
 };
 
 /* A walker that launches the kernel with these arguments, and each launch's own `walk` in them. */
@@ -100,13 +111,13 @@ gpf_walker(const GpfWalkerSource &source, const GpfWalkerPlan &plan, void (*kern
 			Arguments a = arguments;
 
 			a.walk = walk;
-			gpf_cuda_launch(kernel, {blocks, rows_per_block, shared_bytes(rows_per_block)}, stream,
-							a);
+			gpf_cuda_launch(kernel, {blocks, {rows_per_block, teams}, shared_bytes(rows_per_block)},
+							stream, a);
 		}
 
 		size_t shared_bytes(uint32_t n_rows) const
 		{
-			return key_bytes * n_rows + tree_bytes;
+			return key_bytes * n_rows + tree_bytes * teams;
 		}
 
 		void (*kernel)(Arguments);
@@ -121,11 +132,16 @@ gpf_walker(const GpfWalkerSource &source, const GpfWalkerPlan &plan, void (*kern
 	walker->groups = plan.schedule.groups;
 	walker->key_bytes = plan.key_size * source.slots.count();
 	walker->tile_rows = plan.tile_rows;
-	walker->resident_blocks = gpf_resident_blocks((const void *) kernel, plan.tile_rows,
-												  walker->shared_bytes(plan.tile_rows), source.gpu);
+	walker->teams = plan.teams;
+	walker->resident_blocks =
+		gpf_resident_blocks((const void *) kernel, plan.tile_rows * plan.teams,
+							walker->shared_bytes(plan.tile_rows), source.gpu);
 	if (plan.key_size > 0)
+	{
+		walker->strip_rows = uint32_t(GPF_LINE_BYTES / plan.key_size);
 		walker->key_maker = gpf_key_maker(source.program, source.slots,
 										  source.forest.head.n_columns, plan.key_size, source.gpu);
+	}
 	source.program.kernel_name = plan.name;
 	return walker;
 }

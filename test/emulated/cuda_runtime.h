@@ -35,6 +35,7 @@ struct dim3
 
 extern dim3 threadIdx, blockIdx, blockDim, gridDim;
 
+using std::max;
 using std::min;
 
 int __syncthreads_or(int predicate);
@@ -71,6 +72,7 @@ gpf_same_bits(From from)
 }
 
 #define __longlong_as_double gpf_same_bits<double, uint64_t>
+#define __barrier_sync_count(id, count) __syncthreads()
 #define __ffs __builtin_ffs
 
 enum cudaError_t

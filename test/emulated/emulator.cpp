@@ -54,10 +54,16 @@ shared_limit()
 								MOST_SHARED_BYTES));
 }
 
+Thread &
+running_thread()
+{
+	return threads[threadIdx.y * blockDim.x + threadIdx.x];
+}
+
 void
 yield()
 {
-	if (_setjmp(threads[threadIdx.x].resume) == 0)
+	if (_setjmp(running_thread().resume) == 0)
 		_longjmp(scheduler, 1);
 }
 
@@ -67,7 +73,7 @@ thread_main()
 	for (;;)
 	{
 		(*running_kernel)();
-		threads[threadIdx.x].finished = true;
+		running_thread().finished = true;
 		yield();
 	}
 }
@@ -99,12 +105,13 @@ run_block()
 		waiting = false;
 		any_was_true = any_true;
 		any_true = false;
-		for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++)
-			if (!threads[threadIdx.x].finished)
-			{
-				give_turn(threads[threadIdx.x]);
-				waiting = true;
-			}
+		for (threadIdx.y = 0; threadIdx.y < blockDim.y; threadIdx.y++)
+			for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++)
+				if (!running_thread().finished)
+				{
+					give_turn(running_thread());
+					waiting = true;
+				}
 	}
 }
 
@@ -113,8 +120,8 @@ run_block()
 cudaError_t
 gpf_emulate(const std::function<void()> &kernel, dim3 blocks, dim3 block, size_t shared_bytes)
 {
-	if (blocks.x * blocks.y * block.x == 0 || blocks.y > 65535 || block.x > MOST_THREADS ||
-		shared_bytes > size_t(shared_limit()))
+	if (blocks.x * blocks.y * block.x == 0 || blocks.y > 65535 ||
+		block.x * block.y > MOST_THREADS || shared_bytes > size_t(shared_limit()))
 		return cudaErrorInvalidConfiguration;
 	running_kernel = &kernel;
 	shared_in_use = shared_bytes;
@@ -168,15 +175,15 @@ gpf_start_copy(void *to, const void *from, size_t bytes)
 	if (offset + bytes > shared_in_use || (offset | uintptr_t(from)) % bytes != 0)
 		abort();
 	memset(to, RUBBISH, bytes);
-	threads[threadIdx.x].copies.push_back({to, from, bytes});
+	running_thread().copies.push_back({to, from, bytes});
 }
 
 void
 gpf_finish_copies()
 {
-	for (const Copy &copy : threads[threadIdx.x].copies)
+	for (const Copy &copy : running_thread().copies)
 		memcpy(copy.to, copy.from, copy.bytes);
-	threads[threadIdx.x].copies.clear();
+	running_thread().copies.clear();
 }
 
 cudaError_t

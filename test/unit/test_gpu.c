@@ -169,6 +169,10 @@ packed_kernel_matches_the_reference(void **state)
 		{"vector leaves", 6, 19, 7, GPF_VECTOR_LEAVES, .depth = 4},
 		{"linear leaves", 6, 55, 3, GPF_LINEAR_LEAVES, .depth = 4},
 		{"a small tile", 250, 33, .depth = 6},
+		{"teams with unequal shares", 300, 70, .depth = 6, .n_thresholds = 9},
+		{"more thresholds than a byte ranks", 100, 330, 2, .shape = GPF_COMPLETE, .depth = 7},
+		{"sets among one-byte keys", 280, 40, .depth = 6, .categorical = 0.2, .n_categories = 254},
+		{"sets too wide for a byte", 280, 40, .depth = 5, .categorical = 0.2, .n_categories = 256},
 	};
 
 	check_recipes("packed", recipes, COUNT(recipes));
@@ -404,8 +408,7 @@ main(int argc, char **argv)
 		cmocka_unit_test(a_lost_context_stays_lost),
 	};
 
-	/* A pattern such as '*kernel*' leaves out the failures, which compute-sanitizer would report.
-	 */
+	/* A pattern such as '*kernel*' spares compute-sanitizer the deliberate failures. */
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
 	return cmocka_run_group_tests_name("gpu", tests, NULL, NULL);
