@@ -179,18 +179,38 @@ gpf_single_output(const GpfHead *head, double sum)
 	return rescale(head, link_one(head->link, link_input(head, sum, 0)));
 }
 
+/* Two rows at once, which every 64-bit processor has instructions for. */
+typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
+
 /* A step at a time for all rows, so that no row waits for its own division before its exp(). */
 void
 gpf_single_outputs(const GpfHead *head, double *restrict sums, uint32_t n_rows)
 {
-	GpfLink link = head->link;
+	const double scale = head->scale, divisor = head->divisors[0], base = head->base[0];
+	const double link_scale = head->link_scale;
+	const double output_scale = head->output_scale, output_shift = head->output_shift;
+	const GpfLink link = head->link;
+	Pair *pairs = (Pair *) sums;
+	uint32_t n_pairs = n_rows / 2;
 
-	for (uint32_t i = 0; i < n_rows; i++)
-		sums[i] = link_input(head, sums[i], 0);
-	for (uint32_t i = 0; i < n_rows; i++)
-		sums[i] = link == GPF_LINK_SIGMOID ? sigmoid(sums[i]) : link_one(link, sums[i]);
-	for (uint32_t i = 0; i < n_rows; i++)
-		sums[i] = rescale(head, sums[i]);
+	for (uint32_t i = 0; i < n_pairs; i++)
+		pairs[i] = (pairs[i] * scale / divisor + base) * link_scale;
+	if (link == GPF_LINK_SIGMOID)
+	{
+		for (uint32_t i = 0; i < 2 * n_pairs; i++)
+			sums[i] = exp(-sums[i]);
+		for (uint32_t i = 0; i < n_pairs; i++)
+			pairs[i] = 1 / (1 + pairs[i]);
+	}
+	else if (link != GPF_LINK_IDENTITY)
+	{
+		for (uint32_t i = 0; i < 2 * n_pairs; i++)
+			sums[i] = link_one(link, sums[i]);
+	}
+	for (uint32_t i = 0; i < n_pairs; i++)
+		pairs[i] = pairs[i] * output_scale + output_shift;
+	if (n_rows % 2 == 1)
+		sums[n_rows - 1] = gpf_single_output(head, sums[n_rows - 1]);
 }
 
 void
