@@ -276,6 +276,48 @@ def test_runs_of_rows_stop_at_any_that_is_unusual(conn, batch_rows):
     assert (node["Rows Scored"], scan["Actual Rows"]) == (ROWS - ROWS // 31, ROWS)
 
 
+@pytest.mark.parametrize("kind", ["real", "float8"])
+@pytest.mark.parametrize("width", [1, 15, 16, 17, 26, 27, 32, 45])
+def test_an_aggregate_gets_each_rows_own_score(conn, kind, width):
+    """The widths lie around whole cache lines, and around the longest short array header."""
+    conn.load("w", random_model(width, trees=60))
+    conn.execute(f"""
+        CREATE TABLE u AS SELECT id::int2, CASE
+            WHEN id % 31 = 0 THEN NULL
+            WHEN id % 37 = 0 THEN NULL::{kind} || x[2:]
+            WHEN id % 41 = 0 THEN ('[7:' || {width} + 6 || ']=' || x::text)::{kind}[]
+            ELSE x
+        END AS features
+        FROM t, LATERAL (
+            SELECT array_agg(abs(sin(id * i)))::{kind}[] x FROM generate_series(1, {width}) i) r""")
+    query = "SELECT array_agg(gpuforest_predict('w', features)) FROM u"
+    assert rows_scored(conn, query) == [ROWS - ROWS // 31]
+    assert conn.rows(query) == unbatched(conn, query)
+
+
+@pytest.mark.parametrize("odd", ["{1}", "{1, 2, 3}", "{{1, 2}}", "{}", "{1, NULL, 3}"])
+def test_an_array_of_another_shape_within_a_run_is_refused(conn, odd):
+    conn.execute(
+        "CREATE TABLE u AS SELECT CASE id WHEN 3003 THEN %s ELSE features END AS features FROM t",
+        [odd],
+    )
+    query = f"SELECT sum({SCORE}) FROM u"
+    assert NODE in conn.plan(query)
+    with pytest.raises(psycopg.DataError) as expected:
+        unbatched(conn, query)
+    with raises(expected.value.sqlstate) as caught:
+        conn.execute(query)
+    assert caught.value.diag.message_primary == expected.value.diag.message_primary
+
+
+def test_the_statistics_count_each_row_read_once(conn):
+    read = "SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 't'"
+    with conn.transaction():
+        before = conn.value(read)
+        assert batch_nodes(conn, f"SELECT avg({SCORE}) FROM t")[0]["Feed"] == "pages"
+        assert conn.value(read) - before == ROWS
+
+
 def test_a_whole_row_fetches_only_the_columns_needed(conn):
     conn.execute("""
         ALTER TABLE t ADD essay text, ALTER essay SET STORAGE EXTERNAL;

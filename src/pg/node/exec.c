@@ -65,6 +65,9 @@ begin_node(CustomScanState *node, EState *estate, int eflags)
 	state->scorer =
 		gpf_scorer_create(state->calls, &node->ss.ps, settings, state->context, &state->stats);
 	state->settles_all = gpf_scorer_settles_all(state->scorer);
+	state->is_one_score = state->settles_all && state->layout.n_calls == 1 &&
+						  state->layout.held.count == 0 && !state->layout.tracks_row &&
+						  !state->can_scroll && !node->ss.ps.qual && !node->ss.ps.ps_ProjInfo;
 }
 
 static inline void
@@ -131,8 +134,8 @@ store_row(GpfNodeState *state, GpfChunk *chunk, TupleTableSlot *slot)
 }
 
 /* ExecScan() is no use here: for a recheck it would not fetch from the child. */
-static TupleTableSlot *
-next_row(CustomScanState *node)
+static pg_noinline TupleTableSlot *
+next_any_row(CustomScanState *node)
 {
 	GpfNodeState *state = (GpfNodeState *) node;
 	PlanState *self = &node->ss.ps;
@@ -157,6 +160,22 @@ next_row(CustomScanState *node)
 		InstrCountFiltered1(self, 1);
 		CHECK_FOR_INTERRUPTS();
 	}
+}
+
+/* Under an aggregate, one row usually differs from the last in nothing but a score. */
+static TupleTableSlot *
+next_row(CustomScanState *node)
+{
+	GpfNodeState *state = (GpfNodeState *) node;
+	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
+	GpfChunk *chunk = &state->chunks[state->oldest];
+
+	if (!state->is_one_score || chunk->next_row == chunk->n_rows ||
+		chunk->spares[chunk->next_row] || state->has_spares_set || TTS_EMPTY(slot) ||
+		TTS_SHOULDFREE(slot))
+		return next_any_row(node);
+	slot->tts_values[state->settings.n_columns] = chunk->tickets[chunk->next_row++].value;
+	return slot;
 }
 
 static void

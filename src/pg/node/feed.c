@@ -209,16 +209,15 @@ look_ahead(GpfFeed *feed, HeapScanDesc heap)
 	feed->stride = BLCKSZ / feed->n_tuples;
 }
 
+/* To the second-level cache, since the rest of this page is still to be read. */
 static inline void
-prefetch_some(GpfFeed *feed)
+prefetch_for(GpfFeed *feed, int n_tuples)
 {
 	const char *line = feed->ahead;
+	ptrdiff_t bytes = Min((ptrdiff_t) n_tuples * feed->stride, feed->ahead_end - line);
 
-	for (int bytes = 0; bytes < feed->stride && line != feed->ahead_end; bytes += CACHE_LINE)
-	{
-		__builtin_prefetch(line);
-		line += CACHE_LINE;
-	}
+	for (; bytes > 0; bytes -= CACHE_LINE, line += CACHE_LINE)
+		__builtin_prefetch(line, 0, 2);
 	feed->ahead = line;
 }
 
@@ -244,7 +243,7 @@ next_tuple(GpfFeed *feed, HeapScanDesc heap)
 		pgstat_count_heap_getnext(heap->rs_base.rs_rd);
 	else if (!turn_page(feed, heap))
 		return false;
-	prefetch_some(feed);
+	prefetch_for(feed, 1);
 
 	OffsetNumber line = heap->rs_vistuples[feed->next_tuple++];
 	ItemId item = PageGetItemId(feed->page, line);
@@ -365,23 +364,28 @@ gpf_feed_next(GpfFeed *feed)
 int
 gpf_feed_peek(GpfFeed *feed, Datum *values, int most)
 {
-	if (feed->n_sources != 1 || !feed->at_fixed_offsets || feed->child->qual)
+	const Source *source = feed->sources;
+
+	if (feed->n_sources != 1 || source->length != -1 || !feed->at_fixed_offsets ||
+		feed->child->qual)
 		return 0;
 
 	const OffsetNumber *lines =
 		((HeapScanDesc) feed->scan->ss_currentScanDesc)->rs_vistuples + feed->next_tuple;
-	Source source = feed->sources[0];
+	uintptr_t packed = source->offset;
+	uintptr_t aligned = att_align_nominal(packed, source->align);
 	Page page = feed->page;
 	int count = Min(most, feed->n_tuples - feed->next_tuple);
 
+	prefetch_for(feed, count);
 	for (int i = 0; i < count; i++)
 	{
 		HeapTupleHeader tuple = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, lines[i]));
+		const char *data = (const char *) tuple + tuple->t_hoff;
 
 		if (!is_regular(feed, tuple))
 			return i;
-		prefetch_some(feed);
-		values[i] = value_at_offset(&source, tuple);
+		values[i] = PointerGetDatum(data + (VARATT_NOT_PAD_BYTE(data + packed) ? packed : aligned));
 	}
 	return count;
 }
@@ -389,10 +393,17 @@ gpf_feed_peek(GpfFeed *feed, Datum *values, int most)
 void
 gpf_feed_skip(GpfFeed *feed, int count)
 {
+	Relation table = feed->scan->ss_currentRelation;
+
 	feed->next_tuple += count;
 	feed->n_rows += count;
-	for (int i = 0; i < count; i++)
-		pgstat_count_heap_getnext(feed->scan->ss_currentRelation);
+	if (!pgstat_should_count_relation(table))
+		return;
+#if PG_VERSION_NUM >= 160000
+	table->pgstat_info->counts.tuples_returned += count;
+#else
+	table->pgstat_info->t_counts.t_tuples_returned += count;
+#endif
 }
 
 void

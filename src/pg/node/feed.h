@@ -24,7 +24,7 @@ void gpf_feed_end(GpfFeed *feed);
 TupleTableSlot *gpf_feed_next(GpfFeed *feed);
 
 /*
- * Where just one column is wanted, shows its values in up to `most` of the next
+ * Where just one column is wanted, of varying width, shows its values in up to `most` of the next
  * rows, if they are at hand and not NULL. Returns how many. They stay until they are skipped.
  */
 int gpf_feed_peek(GpfFeed *feed, Datum *values, int most);

@@ -19,6 +19,9 @@
 /* For any other, chunks start at one row and double, and overlap only after this many. */
 #define CHUNKS_BEFORE_OVERLAP 8
 
+/* Short, so that the feed's prefetches are spread among the copies. */
+#define RUN_ROWS 8
+
 static bool
 are_joins_committed(const GpfNodeState *state)
 {
@@ -33,9 +36,6 @@ are_joins_committed(const GpfNodeState *state)
 	}
 	return true;
 }
-
-/* Short, so that the feed's prefetches are spread among the copies. */
-#define RUN_ROWS 8
 
 static bool
 wants_every_row(const GpfNodeState *state)

@@ -12,6 +12,10 @@
 
 #define SETTLED_AT_ONCE 128
 
+/* Chunks in flight outgrow a core's cache, so their memory is asked for this far ahead. */
+#define PREFETCH_BYTES 4096
+#define COPY_UNIT 64
+
 /*
  * The commonest case: every call reads one column of arrays, verbatim, through one stream. All that
  * a row then needs is gathered here, because following pointers to it took longer than the copy.
@@ -297,21 +301,48 @@ gpf_scorer_takes_arrays(const GpfScorer *scorer)
 	return scorer->express.batch != NULL;
 }
 
+/* Inline where it can be: a call to memcpy() takes longer than copying a short row. */
+static inline void
+copy_row(char *target, const char *source, size_t bytes)
+{
+	size_t done = 0;
+
+	for (; done + COPY_UNIT <= bytes; done += COPY_UNIT)
+	{
+		__builtin_prefetch(target + done + PREFETCH_BYTES, 1);
+		memcpy(target + done, source + done, COPY_UNIT);
+	}
+	if (done == bytes)
+		return;
+	__builtin_prefetch(target + done + PREFETCH_BYTES, 1);
+	if (done > 0)
+		memcpy(target + bytes - COPY_UNIT, source + bytes - COPY_UNIT, COPY_UNIT);
+	else
+		memcpy(target, source, bytes);
+}
+
 int
 gpf_scorer_add_arrays(GpfScorer *scorer, const Datum *arrays, int count, GpfShipment *shipment,
 					  GpfTicket *tickets)
 {
 	const Express express = scorer->express;
 	GpfBatch *batch = express.batch;
-	char *target = batch->rows + batch->n_rows * express.row_bytes;
-	int n_calls = scorer->n_calls;
-	int added = 0;
 	GpfElements elements;
 
 	count = Min(count, (int) (batch->capacity - batch->n_rows));
-	while (added < count && gpf_open_in_place(arrays[added], express.n_features, &elements) &&
-		   !elements.nulls)
-		memcpy(target + added++ * express.row_bytes, elements.data, express.row_bytes);
+	if (count == 0 || !gpf_open_in_place(arrays[0], express.n_features, &elements) ||
+		elements.nulls)
+		return 0;
+
+	const char *first = DatumGetPointer(arrays[0]);
+	ptrdiff_t offset = elements.data - first;
+	char *target = batch->rows + batch->n_rows * express.row_bytes;
+	int n_calls = scorer->n_calls;
+	int added = 0;
+
+	for (; added < count && gpf_lies_alike(DatumGetPointer(arrays[added]), first); added++)
+		copy_row(target + added * express.row_bytes, DatumGetPointer(arrays[added]) + offset,
+				 express.row_bytes);
 
 	/* Each row's results follow the last row's. */
 	for (int i = 0; i < n_calls; i++)
@@ -375,7 +406,11 @@ settle_run(GpfTicket *first, const GpfTicket *end, ptrdiff_t step)
 	}
 	for (const GpfTicket *ticket = first;
 		 count < SETTLED_AT_ONCE && ticket < end && ticket->call == call; ticket += step)
+	{
+		__builtin_prefetch((const char *) ticket + PREFETCH_BYTES);
+		__builtin_prefetch((const char *) ticket->results + PREFETCH_BYTES);
 		values[count++] = *(const double *) ticket->results;
+	}
 	gpf_single_outputs(call->reader->head, values, count);
 	for (int i = 0; i < count; i++)
 		first[i * step].value = Float8GetDatum(values[i]);

@@ -63,7 +63,8 @@ GpfVerdict gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipmen
 
 /*
  * If the calls need no more of the next rows than one column of arrays, those can be added in bulk.
- * Adding stops at any array that needs more than a copy, and returns how many came before it.
+ * Adding stops at any array that is not a plain copy like the first, and returns how many came
+ * before it.
  */
 bool gpf_scorer_takes_arrays(const GpfScorer *scorer);
 int gpf_scorer_add_arrays(GpfScorer *scorer, const Datum *arrays, int count, GpfShipment *shipment,

@@ -25,6 +25,7 @@ typedef struct GpfNodeState
 	bool can_scroll;
 	bool is_bound;
 	bool settles_all;
+	bool is_one_score;	 /* and nothing else is returned, or done to a row */
 	List *hash_joins;	 /* those in the settings; NULL for one that cannot be seen from here */
 	bool has_spares_set; /* in the scan slot */
 

@@ -41,6 +41,17 @@ gpf_open_in_place(Datum datum, uint32 length, GpfElements *elements)
 	return header.ndim == 1 && header.length == length;
 }
 
+/*
+ * Whether an array has the same shape as one without NULLs that was opened in place, so that its
+ * elements lie at the same offset. Their sizes and dimensions are compared first, and equal ones
+ * mean that both are long enough for the rest, which ends with the type of the elements.
+ */
+static inline bool
+gpf_lies_alike(const char *array, const char *opened)
+{
+	return memcmp(array, opened, 8) == 0 && memcmp(array + 8, opened + 8, 8) == 0;
+}
+
 /* Whether an array without NULLs is already the row that this reader would write. */
 static inline bool
 gpf_reads_verbatim(const GpfReader *reader)
