@@ -57,7 +57,7 @@ def main() -> int:
     parser.add_argument("directory", type=Path, help="made by bench/workloads.py")
     parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(PARTS))
     parser.add_argument("--rows", type=int, default=0)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--workers", type=int, default=min(15, (os.cpu_count() or 2) - 1))
     parser.add_argument("--stand-in", action="store_true", help="rehearse without a GPU")
     parser.add_argument("--json", type=Path, help="also write the figures here")

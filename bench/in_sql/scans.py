@@ -31,17 +31,18 @@ def select_list(setting: Setting) -> None:
     ]
     with setting.connect(setting.best_device()) as conn:
 
-        def measure(shape: str, score: str) -> float:
+        def query(shape: str, score: str) -> str:
             """Each filter passes a hundredth of the rows."""
             percentile = f"percentile_cont(0.99) WITHIN GROUP (ORDER BY {score})"
             cut = value(conn, f"SELECT {percentile} FROM {setting.sample(CHECKED_ROWS)}")
-            return setting.milliseconds(conn, shape.format(score, cut), explain=True)
+            return shape.format(score, cut)
 
         for name, shape, target, models in shapes:
-            twin = measure(shape, "features[1]")
+            scores = ["features[1]", *(warm(setting, conn, model) for model in models)]
+            queries = [query(shape, score) for score in scores]
+            twin, *times = setting.milliseconds(conn, *queries, explain=True)
             setting.report(f"{name}, features[1]", twin, "ms")
-            for model in models:
-                ms = measure(shape, warm(setting, conn, model))
+            for model, ms in zip(models, times, strict=True):
                 setting.report_ratio(f"{name}, {model}", ms, twin, target)
 
 
@@ -51,16 +52,18 @@ def aggregate(setting: Setting) -> None:
     averages: dict[str, float] = {}
     for workers in (0, setting.workers):
         with setting.connect(setting.best_device(), workers) as conn:
-            twin = setting.milliseconds(conn, f"SELECT sum(features[1]) FROM {table}")
-            setting.report(f"{workers} workers, sum(features[1])", twin, "ms")
-            for model in MAIN_MODELS:
+            queries = [AVERAGE.format(model, "features", table) for model in MAIN_MODELS]
+            for model, query in zip(MAIN_MODELS, queries, strict=True):
                 warm(setting, conn, model)
-                query = AVERAGE.format(model, "features", table)
                 average = value(conn, query)
                 check(math.isclose(average, averages.setdefault(model, average)), query)
-                target = 1.0 if workers == 0 else 2.0 if model == "forest500" else 1.5
-                ms = setting.milliseconds(conn, query)
-                setting.report_ratio(f"{workers} workers, {model}", ms, twin, target)
+            twin, *times = setting.milliseconds(
+                conn, f"SELECT sum(features[1]) FROM {table}", *queries
+            )
+        setting.report(f"{workers} workers, sum(features[1])", twin, "ms")
+        for model, ms in zip(MAIN_MODELS, times, strict=True):
+            target = 1.0 if workers == 0 else 2.0 if model == "forest500" else 1.5
+            setting.report_ratio(f"{workers} workers, {model}", ms, twin, target)
 
 
 def columns(setting: Setting) -> None:
@@ -70,12 +73,12 @@ def columns(setting: Setting) -> None:
     row = AVERAGE.format("boosted", "t", table)
     with setting.connect(setting.best_device()) as conn:
         warm(setting, conn, "boosted")
-        twin = setting.milliseconds(conn, f"SELECT sum({COLUMNS[-1]}) FROM {table}")
-        setting.report("columns, sum of the last", twin, "ms")
         check(math.isclose(value(conn, array), value(conn, row)), row)
-        array_ms = setting.milliseconds(conn, array)
-        setting.report_ratio("columns, ARRAY[...]", array_ms, twin, None)
-        setting.report_ratio("columns, whole row", setting.milliseconds(conn, row), array_ms, 1.2)
+        last = f"SELECT sum({COLUMNS[-1]}) FROM {table}"
+        twin, array_ms, row_ms = setting.milliseconds(conn, last, array, row)
+    setting.report("columns, sum of the last", twin, "ms")
+    setting.report_ratio("columns, ARRAY[...]", array_ms, twin, None)
+    setting.report_ratio("columns, whole row", row_ms, array_ms, 1.2)
 
 
 def private_megabytes(pid: int) -> float:
@@ -119,6 +122,6 @@ def contributions(setting: Setting) -> None:
             error = value(conn, f"SELECT max(abs({total} - {margin})) FROM {setting.sample(100)}")
             check(error < 1e-4, "contributions add up to the margin")
             query = f"SELECT gpuforest_contributions('boosted', features) FROM {setting.txns()}"
-            ms = setting.milliseconds(conn, f"{query} LIMIT {rows}", explain=True)
+            (ms,) = setting.milliseconds(conn, f"{query} LIMIT {rows}", explain=True)
         remark = "(at least 127,000 on an H100)" if device == "gpu" else ""
         setting.report(f"contributions, {device}", 1000 * rows / ms, "rows/s", remark)

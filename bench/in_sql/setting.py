@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -148,12 +149,17 @@ class Setting:
                 conn.execute(f"ALTER TABLE {name} ADD PRIMARY KEY (id)")
         return name
 
-    def milliseconds(self, conn: Connection, query: str, *, explain: bool = False) -> float:
-        """The median time. Under EXPLAIN no rows go to the client."""
-        if explain:
-            query = f"EXPLAIN (ANALYZE, TIMING OFF) {query}"
-        runs = [seconds_of(lambda: conn.execute(query)) for _ in range(self.repeats)]
-        return 1000 * statistics.median(runs)
+    def milliseconds(self, conn: Connection, *queries: str, explain: bool = False) -> list[float]:
+        """Each query's median time. They take turns, since a shared host's speed drifts.
+
+        Under EXPLAIN no rows go to the client.
+        """
+        prefix = "EXPLAIN (ANALYZE, TIMING OFF) " if explain else ""
+        rounds = [
+            [seconds_of(partial(conn.execute, prefix + query)) for query in queries]
+            for _ in range(self.repeats)
+        ]
+        return [1000 * statistics.median(runs) for runs in zip(*rounds, strict=True)]
 
     def report(self, name: str, figure: float, unit: str, remark: str = "") -> None:
         self.figures[f"{name} ({unit})"] = figure
