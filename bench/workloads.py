@@ -140,7 +140,7 @@ WORKLOADS = {
     "forest500": Workload("forest500.json", scikit_learn(500, 15)),
     "tree10": Workload("tree10.json", scikit_learn(1, 10)),
     "tree20": Workload("tree20.json", scikit_learn(1, 20)),
-    # Each of the rest differs from one of the first four in one respect.
+    # Each of the rest varies one of the first four. Most have fewer trees, to train sooner.
     "missing": Workload("missing.ubj", xgboost(200), with_gaps),
     "categorical": Workload(
         "categorical.ubj", xgboost(200, enable_categorical=True, feature_types=CATEGORICAL)

@@ -1,7 +1,7 @@
 # Builds cuda/ when nvcc is found. `make NVCC=` builds for the CPU alone, and `make CUDA_ARCHS=90`
 # for one generation of GPUs.
 
-# Under sudo's PATH, `make install` might not find the last build's nvcc, and build again without it.
+# Under sudo's PATH, `make install` might miss the last build's nvcc, and build again without it.
 ifneq ($(and $(filter install,$(MAKECMDGOALS)),$(wildcard build/cuda-choice)),)
 LAST_CHOICE := $(file <build/cuda-choice)
 NVCC ?= $(firstword $(LAST_CHOICE))
