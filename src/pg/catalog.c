@@ -262,12 +262,12 @@ end_scan(Scan *scan)
 static GpfVersion *
 version_from_row(Scan *scan, HeapTuple row, const char *name)
 {
-	GpfVersion *version = palloc(sizeof(GpfVersion));
+	GpfVersion *version = palloc0(sizeof(GpfVersion));
 	bytea *digest = DatumGetByteaPP(column(scan, row, VERSIONS_DIGEST));
 
-	if (VARSIZE_ANY_EXHDR(digest) != GPF_DIGEST_BYTES)
-		elog(ERROR, "the digest of model \"%s\" has the wrong length", name);
-	memcpy(version->digest.bytes, VARDATA_ANY(digest), GPF_DIGEST_BYTES);
+	/* One of another length is left as zeros, which match no forest: it can still be dropped. */
+	if (VARSIZE_ANY_EXHDR(digest) == GPF_DIGEST_BYTES)
+		memcpy(version->digest.bytes, VARDATA_ANY(digest), GPF_DIGEST_BYTES);
 	version->name = pstrdup(name);
 	version->number = DatumGetInt32(column(scan, row, COLUMN_VERSION));
 	version->stored_size = DatumGetInt64(column(scan, row, VERSIONS_STORED_SIZE));

@@ -155,6 +155,16 @@ def test_a_negative_size_is_reported_and_can_be_mended(conn, column):
     assert conn.value("SELECT gpuforest_predict('m', ARRAY[1])") == 2
 
 
+def test_a_cut_digest_is_reported_and_can_be_mended(conn):
+    conn.load("m", constant_model(1))
+    conn.execute("UPDATE gpuforest_stored_versions SET digest = substr(digest, 2)")
+    with raises("XX001", match="digest"):
+        conn.execute("SELECT gpuforest_predict('m', ARRAY[i]) FROM generate_series(1, 100) i")
+    conn.load("m", constant_model(2), force=True)
+    conn.execute("SELECT gpuforest_drop('m', 1)")
+    assert conn.value("SELECT gpuforest_predict('m', ARRAY[1])") == 2
+
+
 @pytest.mark.parametrize(("encoding", "shown"), [("LATIN1", "??"), ("SQL_ASCII", "金額")])
 def test_text_in_a_database_that_is_not_utf8(server, encoding, shown):
     def model(*names):
