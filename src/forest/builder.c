@@ -21,8 +21,6 @@
 #define ALLOWANCE_PER_FILE_BYTE 64
 #define MOST_ALLOWANCE (UINT64_C(4) << 30)
 
-#define DAMAGED_HINT "The file is damaged. Save the model again from the library that trained it."
-
 struct GpfBuilder
 {
 	void (*fill)(GpfBuilder *, void *);
@@ -74,7 +72,7 @@ static void
 check_count(int64_t count, int64_t limit, const char *what)
 {
 	if (count < 1)
-		gpf_fail(GPF_BAD_FILE, DAMAGED_HINT, "the model has %" PRId64 " %s", count, what);
+		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "the model has %" PRId64 " %s", count, what);
 	check_limit(count, limit, what);
 }
 
@@ -160,10 +158,10 @@ reach(GpfBuilder *builder, int64_t index, int64_t n_nodes)
 	GpfHead *head = &forest->head;
 
 	if (index < 0 || index >= n_nodes)
-		gpf_fail(GPF_BAD_FILE, DAMAGED_HINT, "tree %u refers to node %" PRId64 ", which it lacks",
-				 head->n_trees, index);
+		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
+				 "tree %u refers to node %" PRId64 ", which it lacks", head->n_trees, index);
 	if (builder->reached_by[index] == head->n_trees + 1)
-		gpf_fail(GPF_BAD_FILE, DAMAGED_HINT,
+		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
 				 "tree %u reaches node %" PRId64 " twice, through a cycle or a shared child",
 				 head->n_trees, index);
 	builder->reached_by[index] = head->n_trees + 1;
@@ -181,7 +179,7 @@ static uint32_t
 checked_column(const GpfHead *head, int64_t column)
 {
 	if (column < 0 || column >= head->n_columns)
-		gpf_fail(GPF_BAD_FILE, DAMAGED_HINT,
+		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
 				 "tree %u uses feature %" PRId64 ", but the model has %u features", head->n_trees,
 				 column, head->n_features);
 	return (uint32_t) column;
@@ -360,7 +358,7 @@ prepare_for_tree(GpfBuilder *builder, int64_t sum, int64_t n_nodes)
 	check_limit(head->n_columns, GPF_MAX_COLUMNS, "features and derived columns");
 	check_count(n_nodes, GPF_MAX_NODES, "nodes in a tree");
 	if (sum < 0 || sum >= head->n_sums)
-		gpf_fail(GPF_BAD_FILE, DAMAGED_HINT,
+		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
 				 "tree %u feeds output %" PRId64 ", but the model has %u outputs", head->n_trees,
 				 sum, head->n_sums);
 
@@ -501,7 +499,7 @@ build(void *argument)
 	if (fault == NULL)
 		fault = gpf_trees_fault(forest);
 	if (fault != NULL)
-		gpf_fail(GPF_BAD_FILE, DAMAGED_HINT, "the model is not valid: %s", fault);
+		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "the model is not valid: %s", fault);
 	gpf_index_head(head);
 }
 

@@ -40,6 +40,8 @@ typedef struct GpfError
 	char hint[512];	   /* what to do about it, in sentences */
 } GpfError;
 
+#define GPF_HINT_DAMAGED "The file is damaged. Copy it again, or save the model again."
+
 /* For an allocation outside any arena that has failed. */
 void gpf_set_no_memory(GpfError *error);
 

@@ -19,7 +19,6 @@ extern "C" {
 
 #include "forest/arena.h"
 
-#define GPF_HINT_DAMAGED "The file is damaged. Copy it again, or save the model again."
 #define GPF_HINT_TRUNCATED "Only part of the file arrived. Copy it again, or save the model again."
 
 /* CatBoost nests a level for each level of a tree. */
