@@ -27,9 +27,15 @@ constexpr uint32_t PIECE_ROWS = sizeof(uint4) / sizeof(Key);
 template <typename Key>
 constexpr uint32_t RUN = PIECE_ROWS<Key> > 8 ? PIECE_ROWS<Key> : 8;
 
-/* One-byte keys take many registers and little shared memory, which small blocks share out best. */
+/* One-byte keys take so many registers that only one block of 512 would fit. */
 template <typename Key>
-constexpr uint32_t THREADS = sizeof(Key) == 1 ? 128 : 512;
+constexpr uint32_t THREADS = sizeof(Key) == 1 ? 384 : 512;
+
+/*
+ * The rest of shared memory is left to the cache, where every value on its way holds a line. When
+ * lines run out, loads wait, and the searches queue up behind them.
+ */
+constexpr uint32_t MOST_SHARED_PERCENT = 66;
 
 struct Search
 {
@@ -205,6 +211,10 @@ public:
 		arguments.bands = program.upload(tables.bands);
 		arguments.tops = program.upload(tables.tops);
 		arguments.thresholds = program.upload(tables.thresholds);
+		gpf_cuda_check(cudaFuncSetAttribute((const void *) keys_kernel<Value, Key>,
+											cudaFuncAttributePreferredSharedMemoryCarveout,
+											MOST_SHARED_PERCENT),
+					   "give a kernel its cache");
 		resident_blocks = gpf_resident_blocks((const void *) keys_kernel<Value, Key>, THREADS<Key>,
 											  shared_bytes(), gpu);
 	}
@@ -253,7 +263,7 @@ private:
 							THREADS<Key> / arguments.band_width * RUN<Key>);
 	}
 
-	/* Gives up width first and then levels, until a third of shared memory is left to the cache. */
+	/* Gives up width first and then levels, until a block leaves the cache its share. */
 	void choose_bands(uint32_t levels, const GpfGpu &gpu)
 	{
 		top_levels = std::max(levels, 1U);
@@ -261,7 +271,7 @@ private:
 		while (arguments.band_width > NARROWEST_BAND &&
 			   arguments.band_width / 2 >= arguments.n_slots)
 			arguments.band_width /= 2;
-		while (shared_bytes() > gpu.shared_per_block * 2 / 3)
+		while (shared_bytes() > gpu.shared_per_block * MOST_SHARED_PERCENT / 100)
 		{
 			if (arguments.band_width > NARROWEST_BAND)
 				arguments.band_width /= 2;

@@ -140,7 +140,7 @@ cudaError_t cudaFree(void *memory);
 cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, int direction);
 
 /* Everything is done at once, so these have nothing to do but report a lost context. */
-#define cudaFuncSetAttribute(kernel, attribute, value) cudaGetLastError()
+#define cudaFuncSetAttribute(...) cudaGetLastError()
 #define cudaHostRegister(memory, bytes, flags) cudaGetLastError()
 #define cudaHostUnregister(memory) cudaGetLastError()
 #define cudaStreamCreateWithFlags(stream, flags) cudaGetLastError()
