@@ -11,7 +11,8 @@ SQL_PARTS = $(patsubst %,sql/%.sql,preamble models scoring inspect devices)
 include cuda/cuda.mk
 
 # Everything but src/pg is free of the server, so tests and benchmarks link it alone.
-CORE_SOURCES = $(wildcard $(foreach dir,forest import cpu device,src/$(dir)/*.c src/$(dir)/*.cpp))
+CORE_DIRS = base model forest import import/* cpu device
+CORE_SOURCES = $(wildcard $(foreach dir,$(CORE_DIRS),src/$(dir)/*.c src/$(dir)/*.cpp))
 CORE_OBJS = $(addsuffix .o,$(basename $(CORE_SOURCES))) $(CUDA_OBJS)
 CORE_LIBS = $(CUDA_LIBS) -lstdc++ -lm
 OBJS = $(CORE_OBJS) $(patsubst %.c,%.o,$(wildcard src/pg/*.c src/pg/*/*.c))

@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #include "cpu/reference.h"
-#include "forest/link.h"
+#include "model/outputs.h"
 #include "support.h"
 
 #define PASSES 5

@@ -12,7 +12,7 @@
 #include <array>
 #include <vector>
 
-#include "forest/row.h"
+#include "model/inputs.h"
 
 enum GpfSlotKind : uint32_t
 {

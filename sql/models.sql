@@ -1,5 +1,5 @@
 
--- Models. Only the functions below write these tables, and src/pg/catalog.c reads them by column
+-- Models. Only the functions below write these tables, and src/pg/catalog/catalog.c reads them by column
 -- number, so an upgrade may add columns only at the end. They have no foreign keys, because a
 -- parallel pg_restore fills an extension's tables in any order.
 

@@ -14,7 +14,7 @@ FUZZ_PROGRAMS = build/fuzz/fuzz-import build/fuzz/fuzz-stored build/fuzz/encode
 -include $(wildcard build/fuzz/objects/*/*/*.d)
 
 # The engines are checked but not traced: the input has no say in which of them runs.
-build/fuzz/objects/src/forest/% build/fuzz/objects/src/import/%: FUZZ_TRACE = -fsanitize=fuzzer-no-link
+$(foreach dir,base model forest import,build/fuzz/objects/src/$(dir)/%): FUZZ_TRACE = -fsanitize=fuzzer-no-link
 
 # RapidJSON 1.1 adds to a null pointer, and only compares the result, before its first allocation.
 build/fuzz/objects/src/import/json.cpp.o: FUZZ_FLAGS += -fno-sanitize=pointer-overflow

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "cpu/shap_plan.h"
-#include "forest/link.h"
+#include "model/outputs.h"
 
 /* Enough tasks for a few rows to occupy a GPU, and few enough that their slots stay small. */
 #define TASKS_WANTED 128

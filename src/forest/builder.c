@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "forest/row.h"
 #include "forest/validate.h"
+#include "model/inputs.h"
 
 #define NODES_BETWEEN_POLLS 4096
 

@@ -17,8 +17,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "forest/arena.h"
-#include "forest/error.h"
+#include "base/arena.h"
+#include "base/error.h"
 
 #define GPF_MAX_COLUMNS 1000000
 #define GPF_MAX_SUMS 10000

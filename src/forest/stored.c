@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "forest/derived.h"
 #include "forest/validate.h"
+#include "model/derived.h"
 
 /* Arrays are used where they lie, so memory must look exactly like the encoding. */
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__

@@ -4,7 +4,7 @@
 #ifndef GPF_WORK_H
 #define GPF_WORK_H
 
-#include "forest/row.h"
+#include "model/inputs.h"
 
 typedef enum GpfWork
 {

@@ -11,13 +11,13 @@
 
 #include <stdint.h>
 
-#include "forest/error.h"
+#include "base/error.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-#include "forest/arena.h"
+#include "base/arena.h"
 
 #define GPF_HINT_TRUNCATED "Only part of the file arrived. Copy it again, or save the model again."
 

@@ -7,8 +7,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "forest/derived.h"
 #include "import/reader.h"
+#include "model/derived.h"
 
 typedef struct GpfExactValue
 {

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "forest/arena.h"
+#include "base/arena.h"
 
 /* Not terminated. A zeroed span is empty. */
 typedef struct GpfSpan

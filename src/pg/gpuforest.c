@@ -6,11 +6,11 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
-#include "pg/catalog.h"
+#include "pg/catalog/catalog.h"
+#include "pg/dispatch/queue.h"
+#include "pg/functions/scoring.h"
 #include "pg/plan/plan.h"
-#include "pg/queue.h"
 #include "pg/report.h"
-#include "pg/score/functions.h"
 
 PG_MODULE_MAGIC;
 

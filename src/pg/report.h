@@ -4,7 +4,7 @@
 #ifndef GPF_REPORT_H
 #define GPF_REPORT_H
 
-#include "forest/error.h"
+#include "base/error.h"
 
 /* Makes gpf_cancelled() see the server's interrupts. */
 void gpf_report_init(void);

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "cpu/cpu.h"
-#include "forest/link.h"
+#include "model/outputs.h"
 
 #define N_ROWS 5
 

@@ -8,8 +8,8 @@
 #include <string.h>
 
 #include "cpu/cpu.h"
-#include "forest/link.h"
 #include "forest/stored.h"
+#include "model/outputs.h"
 
 #define LONGEST_TEXT 16384
 #define MOST_FORESTS 256

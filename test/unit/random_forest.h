@@ -4,7 +4,7 @@
 #ifndef GPF_RANDOM_FOREST_H
 #define GPF_RANDOM_FOREST_H
 
-#include "forest/row.h"
+#include "model/inputs.h"
 
 typedef enum GpfTreeShape
 {

@@ -3,8 +3,8 @@
  */
 #include <string.h>
 
-#include "forest/derived.h"
 #include "importing.h"
+#include "model/derived.h"
 #include "near.h"
 
 #define CTR_COLUMN 4

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "forest/link.h"
+#include "model/outputs.h"
 #include "near.h"
 
 #define SUMS(...) ((const double[]){__VA_ARGS__})

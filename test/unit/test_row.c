@@ -3,8 +3,8 @@
  */
 #include <string.h>
 
-#include "forest/derived.h"
 #include "importing.h"
+#include "model/derived.h"
 
 static uint32_t
 hash(const char *name)

@@ -12,8 +12,8 @@
 #include "cpu/shap.h"
 #include "cpu/shap_plan.h"
 #include "device/device.h"
-#include "forest/derived.h"
-#include "forest/link.h"
+#include "model/derived.h"
+#include "model/outputs.h"
 #include "random_forest.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "forest/derived.h"
 #include "forest/stored.h"
 #include "forest/validate.h"
 #include "importing.h"
+#include "model/derived.h"
 #include "random_forest.h"
 
 /* Between them these use every part of the encoding. */

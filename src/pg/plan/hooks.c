@@ -11,7 +11,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
-#include "pg/node/query.h"
+#include "pg/exec/query.h"
 #include "pg/plan/plan.h"
 
 static bool enable_batching = true;

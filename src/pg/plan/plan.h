@@ -16,8 +16,8 @@
 
 #include "nodes/plannodes.h"
 
-#include "pg/node/node.h"
-#include "pg/score/functions.h"
+#include "pg/exec/node.h"
+#include "pg/functions/scoring.h"
 
 /* What evaluating something early, or needlessly, could do. In rising order. */
 typedef enum GpfHazard

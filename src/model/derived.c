@@ -1,0 +1,153 @@
+/*
+ * Computes derived columns, and says which features each is made from.
+ */
+#include "model/derived.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define KEY_MULTIPLIER UINT64_C(0x4906ba494954cb65)
+
+/* Both searches halve without a branch, since which half holds a row's value is unpredictable. */
+int64_t
+gpf_lookup_code(const GpfLookup *lookup, double value)
+{
+	uint32_t at = 0;
+
+	for (uint32_t n = lookup->n_values; n > 1; n -= n / 2)
+		at += lookup->values[at + n / 2] <= value ? n / 2 : 0;
+	return lookup->n_values > 0 && lookup->values[at] == value ? (int64_t) at : -1;
+}
+
+/* The key's position, or n_keys. */
+static uint32_t
+find_key(const GpfTable *table, uint64_t key)
+{
+	uint32_t at = 0;
+
+	for (uint32_t n = table->n_keys; n > 1; n -= n / 2)
+		at += table->keys[at + n / 2] <= key ? n / 2 : 0;
+	return table->n_keys > 0 && table->keys[at] == key ? at : table->n_keys;
+}
+
+static uint64_t
+part_value(const GpfKeyPart *part, double x)
+{
+	switch (part->kind)
+	{
+		case GPF_PART_HASH:
+			return (uint64_t) (int64_t) (int32_t) (uint32_t) x;
+		case GPF_PART_EQUAL:
+			return x == part->value;
+		case GPF_PART_GREATER:
+			return x > part->value;
+		default:
+			return !(x <= part->value);
+	}
+}
+
+/* Which row of the table's values these features select. */
+static uint32_t
+table_row(const GpfTable *table, const double *features)
+{
+	uint64_t key = 0;
+
+	for (uint32_t i = 0; i < table->n_parts; i++)
+	{
+		const GpfKeyPart *part = &table->parts[i];
+		double x = features[part->feature];
+
+		if (part->kind == GPF_PART_HASH && !(x >= 0 && x <= UINT32_MAX))
+			return table->n_keys;
+		key = KEY_MULTIPLIER * (key + KEY_MULTIPLIER * part_value(part, x));
+	}
+	return find_key(table, key);
+}
+
+void
+gpf_derive_columns(const GpfHead *head, const double *features, GpfRowType type, void *columns)
+{
+	const GpfDerived *derived = head->derived;
+	uint32_t column = head->n_features;
+
+	for (uint32_t i = 0; i < derived->n_lookups; i++)
+	{
+		const GpfLookup *lookup = &derived->lookups[i];
+		double x = features[lookup->feature];
+
+		gpf_set_column(columns, type, column++, isnan(x) ? x : (double) gpf_lookup_code(lookup, x));
+	}
+	for (uint32_t i = 0; i < derived->n_tables; i++)
+	{
+		const GpfTable *table = &derived->tables[i];
+		const float *row = table->values + (size_t) table_row(table, features) * table->n_columns;
+
+		for (uint32_t j = 0; j < table->n_columns; j++)
+			gpf_set_column(columns, type, column++, row[j]);
+	}
+}
+
+static int
+compare_features(const void *a, const void *b)
+{
+	uint32_t first = *(const uint32_t *) a;
+	uint32_t second = *(const uint32_t *) b;
+
+	return (first > second) - (first < second);
+}
+
+static void
+list_sources(GpfArena *arena, GpfTable *table)
+{
+	uint32_t *sources = GPF_NEW(arena, uint32_t, table->n_parts);
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; i < table->n_parts; i++)
+		if (table->parts[i].kind == GPF_PART_HASH)
+			sources[count++] = table->parts[i].feature;
+	if (count == 0)
+		for (; count < table->n_parts; count++)
+			sources[count] = table->parts[count].feature;
+	qsort(sources, count, sizeof(*sources), compare_features);
+
+	table->sources = sources;
+	table->n_sources = 0;
+	for (uint32_t i = 0; i < count; i++)
+		if (i == 0 || sources[i] != sources[table->n_sources - 1])
+			sources[table->n_sources++] = sources[i];
+}
+
+void
+gpf_index_derived(GpfHead *head)
+{
+	uint32_t column = head->n_features + head->derived->n_lookups;
+
+	for (uint32_t i = 0; i < head->derived->n_tables; i++)
+	{
+		GpfTable *table = &head->derived->tables[i];
+
+		table->first_column = column;
+		column += table->n_columns;
+		list_sources(&head->arena, table);
+	}
+}
+
+uint32_t
+gpf_column_sources(const GpfHead *head, uint32_t column, const uint32_t **features)
+{
+	const GpfDerived *derived = head->derived;
+
+	if (column - head->n_features < derived->n_lookups)
+	{
+		*features = &derived->lookups[column - head->n_features].feature;
+		return 1;
+	}
+
+	const GpfTable *table = derived->tables;
+
+	for (uint32_t n = derived->n_tables; n > 1; n -= n / 2)
+		if (table[n / 2].first_column <= column)
+			table += n / 2;
+	*features = table->sources;
+	return table->n_sources;
+}

@@ -1,0 +1,402 @@
+/*
+ * The cache of models.
+ *
+ * Entries live outside every memory context and count their holds, so contexts may be reset in any
+ * order. Releasing a hold runs during aborts, and so nothing on that path may raise an error.
+ */
+#include "postgres.h"
+
+#include <sys/mman.h>
+
+#include "access/xact.h"
+#include "storage/ipc.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+
+#include "forest/stored.h"
+#include "pg/catalog/cache.h"
+#include "pg/report.h"
+#include "pg/settings.h"
+
+#define LAYOUTS (GPF_WORK_KINDS * 2)
+#define HUGE_PAGE_BYTES ((size_t) 2 * 1024 * 1024)
+
+/* How many of the most recently used models a new one checks for having been dropped. */
+#define DROP_CHECKS 8
+
+typedef struct Hold
+{
+	GpfModel model;
+	MemoryContextCallback end;
+} Hold;
+
+void (*gpf_model_dropped_hook)(const GpfDigest *digest);
+
+static HTAB *by_digest;
+static dlist_head by_use = DLIST_STATIC_INIT(by_use);
+static size_t total_bytes;
+
+static GpfLayout *
+nth_layout(GpfCacheEntry *entry, int n)
+{
+	return &entry->layouts[n / 2][n % 2];
+}
+
+static void
+count_bytes(GpfCacheEntry *entry)
+{
+	total_bytes -= entry->host_bytes + entry->device_bytes;
+	entry->host_bytes = sizeof(GpfCacheEntry);
+	entry->device_bytes = 0;
+	if (entry->lone_head)
+		entry->host_bytes += sizeof(GpfHead) + entry->lone_head->arena.bytes;
+	if (entry->forest)
+		entry->host_bytes += gpf_forest_bytes(entry->forest);
+	for (int i = 0; i < LAYOUTS; i++)
+	{
+		const GpfLayout *layout = nth_layout(entry, i);
+
+		if (layout->on_cpu)
+			entry->host_bytes += gpf_cpu_program_bytes(layout->on_cpu);
+		if (layout->on_device)
+			entry->device_bytes += layout->device->program_bytes(layout->on_device);
+	}
+	total_bytes += entry->host_bytes + entry->device_bytes;
+}
+
+/* Returns whether there was any. */
+static bool
+free_idle_device_programs(GpfCacheEntry *entry)
+{
+	bool freed = false;
+
+	for (int i = 0; i < LAYOUTS; i++)
+	{
+		GpfLayout *layout = nth_layout(entry, i);
+
+		if (!layout->on_device || layout->running > 0)
+			continue;
+		layout->device->free_program(layout->on_device);
+		layout->on_device = NULL;
+		layout->missed_ns = 0;
+		freed = true;
+	}
+	return freed;
+}
+
+static void
+evict(GpfCacheEntry *entry)
+{
+	free_idle_device_programs(entry);
+	for (int i = 0; i < LAYOUTS; i++)
+		if (nth_layout(entry, i)->on_cpu)
+			gpf_cpu_program_free(nth_layout(entry, i)->on_cpu);
+	gpf_forest_free(entry->forest);
+	gpf_head_free(entry->lone_head);
+	if (entry->name)
+		pfree(entry->name);
+	total_bytes -= entry->host_bytes + entry->device_bytes;
+	dlist_delete(&entry->by_use);
+	hash_search(by_digest, &entry->digest, HASH_REMOVE, NULL);
+}
+
+void
+gpf_cache_trim(void)
+{
+	size_t limit = (size_t) gpf_cache_size_kb * 1024;
+	dlist_node *node = by_use.head.prev;
+
+	while (total_bytes > limit && node != &by_use.head)
+	{
+		GpfCacheEntry *entry = dlist_container(GpfCacheEntry, by_use, node);
+
+		node = node->prev;
+		if (entry->holds == 0)
+			evict(entry);
+	}
+}
+
+void
+gpf_cache_recount(GpfCacheEntry *entry)
+{
+	count_bytes(entry);
+
+	/* A model that can never fit is a guest: emptying the cache for it would gain nothing. */
+	if (entry->host_bytes + entry->device_bytes <= (size_t) gpf_cache_size_kb * 1024)
+		gpf_cache_trim();
+}
+
+void
+gpf_cache_forget(GpfCacheEntry *entry)
+{
+	entry->unwanted = true;
+	if (entry->holds == 0)
+		evict(entry);
+}
+
+void
+gpf_cache_reset(void)
+{
+	dlist_mutable_iter iter;
+
+	dlist_foreach_modify (iter, &by_use)
+		gpf_cache_forget(dlist_container(GpfCacheEntry, by_use, iter.cur));
+}
+
+bool
+gpf_cache_evict_from_device(GpfCacheEntry *const *spared, int n_spared)
+{
+	dlist_iter iter;
+
+	dlist_reverse_foreach (iter, &by_use)
+	{
+		GpfCacheEntry *entry = dlist_container(GpfCacheEntry, by_use, iter.cur);
+		bool is_spared = false;
+
+		for (int i = 0; i < n_spared; i++)
+			is_spared |= spared[i] == entry;
+		if (!is_spared && free_idle_device_programs(entry))
+		{
+			count_bytes(entry);
+			return true;
+		}
+	}
+	return false;
+}
+
+dlist_head *
+gpf_cache_entries(void)
+{
+	return &by_use;
+}
+
+GpfCacheEntry *
+gpf_cache_find(const GpfDigest *digest)
+{
+	return by_digest ? hash_search(by_digest, digest, HASH_FIND, NULL) : NULL;
+}
+
+void
+gpf_cache_hold(GpfCacheEntry *entry)
+{
+	entry->holds++;
+}
+
+void
+gpf_cache_release(GpfCacheEntry *entry)
+{
+	/* A process that is leaving has no need to tidy up, and should leave the device alone. */
+	if (--entry->holds > 0 || proc_exit_inprogress)
+		return;
+	if (entry->unwanted ||
+		entry->host_bytes + entry->device_bytes > (size_t) gpf_cache_size_kb * 1024)
+		evict(entry);
+	gpf_cache_trim();
+}
+
+void
+gpf_cache_note_use(GpfCacheEntry *entry, TimestampTz now)
+{
+	entry->uses++;
+	entry->last_used = now;
+	dlist_move_head(&by_use, &entry->by_use);
+}
+
+/* An empty entry with one hold. */
+static GpfCacheEntry *
+add_entry(const GpfDigest *digest)
+{
+	if (!by_digest)
+	{
+		HASHCTL control = {.keysize = sizeof(GpfDigest), .entrysize = sizeof(GpfCacheEntry)};
+
+		by_digest = hash_create("gpuforest models", 16, &control, HASH_ELEM | HASH_BLOBS);
+	}
+
+	GpfCacheEntry *entry = hash_search(by_digest, digest, HASH_ENTER, NULL);
+
+	*entry = (GpfCacheEntry){.digest = *digest, .holds = 1};
+	dlist_push_head(&by_use, &entry->by_use);
+	return entry;
+}
+
+GpfCacheEntry *
+gpf_cache_adopt(const GpfDigest *digest, GpfForest *forest)
+{
+	GpfCacheEntry *entry = add_entry(digest);
+
+	entry->forest = forest;
+	entry->head = &forest->head;
+	gpf_cache_recount(entry);
+	return entry;
+}
+
+static void
+read_head(GpfCacheEntry *entry, const GpfVersion *version)
+{
+	uint8 *bytes = palloc_extended(version->head_size, MCXT_ALLOC_HUGE);
+	GpfError error;
+
+	gpf_read_stored(version, bytes, version->head_size);
+	gpf_digest(bytes, version->head_size, &entry->head_digest);
+	entry->head_size = version->head_size;
+	entry->head = entry->lone_head = gpf_decode_head(bytes, version->head_size, &error);
+	pfree(bytes);
+	if (!entry->head)
+		gpf_raise(&error);
+	gpf_cache_recount(entry);
+}
+
+static void
+end_hold(void *argument)
+{
+	GpfCacheEntry *entry = argument;
+
+	entry->unwanted |= !entry->head;
+	gpf_cache_release(entry);
+}
+
+static bool
+was_dropped(const GpfCacheEntry *entry)
+{
+	const GpfVersion *version = gpf_lookup_version(entry->name, entry->version, true);
+
+	return !version || memcmp(&version->digest, &entry->digest, sizeof(GpfDigest)) != 0;
+}
+
+/*
+ * Nothing announces a drop, and no answer depends on noticing one. But a connection that sees model
+ * after model come and go should not fill its cache with them.
+ */
+static void
+forget_dropped_models(void)
+{
+	dlist_mutable_iter iter;
+	int checks = 0;
+
+	dlist_foreach_modify (iter, &by_use)
+	{
+		GpfCacheEntry *entry = dlist_container(GpfCacheEntry, by_use, iter.cur);
+
+		if (entry->holds > 0)
+			continue;
+		if (checks++ == DROP_CHECKS)
+			break;
+		if (!was_dropped(entry))
+			continue;
+		gpf_model_dropped_hook(&entry->digest);
+		evict(entry);
+	}
+}
+
+GpfModel *
+gpf_model_open(const char *name, bool missing_ok)
+{
+	const GpfVersion *version = gpf_find_version(name, missing_ok);
+
+	if (!version)
+		return NULL;
+
+	Hold *hold = palloc(sizeof(Hold));
+	GpfCacheEntry *entry = gpf_cache_find(&version->digest);
+
+	if (entry)
+		gpf_cache_hold(entry);
+	else
+		entry = add_entry(&version->digest);
+	hold->end = (MemoryContextCallback){.func = end_hold, .arg = entry};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &hold->end);
+
+	if (!entry->name)
+	{
+		entry->name = MemoryContextStrdup(TopMemoryContext, version->name);
+		entry->version = version->number;
+	}
+	if (!entry->head)
+	{
+		forget_dropped_models();
+		read_head(entry, version);
+	}
+	gpf_cache_note_use(entry, GetCurrentStatementStartTimestamp());
+	hold->model = (GpfModel){.version = version, .head = entry->head, .entry = entry};
+	return &hold->model;
+}
+
+static bool
+has_digest(const uint8 *bytes, size_t size, const GpfDigest *expected)
+{
+	GpfDigest digest;
+
+	gpf_digest(bytes, size, &digest);
+	return memcmp(&digest, expected, sizeof(digest)) == 0;
+}
+
+/*
+ * Callers size their rows and results by a head that was read earlier and could not be verified
+ * then. Trees that belong to another head would overrun them.
+ */
+static void
+check_stored(const GpfModel *model, const uint8 *bytes)
+{
+	const GpfVersion *version = model->version;
+	GpfCacheEntry *entry = model->entry;
+
+	if (entry->head_size <= version->stored_size &&
+		has_digest(bytes, entry->head_size, &entry->head_digest) &&
+		has_digest(bytes, version->stored_size, &entry->digest))
+		return;
+	entry->unwanted = true;
+	gpf_corrupt_version(version, "Its stored forest does not match its digest.");
+}
+
+/* Faulting in small pages would be a third of the time of a connection's first score. */
+uint8 *
+gpf_allocate_stored(size_t size)
+{
+	void *bytes;
+
+	if (size < HUGE_PAGE_BYTES)
+		return malloc(Max(size, 1));
+	if (posix_memalign(&bytes, HUGE_PAGE_BYTES, TYPEALIGN(HUGE_PAGE_BYTES, size)) != 0)
+		return NULL;
+	(void) madvise(bytes, TYPEALIGN(HUGE_PAGE_BYTES, size), MADV_HUGEPAGE);
+	return bytes;
+}
+
+uint8 *
+gpf_model_stored(GpfModel *model)
+{
+	size_t size = model->version->stored_size;
+	uint8 *bytes = gpf_allocate_stored(size);
+
+	if (!bytes)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
+				errdetail("Model \"%s\" needs %zu bytes.", model->version->name, size));
+	PG_TRY();
+	{
+		gpf_read_stored(model->version, bytes, size);
+		check_stored(model, bytes);
+	}
+	PG_CATCH();
+	{
+		free(bytes);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+	return bytes;
+}
+
+const GpfForest *
+gpf_model_forest(GpfModel *model)
+{
+	GpfCacheEntry *entry = model->entry;
+	GpfError error;
+
+	if (entry->forest)
+		return entry->forest;
+	entry->forest = gpf_decode_forest(gpf_model_stored(model), model->version->stored_size, &error);
+	if (!entry->forest)
+		gpf_raise(&error);
+	gpf_cache_recount(entry);
+	return entry->forest;
+}

@@ -1,0 +1,140 @@
+/*
+ * The check made before a version becomes active.
+ */
+#include "postgres.h"
+
+#include "forest/stored.h"
+#include "model/outputs.h"
+#include "pg/catalog/compatible.h"
+#include "pg/report.h"
+
+static void
+free_head(void *head)
+{
+	gpf_head_free(head);
+}
+
+const GpfHead *
+gpf_temporary_head(const uint8 *bytes, size_t size)
+{
+	MemoryContextCallback *cleanup = palloc(sizeof(MemoryContextCallback));
+	GpfError error;
+	GpfHead *head = gpf_decode_head(bytes, size, &error);
+
+	if (head == NULL)
+		gpf_raise(&error);
+	*cleanup = (MemoryContextCallback){.func = free_head, .arg = head};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, cleanup);
+	return head;
+}
+
+const GpfHead *
+gpf_version_head(const GpfVersion *version)
+{
+	uint8 *bytes = palloc_extended(version->head_size, MCXT_ALLOC_HUGE);
+
+	gpf_read_stored(version, bytes, version->head_size);
+	return gpf_temporary_head(bytes, version->head_size);
+}
+
+static bool
+same_name(const char *a, const char *b)
+{
+	return a != NULL && b != NULL ? strcmp(a, b) == 0 : a == b;
+}
+
+static const char *
+shown(const char *name)
+{
+	return name != NULL ? psprintf("\"%s\"", gpf_message_text(name)) : "unnamed";
+}
+
+/* A sentence about the first difference that matters, or NULL. */
+static char *
+find_difference(const GpfHead *active, const GpfHead *next)
+{
+	if (active->n_features != next->n_features)
+		return psprintf("The number of features would change from %u to %u.", active->n_features,
+						next->n_features);
+	for (uint32 i = 0; i < active->n_features; i++)
+		if (!same_name(active->features[i].name, next->features[i].name))
+			return psprintf("Feature %u would change from %s to %s.", i + 1,
+							shown(active->features[i].name), shown(next->features[i].name));
+	if (active->task != next->task)
+		return psprintf("The task would change from %s to %s.", gpf_task_name(active->task),
+						gpf_task_name(next->task));
+	if (active->n_classes != next->n_classes)
+		return psprintf("The number of classes would change from %u to %u.", active->n_classes,
+						next->n_classes);
+	for (uint32 i = 0; i < active->n_classes; i++)
+		if (!same_name(active->class_labels[i], next->class_labels[i]))
+			return psprintf("Class %u would change from %s to %s.", i,
+							shown(active->class_labels[i]), shown(next->class_labels[i]));
+	if (active->n_classes == 0 && gpf_output_count(active) != gpf_output_count(next))
+		return psprintf("The number of outputs would change from %u to %u.",
+						gpf_output_count(active), gpf_output_count(next));
+	return NULL;
+}
+
+/* Whether a number in an array is a category's name, rather than its code or a plain value. */
+static bool
+arrays_hold_names(const GpfHead *head, const GpfFeature *feature)
+{
+	return feature->kind == GPF_HASHED ||
+		   (feature->numeric_names && head->array_categories == GPF_ARRAYS_HOLD_NAMES);
+}
+
+static bool
+keeps_codes(const GpfHead *active, const GpfHead *next, uint32 position)
+{
+	const GpfFeature *before = &active->features[position];
+	const GpfFeature *after = &next->features[position];
+
+	if (arrays_hold_names(active, before) || arrays_hold_names(next, after))
+		return arrays_hold_names(active, before) == arrays_hold_names(next, after);
+	if (before->kind != GPF_NAMED || after->kind != GPF_NAMED)
+		return (before->kind == GPF_NAMED) == (after->kind == GPF_NAMED);
+	for (uint32 code = 0; code < before->n_categories; code++)
+		if (code >= after->n_categories ||
+			!same_name(before->categories[code], after->categories[code]))
+			return false;
+	return true;
+}
+
+/*
+ * Retraining renumbers categories as a matter of course, and queries that pass their names are
+ * right either way. So this does not stand in the way.
+ */
+static void
+warn_of_new_codes(const char *name, const GpfHead *active, const GpfHead *next)
+{
+	for (uint32 i = 0; i < active->n_features; i++)
+	{
+		if (keeps_codes(active, next, i))
+			continue;
+
+		const char *feature = shown(active->features[i].name);
+
+		ereport(WARNING, errmsg("the category codes of model \"%s\" have changed", name),
+				errdetail("The first feature affected is number %u, %s.", i + 1, feature),
+				errhint("Queries that pass category names are not affected. Arrays of codes must "
+						"be built again."));
+		return;
+	}
+}
+
+void
+gpf_check_compatible(const GpfVersion *active, const GpfHead *next)
+{
+	const GpfHead *head = gpf_version_head(active);
+	char *difference = find_difference(head, next);
+
+	if (difference != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("new version of model \"%s\" is not compatible with active version %d",
+				   active->name, active->number),
+			errdetail("%s", difference),
+			errhint("Pass force => true to activate it anyway, or load it under another name."));
+	warn_of_new_codes(active->name, head, next);
+}

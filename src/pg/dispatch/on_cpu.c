@@ -1,0 +1,160 @@
+/*
+ * Runs the CPU engine in slices short enough for a cancel. Laying a model out takes as long as
+ * walking it for dozens of rows, so the first few are walked.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "pg/dispatch/cost.h"
+#include "pg/dispatch/on_cpu.h"
+#include "pg/report.h"
+
+/* Large forests gain from long slices, in which more rows share each tree. */
+#define SLICE_TIME (80 * GPF_MILLISECOND)
+
+/* Less than a block of rows says little about the engine's speed, unless it takes this long. */
+#define TELLING_TIME (20 * GPF_MILLISECOND)
+
+/* Contributions take as long for one row as for this many. */
+#define VECTOR_ROWS 4
+
+static GpfLayout *
+job_layout(const GpfJob *job, GpfRowType type)
+{
+	return gpf_layout(job->model->entry, job->work, type);
+}
+
+double
+gpf_timed_cpu_row_cost(const GpfJob *job, GpfRowType type)
+{
+	double timed = job_layout(job, type)->cpu_row_ns;
+
+	return timed > 0 ? timed : gpf_cpu_row_cost(job->model->head, job->work);
+}
+
+void
+gpf_prepare_cpu(const GpfJob *job, GpfRowType type)
+{
+	GpfLayout *layout = job_layout(job, type);
+	GpfError error;
+
+	if (layout->on_cpu)
+		return;
+	layout->on_cpu = gpf_cpu_compile(gpf_model_forest(job->model), job->work, type,
+									 gpf_cpu_best_engine(), &error);
+	if (!layout->on_cpu)
+		gpf_raise(&error);
+	gpf_cache_recount(job->model->entry);
+}
+
+static bool
+layout_would_pay(const GpfJob *job, const GpfLayout *layout, double n_rows)
+{
+	const GpfHead *head = job->model->head;
+
+	return job->work == GPF_CONTRIBUTIONS ||
+		   layout->walked_ns + n_rows * gpf_walk_cost(head) >= gpf_cpu_compile_cost(head);
+}
+
+double
+gpf_cpu_forecast(const GpfJob *job, GpfRowType type, double n_rows)
+{
+	const GpfHead *head = job->model->head;
+	const GpfLayout *layout = job_layout(job, type);
+	double running = n_rows * gpf_timed_cpu_row_cost(job, type);
+
+	if (layout->on_cpu)
+		return running;
+
+	double reading = job->model->entry->forest ? 0 : gpf_read_cost(head);
+
+	if (layout_would_pay(job, layout, n_rows))
+		return reading + gpf_cpu_compile_cost(head) + running;
+	return reading + n_rows * gpf_walk_cost(head);
+}
+
+static void
+walk(const GpfJob *job, GpfLayout *layout, const GpfRows *rows, void *results)
+{
+	const GpfForest *forest = gpf_model_forest(job->model);
+
+	if (job->work == GPF_SUMS)
+		gpf_reference_sums(forest, rows, results);
+	else
+		gpf_reference_leaves(forest, rows, results);
+	layout->walked_ns += rows->count * gpf_walk_cost(&forest->head);
+}
+
+static void
+run(GpfLayout *layout, const GpfRows *rows, void *results)
+{
+	while (!gpf_cpu_try(layout->on_cpu, rows, results))
+		CHECK_FOR_INTERRUPTS();
+}
+
+static void
+run_and_time(GpfLayout *layout, const GpfRows *rows, void *results)
+{
+	double start = gpf_now();
+
+	run(layout, rows, results);
+
+	double elapsed = gpf_now() - start;
+	double row_ns = elapsed / rows->count;
+
+	if (rows->count < GPF_CPU_BLOCK_ROWS && elapsed < TELLING_TIME)
+		return;
+
+	/* Being descheduled only ever adds time, so a slower figure is believed gradually. */
+	if (layout->cpu_row_ns > 0 && row_ns > layout->cpu_row_ns)
+		row_ns = Min((row_ns + 3 * layout->cpu_row_ns) / 4, 1.25 * layout->cpu_row_ns);
+	layout->cpu_row_ns = row_ns;
+}
+
+static uint32
+slice_rows(double row_ns, uint32 left)
+{
+	double fitting = SLICE_TIME / row_ns;
+
+	if (fitting >= left)
+		return left;
+	if (fitting >= GPF_CPU_BLOCK_ROWS)
+		return (uint32) TYPEALIGN_DOWN(GPF_CPU_BLOCK_ROWS, (uint32) fitting);
+
+	/* A part of a block wastes vector lanes, so stretch the slice rather than shrink it. */
+	return (uint32) Min(Min(left, GPF_CPU_BLOCK_ROWS), Max(VECTOR_ROWS, 2 * fitting));
+}
+
+void
+gpf_score_on_cpu(const GpfJob *job, const GpfRows *rows, double rows_to_come, void *results)
+{
+	const GpfHead *head = job->model->head;
+	GpfLayout *layout = job_layout(job, rows->type);
+	size_t row_bytes = (size_t) head->n_columns * rows->type;
+	size_t result_bytes = gpf_result_bytes(head, job->work);
+	GpfRows slice = *rows;
+
+	if (!layout->on_cpu && layout_would_pay(job, layout, rows->count + rows_to_come))
+		gpf_prepare_cpu(job, rows->type);
+	if (layout->on_cpu && rows->count == 1)
+	{
+		run(layout, rows, results);
+		return;
+	}
+
+	for (uint32 done = 0; done < rows->count; done += slice.count)
+	{
+		double row_ns =
+			layout->on_cpu ? gpf_timed_cpu_row_cost(job, rows->type) : gpf_walk_cost(head);
+		char *slice_results = (char *) results + done * result_bytes;
+
+		CHECK_FOR_INTERRUPTS();
+		slice.values = (const char *) rows->values + done * row_bytes;
+		slice.count = slice_rows(row_ns, rows->count - done);
+		if (layout->on_cpu)
+			run_and_time(layout, &slice, slice_results);
+		else
+			walk(job, layout, &slice, slice_results);
+	}
+}

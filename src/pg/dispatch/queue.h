@@ -1,0 +1,87 @@
+/*
+ * Gets rows scored. Callers fill batches and read results; the queue decides, batch by batch,
+ * among the CPU, this backend's own GPU context and the shared worker, and under
+ * gpuforest.device = auto it finishes on the CPU whatever a GPU could not.
+ */
+#ifndef GPF_QUEUE_H
+#define GPF_QUEUE_H
+
+#include "forest/work.h"
+#include "pg/catalog/cache.h"
+
+/* The most jobs that can share one upload of rows. */
+#define GPF_MAX_JOBS 8
+
+typedef struct GpfJob
+{
+	GpfModel *model;
+	GpfWork work;
+} GpfJob;
+
+typedef struct GpfQueue GpfQueue;
+
+typedef struct GpfBatch
+{
+	char *rows;					 /* room for `capacity` rows */
+	uint32 capacity;			 /* at least 1 */
+	uint32 n_rows;				 /* the caller counts them */
+	char *results[GPF_MAX_JOBS]; /* each job's, after gpf_batch_wait() */
+} GpfBatch;
+
+typedef enum GpfRoute
+{
+	GPF_ON_CPU,
+	GPF_ON_OWN_GPU,
+	GPF_ON_WORKER
+} GpfRoute;
+
+#define GPF_ROUTES 3
+
+typedef struct GpfQueueStats
+{
+	uint64 rows[GPF_ROUTES];
+	uint64 batches;
+	double wait_ms; /* in submit and wait, when the caller could not get on */
+} GpfQueueStats;
+
+/*
+ * A queue that runs every job on every row; the jobs' models have the same columns. It lasts as
+ * long as the current memory context, whose reset also ends its open batches, in flight or not.
+ * The models must be held at least as long. expected_rows is the planner's estimate over all the
+ * processes of the query, or 0. The queue adds to *stats.
+ */
+GpfQueue *gpf_queue_create(const GpfJob *jobs, int n_jobs, GpfRowType type, double expected_rows,
+						   GpfQueueStats *stats);
+
+/*
+ * An empty batch. Its capacity is at most most_rows, and is also capped by gpuforest.batch_rows,
+ * by bytes, and by the time that a cancel may have to wait. Any number may be open or in flight,
+ * and for any length of time, without holding up another backend.
+ */
+GpfBatch *gpf_batch_open(GpfQueue *queue, uint32 most_rows);
+
+/* Starts scoring, unless the batch is empty. */
+void gpf_batch_submit(GpfBatch *batch);
+
+/* Waits for the results, serving interrupts. */
+void gpf_batch_wait(GpfBatch *batch);
+
+/* Ends a batch in any state. */
+void gpf_batch_close(GpfBatch *batch);
+
+/* Scores one row now: on the CPU, unless gpuforest.device is gpu. */
+void gpf_score_row(const GpfJob *job, const void *row, GpfRowType type, void *results);
+
+/* Roughly what one row costs on the CPU in a batch, in nanoseconds. */
+double gpf_row_nanoseconds(const GpfHead *head, GpfWork work);
+
+/*
+ * For the leader of a parallel query, before its workers take every slot: starts the shared worker
+ * if these jobs would use it. Never fails.
+ */
+void gpf_queue_prepare_parallel(const GpfJob *jobs, int n_jobs, double expected_rows);
+
+/* Defines the settings of the queue, the cache and the worker. Touches no GPU. */
+void gpf_queue_init(void);
+
+#endif

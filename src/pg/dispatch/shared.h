@@ -1,0 +1,76 @@
+/*
+ * What the whole server knows about each GPU: who has a context on it, where its worker is, and
+ * what last went wrong.
+ */
+#ifndef GPF_SHARED_H
+#define GPF_SHARED_H
+
+#include "storage/dsm.h"
+
+#include "base/error.h"
+
+typedef enum GpfWorkerState
+{
+	GPF_WORKER_ABSENT,
+	GPF_WORKER_STARTING,
+	GPF_WORKER_RUNNING
+} GpfWorkerState;
+
+typedef enum GpfTrouble
+{
+	GPF_NO_SUCH_GPU,
+	GPF_CANNOT_OPEN,
+	GPF_CANNOT_START_WORKER
+} GpfTrouble;
+
+/* Times are those of gpf_now(). */
+typedef struct GpfGpuState
+{
+	int contexts;	  /* of backends */
+	double open_cost; /* what opening one is expected to take */
+
+	GpfWorkerState worker;
+	uint32 generation; /* counts the worker's starts */
+	double summoned_at;
+	int worker_pid;
+	dsm_handle pool;
+	double missed_ns; /* CPU time that a running worker would have saved */
+
+	/* The last trouble, and until when it speaks against trying again. */
+	GpfTrouble trouble;
+	double trouble_at;
+	double avoid_until;
+	GpfErrorCode code;
+	char message[200];
+	char hint[160];
+} GpfGpuState;
+
+/* Finds or creates the state. The rest of this file may be used once it has succeeded. */
+bool gpf_shared_attach(GpfError *error);
+
+void gpf_read_gpu_state(int gpu, GpfGpuState *state);
+
+/* The state's last trouble. */
+void gpf_recall_trouble(const GpfGpuState *state, GpfError *error);
+
+void gpf_note_trouble(int gpu, GpfTrouble trouble, const GpfError *error);
+void gpf_note_opened(int gpu, double nanoseconds);
+void gpf_note_missed(int gpu, double nanoseconds);
+void gpf_forget_trouble(int gpu);
+
+/* Takes a place under gpuforest.max_gpu_backends, until it is given back or the process exits. */
+bool gpf_claim_context(int gpu);
+void gpf_unclaim_context(void);
+
+/* Asks the postmaster for a worker unless there is one, and does not wait for it. */
+bool gpf_summon_worker(int gpu, GpfError *error);
+
+/* The worker's own steps. The first fails if it came so late that another was summoned. */
+bool gpf_worker_arrives(int gpu, uint32 generation);
+void gpf_worker_is_running(int gpu, dsm_handle pool);
+void gpf_worker_leaves(int gpu);
+
+/* True for only one of the processes of the current statement. */
+bool gpf_first_to_report(void);
+
+#endif

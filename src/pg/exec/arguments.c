@@ -1,0 +1,112 @@
+/*
+ * Evaluates arguments early, on rows that may never need them, without raising their errors.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+
+#include "pg/exec/arguments.h"
+
+static ProjectionInfo *
+build_projection(const List *expressions, PlanState *node, ExprContext *context)
+{
+	List *targetlist = NIL;
+	ListCell *cell;
+
+	foreach (cell, expressions)
+		targetlist =
+			lappend(targetlist,
+					makeTargetEntry(lfirst(cell), (AttrNumber) (foreach_current_index(cell) + 1),
+									NULL, false));
+	return ExecBuildProjectionInfo(
+		targetlist, context,
+		ExecInitExtraTupleSlot(node->state, ExecTypeFromTL(targetlist), &TTSOpsVirtual), node,
+		NULL);
+}
+
+void
+gpf_arguments_init(GpfArguments *arguments, List *expressions, PlanState *node,
+				   ExprContext *context, bool catches)
+{
+	bool are_columns = true;
+	ListCell *cell;
+
+	*arguments = (GpfArguments){.expressions = expressions,
+								.places = palloc(sizeof(int) * list_length(expressions)),
+								.catches = catches};
+	foreach (cell, expressions)
+		are_columns = are_columns && IsA(lfirst(cell), Var);
+	foreach (cell, expressions)
+		arguments->places[foreach_current_index(cell)] =
+			are_columns ? lfirst_node(Var, cell)->varattno - 1 : foreach_current_index(cell);
+	if (are_columns)
+		return;
+	arguments->projection = build_projection(expressions, node, context);
+	arguments->values = arguments->projection->pi_state.resultslot->tts_values;
+	arguments->nulls = arguments->projection->pi_state.resultslot->tts_isnull;
+}
+
+/* As opposed to a cancel, a lack of memory or a failure to read, which must not be put off. */
+static bool
+is_about_values(int sqlstate)
+{
+	int category = ERRCODE_TO_CATEGORY(sqlstate);
+
+	return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_FEATURE_NOT_SUPPORTED ||
+		   category == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
+		   category == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
+}
+
+/*
+ * An error may normally be dismissed only by aborting a subtransaction, which parallel workers
+ * cannot start. These expressions call only built-in functions that compute on their arguments, so
+ * one that rejects a value holds nothing but memory.
+ */
+static bool
+try_projection(ProjectionInfo *projection)
+{
+	MemoryContext context = CurrentMemoryContext;
+	volatile bool succeeded = true;
+
+	PG_TRY();
+	{
+		ExecProject(projection);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		if (!is_about_values(geterrcode()))
+			PG_RE_THROW();
+		FlushErrorState();
+		succeeded = false;
+	}
+	PG_END_TRY();
+	return succeeded;
+}
+
+bool
+gpf_project_arguments(GpfArguments *arguments)
+{
+	if (arguments->catches)
+		return try_projection(arguments->projection);
+	ExecProject(arguments->projection);
+	return true;
+}
+
+static bool
+find_variable(Node *node, void *context)
+{
+	if (!node)
+		return false;
+	if (IsA(node, Var) || (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC))
+		return true;
+	return expression_tree_walker(node, find_variable, context);
+}
+
+bool
+gpf_varies(Node *expression)
+{
+	return find_variable(expression, NULL);
+}

@@ -1,0 +1,78 @@
+/*
+ * Stores the batch node's settings in its plan.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+
+#include "pg/exec/node.h"
+
+/* Positions in the first of the two packed lists. The held columns come last. */
+enum
+{
+	N_COLUMNS,
+	APPETITE,
+	LIMIT_ID,
+	CHILD_CAN_FAIL,
+	CATCHES,
+	TRACKS_ROW,
+	ROWS,
+	QUERY_ROWS,
+	FIRST_HELD
+};
+
+List *
+gpf_pack_settings(const GpfNodeSettings *settings)
+{
+	int fields[FIRST_HELD] = {[N_COLUMNS] = settings->n_columns,
+							  [APPETITE] = settings->appetite,
+							  [LIMIT_ID] = settings->limit_id,
+							  [CHILD_CAN_FAIL] = settings->child_can_fail,
+							  [CATCHES] = settings->catches,
+							  [TRACKS_ROW] = settings->tracks_row,
+							  [ROWS] = (int) Min(settings->rows, PG_INT32_MAX),
+							  [QUERY_ROWS] = (int) Min(settings->query_rows, PG_INT32_MAX)};
+	List *packed = NIL;
+
+	for (int i = 0; i < FIRST_HELD; i++)
+		packed = lappend_int(packed, fields[i]);
+	for (int column = -1; (column = bms_next_member(settings->held, column)) >= 0;)
+		packed = lappend_int(packed, column);
+	return list_make2(packed, settings->hash_join_ids);
+}
+
+GpfNodeSettings
+gpf_unpack_settings(const List *lists)
+{
+	const List *packed = linitial(lists);
+	GpfNodeSettings settings = {.n_columns = list_nth_int(packed, N_COLUMNS),
+								.appetite = list_nth_int(packed, APPETITE),
+								.limit_id = list_nth_int(packed, LIMIT_ID),
+								.hash_join_ids = lsecond(lists),
+								.child_can_fail = list_nth_int(packed, CHILD_CAN_FAIL),
+								.catches = list_nth_int(packed, CATCHES),
+								.tracks_row = list_nth_int(packed, TRACKS_ROW),
+								.rows = list_nth_int(packed, ROWS),
+								.query_rows = list_nth_int(packed, QUERY_ROWS)};
+
+	for (int i = FIRST_HELD; i < list_length(packed); i++)
+		settings.held = bms_add_member(settings.held, list_nth_int(packed, i));
+	return settings;
+}
+
+static bool
+collect_columns(Node *node, Bitmapset **columns)
+{
+	if (node && IsA(node, Var))
+		*columns = bms_add_member(*columns, ((Var *) node)->varattno);
+	return expression_tree_walker(node, collect_columns, columns);
+}
+
+Bitmapset *
+gpf_columns_in(Node *expression)
+{
+	Bitmapset *columns = NULL;
+
+	collect_columns(expression, &columns);
+	return columns;
+}

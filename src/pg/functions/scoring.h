@@ -1,0 +1,78 @@
+/*
+ * The scoring functions, described so that a single call and the batch node can share them.
+ */
+#ifndef GPF_SCORING_H
+#define GPF_SCORING_H
+
+#include "forest/work.h"
+#include "pg/input/decoder.h"
+
+/* Every scoring function starts with these. */
+#define GPF_MODEL_ARG 0
+#define GPF_FEATURES_ARG 1
+#define GPF_FIRST_EXTRA_ARG 2
+#define GPF_MAX_ARGS 4
+
+typedef struct GpfCall
+{
+	GpfReader *reader;
+	const NullableDatum *args; /* the features only if the function shows_features */
+	int n_args;
+} GpfCall;
+
+typedef struct GpfFunction
+{
+	PGFunction entry;
+	GpfWork work;
+	bool shows_features;
+
+	/* Refuses a model or extra arguments that the function has no answer for. May be NULL. */
+	bool (*check)(const GpfCall *call);
+
+	/* Makes the SQL value from one row's results. */
+	Datum (*result)(const GpfCall *call, const void *results);
+} GpfFunction;
+
+/* functions.c */
+
+extern const GpfFunction gpf_predict_function;
+
+/* The description of the SQL function with this OID, or NULL if it is not a scoring function. */
+const GpfFunction *gpf_function_by_oid(Oid oid);
+
+/* An array of float8 or integer, from C values. */
+Datum gpf_make_array(Oid type, const void *values, int n_dimensions, const int *dimensions);
+
+bool gpf_check_classifier(const GpfCall *call);
+bool gpf_check_class(const GpfReader *reader, Datum label);
+
+/* The class with this label, or -1. */
+int gpf_find_class(const GpfHead *head, Datum label);
+
+/* contributions.c */
+
+extern const GpfFunction gpf_contributions_function;
+extern const GpfFunction gpf_explain_function;
+
+/* call.c */
+
+/* Scores one row, now. */
+Datum gpf_call(FunctionCallInfo fcinfo, const GpfFunction *function);
+
+/* The reader for a call's model and features of this type, kept for the rest of the statement. */
+GpfReader *gpf_call_reader(FunctionCallInfo fcinfo, Oid features_type);
+
+void gpf_call_init(void);
+
+/* support.c */
+
+/* Whether the planner has met this scoring function in this process. */
+bool gpf_was_planned(Oid function);
+
+/* Whether a plan with these dependencies may call a scoring function. */
+bool gpf_depends_on_scoring(const List *inval_items);
+
+/* What the planner is told that one call costs. */
+Cost gpf_call_cost(const FuncExpr *call);
+
+#endif

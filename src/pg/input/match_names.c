@@ -1,0 +1,251 @@
+/*
+ * Matches a model's features to the columns of a row or the keys of an object.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "mb/pg_wchar.h"
+#include "utils/formatting.h"
+
+#include "pg/input/decoder.h"
+#include "pg/report.h"
+
+#define UNMATCHED (-1)
+
+/* The ways to compare names, in the order that they are tried. */
+typedef enum Spelling
+{
+	EXACT,
+	CLIPPED, /* as the server cuts a long identifier */
+	FOLDED,	 /* in lower case, with "_" for spaces and punctuation */
+	CLIPPED_AND_FOLDED
+} Spelling;
+
+typedef struct Field
+{
+	const char *spelled;
+	int index;
+} Field;
+
+typedef struct Match
+{
+	GpfReader *reader;
+	char **names;
+	int n_names;
+	const char *noun;
+	int *owners; /* for each field, the feature that took it */
+} Match;
+
+char *
+gpf_feature_label(const GpfHead *head, uint32 feature)
+{
+	const char *name = head->features[feature].name;
+
+	return name ? psprintf("\"%s\"", gpf_message_text(name)) : psprintf("%u", feature + 1);
+}
+
+static const char *
+fold(const char *name)
+{
+	char *folded = str_tolower(name, strlen(name), DEFAULT_COLLATION_OID);
+
+	for (char *c = folded; *c; c++)
+	{
+		if (!IS_HIGHBIT_SET(*c) && !(*c >= 'a' && *c <= 'z') && !(*c >= '0' && *c <= '9'))
+			*c = '_';
+	}
+	return folded;
+}
+
+static const char *
+spell_feature(const GpfFeature *feature, Spelling spelling)
+{
+	const char *name = gpf_message_text(feature->name);
+
+	if (spelling == CLIPPED || spelling == CLIPPED_AND_FOLDED)
+		name = pnstrdup(name, pg_mbcliplen(name, (int) strlen(name), NAMEDATALEN - 1));
+	return spelling >= FOLDED ? fold(name) : name;
+}
+
+static int
+compare_fields(const void *a, const void *b)
+{
+	return strcmp(((const Field *) a)->spelled, ((const Field *) b)->spelled);
+}
+
+/* The fields that no feature has taken, sorted. */
+static int
+list_free_fields(const Match *match, Spelling spelling, Field *fields)
+{
+	int count = 0;
+
+	for (int i = 0; i < match->n_names; i++)
+	{
+		if (match->names[i] && match->owners[i] == UNMATCHED)
+			fields[count++] =
+				(Field){spelling >= FOLDED ? fold(match->names[i]) : match->names[i], i};
+	}
+	qsort(fields, count, sizeof(Field), compare_fields);
+	return count;
+}
+
+static bool
+take_field(Match *match, uint32 feature, const Field *field, const Field *twin)
+{
+	GpfReader *reader = match->reader;
+	int owner = match->owners[field->index];
+
+	if (twin)
+		GPF_REFUSE(reader, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+				   errmsg("feature %s of model \"%s\" is ambiguous",
+						  gpf_feature_label(reader->head, feature), reader->model->version->name),
+				   errdetail("It matches both %s \"%s\" and %s \"%s\".", match->noun,
+							 match->names[Min(field->index, twin->index)], match->noun,
+							 match->names[Max(field->index, twin->index)]),
+				   errhint("Give exactly one of them the feature's own name."));
+	if (owner != UNMATCHED)
+		GPF_REFUSE(reader, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+				   errmsg("%s \"%s\" is ambiguous for model \"%s\"", match->noun,
+						  match->names[field->index], reader->model->version->name),
+				   errdetail("It matches both feature %s and feature %s.",
+							 gpf_feature_label(reader->head, owner),
+							 gpf_feature_label(reader->head, feature)),
+				   errhint("Load the model with feature_names that tell them apart."));
+	match->owners[field->index] = (int) feature;
+	reader->sources[feature] = field->index;
+	return true;
+}
+
+/* Gives each feature that lacks a field the one that it matches in this spelling, if any. */
+static bool
+match_spelling(Match *match, Spelling spelling, uint32 *n_unmatched)
+{
+	const GpfHead *head = match->reader->head;
+	Field *fields = palloc(sizeof(Field) * match->n_names);
+	int count = list_free_fields(match, spelling, fields);
+
+	for (uint32 feature = 0; feature < head->n_features; feature++)
+	{
+		if (match->reader->sources[feature] != UNMATCHED)
+			continue;
+
+		Field key = {spell_feature(&head->features[feature], spelling), 0};
+		const Field *found = bsearch(&key, fields, count, sizeof(Field), compare_fields);
+		const Field *twin = NULL;
+
+		if (!found)
+			continue;
+		while (found > fields && compare_fields(found - 1, &key) == 0)
+			found--;
+		if (found + 1 < fields + count && compare_fields(found + 1, &key) == 0)
+			twin = found + 1;
+		if (!take_field(match, feature, found, twin))
+			return false;
+		--*n_unmatched;
+	}
+	return true;
+}
+
+static bool
+refuse_absent(const Match *match, uint32 n_unmatched)
+{
+	GpfReader *reader = match->reader;
+	uint32 feature = 0;
+
+	while (reader->sources[feature] != UNMATCHED)
+		feature++;
+	GPF_REFUSE(reader, errcode(ERRCODE_UNDEFINED_COLUMN),
+			   errmsg("no %s matches feature %s of model \"%s\"", match->noun,
+					  gpf_feature_label(reader->head, feature), reader->model->version->name),
+			   n_unmatched > 1 ? errdetail("%u of the model's %u features have no %s.", n_unmatched,
+										   reader->head->n_features, match->noun)
+							   : 0,
+			   errhint("Add it, as a null if its value is missing. The view gpuforest_models lists "
+					   "each model's feature_names."));
+}
+
+/* The n of a name "fn", as ROW() gives its fields, or 0. */
+static long
+anonymous_position(const char *name)
+{
+	char *end;
+
+	if (!name || name[0] != 'f' || name[1] < '1' || name[1] > '9')
+		return 0;
+
+	long position = strtol(name + 1, &end, 10);
+
+	return *end == '\0' ? position : 0;
+}
+
+/* How many fields there are, if they are called f1 to fn in that order; otherwise 0. */
+static int
+count_anonymous(char **names, int n_names)
+{
+	int count = 0;
+
+	for (int i = 0; i < n_names; i++)
+	{
+		if (names[i] && anonymous_position(names[i]) != ++count)
+			return 0;
+	}
+	return count;
+}
+
+static bool
+match_positions(const Match *match, int count)
+{
+	GpfReader *reader = match->reader;
+	const GpfHead *head = reader->head;
+
+	for (uint32 feature = 0; feature < head->n_features; feature++)
+	{
+		long position = anonymous_position(head->features[feature].name);
+
+		if (position > 0 && position <= count && position != feature + 1)
+			GPF_REFUSE(reader, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+					   errmsg("%s \"f%ld\" is ambiguous for model \"%s\"", match->noun, position,
+							  reader->model->version->name),
+					   errdetail("Fields called f1 to f%d go by position, but the model gives that "
+								 "name to its feature at position %u.",
+								 count, feature + 1),
+					   errhint("Pass the features as an array."));
+	}
+	if (!gpf_check_feature_count(reader, count))
+		return false;
+	for (int i = 0, feature = 0; i < match->n_names; i++)
+	{
+		if (match->names[i])
+			reader->sources[feature++] = i;
+	}
+	return true;
+}
+
+bool
+gpf_match_names(GpfReader *reader, char **names, int n_names, const char *noun)
+{
+	const GpfHead *head = reader->head;
+	Match match = {reader, names, n_names, noun, palloc(sizeof(int) * n_names)};
+	int n_anonymous = count_anonymous(names, n_names);
+	uint32 n_unmatched = head->n_features;
+
+	reader->sources = palloc(sizeof(int) * head->n_features);
+	if (n_anonymous > 0)
+		return match_positions(&match, n_anonymous);
+	if (!head->features[0].name)
+		GPF_REFUSE(reader, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				   errmsg("model \"%s\" has no feature names to match %ss with",
+						  reader->model->version->name, noun),
+				   errhint("Pass the features as an array, or load the model with feature_names."));
+
+	for (uint32 feature = 0; feature < head->n_features; feature++)
+		reader->sources[feature] = UNMATCHED;
+	for (int i = 0; i < n_names; i++)
+		match.owners[i] = UNMATCHED;
+	for (Spelling spelling = EXACT; spelling <= CLIPPED_AND_FOLDED && n_unmatched > 0; spelling++)
+	{
+		if (!match_spelling(&match, spelling, &n_unmatched))
+			return false;
+	}
+	return n_unmatched == 0 || refuse_absent(&match, n_unmatched);
+}

@@ -1,0 +1,357 @@
+/*
+ * The pool's requests and its room. Static functions expect the lock to be held.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "pg/dispatch/cost.h"
+#include "pg/worker/pool.h"
+
+/* How long an answer may lie while others wait for room. */
+#define STALE_TIME (100 * GPF_MILLISECOND)
+
+size_t
+gpf_results_offset(const GpfOrder *order, int job)
+{
+	size_t offset = CACHELINEALIGN(sizeof(GpfEnvelope));
+
+	for (int i = 0; i < job; i++)
+		offset += CACHELINEALIGN(order->jobs[i].result_bytes);
+	return offset;
+}
+
+static size_t
+chunks_for(size_t bytes)
+{
+	return (bytes + GPF_CHUNK_BYTES - 1) / GPF_CHUNK_BYTES;
+}
+
+bool
+gpf_order_fits_pool(const GpfOrder *order)
+{
+	return chunks_for(order->input_bytes) + chunks_for(gpf_results_offset(order, order->n_jobs)) <=
+		   GPF_POOL_CHUNKS;
+}
+
+static void
+mark(GpfPool *pool, GpfExtent extent, bool taken)
+{
+	memset(pool->chunk_taken + extent.first, taken, extent.chunks);
+}
+
+/* Takes the first run of free chunks that is long enough, counting from either end. */
+static bool
+allocate(GpfPool *pool, GpfExtent *extent, bool from_top)
+{
+	int run = 0;
+
+	for (int i = 0; i < GPF_POOL_CHUNKS && run < extent->chunks; i++)
+	{
+		int chunk = from_top ? GPF_POOL_CHUNKS - 1 - i : i;
+
+		run = pool->chunk_taken[chunk] ? 0 : run + 1;
+		extent->first = (int16) (from_top ? chunk : chunk + 1 - run);
+	}
+	if (run < extent->chunks)
+		return false;
+	mark(pool, *extent, true);
+	return true;
+}
+
+/* Outputs outlive inputs, so they are kept at the other end, where they split no large hole. */
+static bool
+allocate_both(GpfPool *pool, GpfRequest *request)
+{
+	if (!allocate(pool, &request->output, true))
+		return false;
+	if (allocate(pool, &request->input, false))
+		return true;
+	mark(pool, request->output, false);
+	return false;
+}
+
+static GpfRequest *
+end_of_used(GpfPool *pool)
+{
+	return pool->requests + pool->requests_used;
+}
+
+static GpfRequest *
+oldest(GpfPool *pool, GpfRequestState state)
+{
+	GpfRequest *found = NULL;
+
+	for (GpfRequest *request = pool->requests; request < end_of_used(pool); request++)
+		if (request->state == state && (!found || request->ticket < found->ticket))
+			found = request;
+	return found;
+}
+
+static void
+grant_room(GpfPool *pool)
+{
+	while (pool->n_waiting > 0)
+	{
+		GpfRequest *request = oldest(pool, GPF_REQUEST_WAITING);
+
+		if (!allocate_both(pool, request))
+			return;
+		request->state = GPF_REQUEST_FILLING;
+		pool->n_waiting--;
+		if (request->client != MyLatch)
+			SetLatch(request->client);
+	}
+}
+
+static void
+free_request(GpfPool *pool, GpfRequest *request)
+{
+	if (request->state == GPF_REQUEST_WAITING)
+		pool->n_waiting--;
+	else
+	{
+		mark(pool, request->input, false);
+		mark(pool, request->output, false);
+	}
+	if (request->state == GPF_REQUEST_READY)
+		pg_atomic_fetch_sub_u32(&pool->n_ready, 1);
+	request->state = GPF_REQUEST_FREE;
+	request->ticket = 0;
+	while (pool->requests_used > 0 &&
+		   pool->requests[pool->requests_used - 1].state == GPF_REQUEST_FREE)
+		pool->requests_used--;
+}
+
+static void
+take_back_stale_answers(GpfPool *pool)
+{
+	double now = gpf_now();
+
+	for (GpfRequest *request = pool->requests; request < end_of_used(pool); request++)
+		if (request->state == GPF_REQUEST_DONE && now - request->done_at > STALE_TIME)
+			free_request(pool, request);
+}
+
+static GpfRequest *
+unused_request(GpfPool *pool)
+{
+	for (GpfRequest *request = pool->requests; request < end_of_used(pool); request++)
+		if (request->state == GPF_REQUEST_FREE)
+			return request;
+	if (pool->requests_used < GPF_POOL_REQUESTS)
+		return &pool->requests[pool->requests_used++];
+	take_back_stale_answers(pool);
+	return NULL;
+}
+
+GpfRequest *
+gpf_pool_reserve(GpfPool *pool, const GpfOrder *order, uint64 *ticket)
+{
+	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+
+	GpfRequest *request = pool->state == GPF_POOL_OPEN ? unused_request(pool) : NULL;
+
+	if (request)
+	{
+		*ticket = ++pool->last_ticket;
+		*request = (GpfRequest){
+			.state = GPF_REQUEST_WAITING,
+			.ticket = *ticket,
+			.client = MyLatch,
+			.input.chunks = (int16) chunks_for(order->input_bytes),
+			.output.chunks = (int16) chunks_for(gpf_results_offset(order, order->n_jobs)),
+		};
+		pool->n_waiting++;
+		grant_room(pool);
+	}
+	LWLockRelease(&pool->lock);
+	return request;
+}
+
+bool
+gpf_pool_has_room(GpfPool *pool, GpfRequest *request)
+{
+	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+	if (request->state == GPF_REQUEST_WAITING)
+	{
+		take_back_stale_answers(pool);
+		grant_room(pool);
+	}
+
+	bool granted = request->state == GPF_REQUEST_FILLING;
+
+	LWLockRelease(&pool->lock);
+	return granted;
+}
+
+void
+gpf_pool_send(GpfPool *pool, GpfRequest *request)
+{
+	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+	request->state = GPF_REQUEST_READY;
+	pg_atomic_fetch_add_u32(&pool->n_ready, 1);
+	LWLockRelease(&pool->lock);
+	SetLatch(pool->worker);
+}
+
+GpfRequestState
+gpf_pool_collect(GpfPool *pool, GpfRequest *request, uint64 ticket)
+{
+	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+
+	GpfRequestState state = request->ticket == ticket ? request->state : GPF_REQUEST_FREE;
+
+	if (state == GPF_REQUEST_DONE)
+		request->state = GPF_REQUEST_READING;
+	LWLockRelease(&pool->lock);
+	return state;
+}
+
+void
+gpf_pool_release(GpfPool *pool, GpfRequest *request, uint64 ticket)
+{
+	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+	if (request->ticket == ticket)
+	{
+		/* The GPU may be writing to a running request's room, so the worker frees that. */
+		request->client = NULL;
+		if (request->state != GPF_REQUEST_RUNNING)
+			free_request(pool, request);
+		grant_room(pool);
+	}
+	LWLockRelease(&pool->lock);
+}
+
+static int
+unclaimed_upload(const GpfPool *pool, const GpfDigest *digest)
+{
+	int unclaimed = GPF_NO_UPLOAD;
+
+	for (int i = 0; i < GPF_POOL_UPLOADS; i++)
+	{
+		if (!pool->uploads[i].client)
+			unclaimed = i;
+		else if (memcmp(&pool->uploads[i].digest, digest, sizeof(GpfDigest)) == 0)
+			return GPF_NO_UPLOAD;
+	}
+	return unclaimed;
+}
+
+bool
+gpf_pool_claim_upload(GpfPool *pool, const GpfEnvelope *answer, int *upload)
+{
+	const GpfDigest *digest = &answer->order.jobs[answer->missing_job].digest;
+
+	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+
+	bool arrived = gpf_pool_find_model(pool, digest) != NULL;
+
+	*upload = arrived ? GPF_NO_UPLOAD : unclaimed_upload(pool, digest);
+	if (*upload != GPF_NO_UPLOAD)
+		pool->uploads[*upload] =
+			(GpfUploadClaim){.client = MyLatch, .digest = *digest, .waiting = answer->order};
+	LWLockRelease(&pool->lock);
+	return arrived || *upload != GPF_NO_UPLOAD;
+}
+
+void
+gpf_pool_unclaim_upload(GpfPool *pool)
+{
+	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+	for (int i = 0; i < GPF_POOL_UPLOADS; i++)
+		if (pool->uploads[i].client == MyLatch)
+			pool->uploads[i].client = NULL;
+	LWLockRelease(&pool->lock);
+}
+
+GpfCachedModel *
+gpf_pool_find_model(GpfPool *pool, const GpfDigest *digest)
+{
+	for (int i = 0; i < pool->n_models; i++)
+		if (memcmp(&pool->models[i].digest, digest, sizeof(GpfDigest)) == 0)
+			return &pool->models[i];
+	return NULL;
+}
+
+void
+gpf_pool_init(GpfPool *pool)
+{
+	memset(pool, 0, sizeof(GpfPool));
+	LWLockInitialize(&pool->lock, LWLockNewTrancheId());
+	pg_atomic_init_u32(&pool->n_ready, 0);
+	pg_atomic_init_u32(&pool->n_awaited, 0);
+	pool->worker = MyLatch;
+}
+
+GpfRequest *
+gpf_pool_take(GpfPool *pool)
+{
+	if (pg_atomic_read_u32(&pool->n_ready) == 0)
+		return NULL;
+	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+
+	GpfRequest *request = oldest(pool, GPF_REQUEST_READY);
+
+	if (request)
+	{
+		request->state = GPF_REQUEST_RUNNING;
+		pg_atomic_fetch_sub_u32(&pool->n_ready, 1);
+	}
+	LWLockRelease(&pool->lock);
+	return request;
+}
+
+void
+gpf_pool_answer(GpfPool *pool, GpfRequest *request, GpfOutcome outcome)
+{
+	double now = gpf_now();
+
+	gpf_envelope(pool, request)->outcome = outcome;
+	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+
+	Latch *client = request->client;
+
+	mark(pool, request->input, false);
+	request->input.chunks = 0;
+	request->done_at = now;
+	request->state = GPF_REQUEST_DONE;
+	if (!client)
+		free_request(pool, request);
+	grant_room(pool);
+	LWLockRelease(&pool->lock);
+	if (client)
+		SetLatch(client);
+}
+
+bool
+gpf_pool_retire(GpfPool *pool)
+{
+	bool needed = false;
+
+	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+	for (GpfRequest *request = pool->requests; request < end_of_used(pool); request++)
+		needed |= request->state >= GPF_REQUEST_WAITING && request->state <= GPF_REQUEST_RUNNING;
+	for (int i = 0; i < GPF_POOL_UPLOADS; i++)
+		needed |= pool->uploads[i].client != NULL;
+	if (!needed)
+		pool->state = GPF_POOL_RETIRED;
+	LWLockRelease(&pool->lock);
+	return !needed;
+}
+
+void
+gpf_pool_break(GpfPool *pool, const GpfError *error)
+{
+	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+	if (pool->state == GPF_POOL_OPEN)
+	{
+		pool->error = *error;
+		pg_write_barrier();
+		pool->state = GPF_POOL_BROKEN;
+	}
+	for (GpfRequest *request = pool->requests; request < end_of_used(pool); request++)
+		if (request->state != GPF_REQUEST_FREE && request->client)
+			SetLatch(request->client);
+	LWLockRelease(&pool->lock);
+}

@@ -1,0 +1,220 @@
+/*
+ * The shared memory through which clients hand work to the GPU worker. Each worker makes one, and
+ * no later worker uses it.
+ *
+ * A request passes through these states, moved on by the party named:
+ *
+ *     WAITING -anyone-> FILLING -client-> READY -worker-> RUNNING -worker-> DONE -client-> READING
+ *
+ * Room is granted, and requests are run, in the order of their tickets. A client has only a few
+ * requests at a time, which makes that fair.
+ *
+ * A client may stop for any length of time after READY, as an open cursor does. So the rows' room
+ * is freed as soon as the worker is done with it, and an answer left lying while others wait for
+ * room is thrown away. Its client still has the rows, and asks again.
+ */
+#ifndef GPF_POOL_H
+#define GPF_POOL_H
+
+#include "port/atomics.h"
+#include "storage/latch.h"
+#include "storage/lwlock.h"
+
+#include "pg/dispatch/queue.h"
+#include "pg/settings.h"
+
+/* 24 MB, so that a dying worker's pool and its successor's both fit a 64 MB /dev/shm. */
+#define GPF_CHUNK_BYTES ((size_t) 32 * 1024)
+#define GPF_POOL_CHUNKS 768
+#define GPF_POOL_REQUESTS 256
+#define GPF_POOL_UPLOADS 4
+#define GPF_POOL_MODELS 256
+
+/* In place of an upload's number: the worker has the model by now. */
+#define GPF_NO_UPLOAD (-1)
+
+typedef struct GpfOrderJob
+{
+	GpfDigest digest;
+	GpfWork work;
+	size_t result_bytes; /* for all the rows */
+} GpfOrderJob;
+
+typedef enum GpfOrderKind
+{
+	GPF_ORDER_SCORE,  /* the input is rows; with none, the models are only prepared */
+	GPF_ORDER_UPLOAD, /* the input is a piece of the first job's stored forest */
+	GPF_ORDER_FORGET  /* empty the cache */
+} GpfOrderKind;
+
+typedef struct GpfOrder
+{
+	GpfOrderKind kind;
+	GpfFaultSetting fault;
+	size_t input_bytes;
+	int n_jobs;
+	GpfOrderJob jobs[GPF_MAX_JOBS];
+
+	GpfRowType type;
+	uint32 n_rows;
+
+	int upload; /* which of the pool's */
+	size_t offset;
+	size_t stored_size;
+} GpfOrder;
+
+typedef enum GpfOutcome
+{
+	GPF_SERVED,
+	GPF_MODEL_MISSING,
+	GPF_REFUSED,
+	GPF_UNANSWERED /* lost through nobody's fault: send it again */
+} GpfOutcome;
+
+/* A request's output opens with this, and each job's results follow. */
+typedef struct GpfEnvelope
+{
+	GpfOrder order;
+	GpfOutcome outcome;
+	int missing_job;
+	GpfError error;
+} GpfEnvelope;
+
+typedef enum GpfRequestState
+{
+	GPF_REQUEST_FREE,
+	GPF_REQUEST_WAITING,
+	GPF_REQUEST_FILLING,
+	GPF_REQUEST_READY,
+	GPF_REQUEST_RUNNING,
+	GPF_REQUEST_DONE,
+	GPF_REQUEST_READING
+} GpfRequestState;
+
+typedef struct GpfExtent
+{
+	int16 first;
+	int16 chunks;
+} GpfExtent;
+
+typedef struct GpfRequest
+{
+	/* A client may read these two without the lock, as hints. */
+	volatile GpfRequestState state;
+	volatile uint64 ticket; /* 0 when free */
+
+	Latch *client; /* NULL if it has gone */
+	GpfExtent input;
+	GpfExtent output;
+	double done_at;
+} GpfRequest;
+
+/* A client's right to stream one model, so that fifteen that all miss it do not all read it. */
+typedef struct GpfUploadClaim
+{
+	Latch *client; /* NULL if free */
+	GpfDigest digest;
+	GpfOrder waiting; /* for the model; the worker holds its other models meanwhile */
+} GpfUploadClaim;
+
+/* A line of the view gpuforest_cache. */
+typedef struct GpfCachedModel
+{
+	GpfDigest digest;
+	size_t host_bytes;
+	size_t device_bytes;
+	uint64 uses;
+	TimestampTz last_used;
+	bool disowned; /* set by a client that saw it dropped */
+} GpfCachedModel;
+
+typedef enum GpfPoolState
+{
+	GPF_POOL_OPEN,
+	GPF_POOL_RETIRED, /* the worker left for want of work */
+	GPF_POOL_BROKEN	  /* it left for the reason in `error` */
+} GpfPoolState;
+
+typedef struct GpfPool
+{
+	LWLock lock;
+	volatile GpfPoolState state;
+	GpfError error;
+	Latch *worker;
+	pg_atomic_uint32 n_ready;
+	pg_atomic_uint32 n_awaited; /* clients with nothing to do until an answer comes */
+
+	uint64 last_ticket;
+	int n_waiting;
+	int requests_used; /* those from here on are free */
+	GpfRequest requests[GPF_POOL_REQUESTS];
+	bool chunk_taken[GPF_POOL_CHUNKS];
+	GpfUploadClaim uploads[GPF_POOL_UPLOADS];
+
+	/* The worker's cache, as of its last miss or upload or later. */
+	int n_models;
+	GpfCachedModel models[GPF_POOL_MODELS];
+} GpfPool;
+
+#define GPF_POOL_HEAD_BYTES TYPEALIGN(64 * 1024, sizeof(GpfPool))
+#define GPF_POOL_ROOM (GPF_POOL_CHUNKS * GPF_CHUNK_BYTES)
+
+static inline char *
+gpf_extent_memory(GpfPool *pool, GpfExtent extent)
+{
+	return (char *) pool + GPF_POOL_HEAD_BYTES + extent.first * GPF_CHUNK_BYTES;
+}
+
+static inline GpfEnvelope *
+gpf_envelope(GpfPool *pool, const GpfRequest *request)
+{
+	return (GpfEnvelope *) gpf_extent_memory(pool, request->output);
+}
+
+/* Where a job's results start in the output. For job n_jobs, the output's size. */
+size_t gpf_results_offset(const GpfOrder *order, int job);
+
+bool gpf_order_fits_pool(const GpfOrder *order);
+
+/* For clients. A request is theirs for as long as it bears the ticket they were given. */
+
+/* Joins the line for room. NULL if the line is full or the pool is not open. */
+GpfRequest *gpf_pool_reserve(GpfPool *pool, const GpfOrder *order, uint64 *ticket);
+
+/* Whether the request has its room yet. Takes back stale answers if it has not. */
+bool gpf_pool_has_room(GpfPool *pool, GpfRequest *request);
+
+void gpf_pool_send(GpfPool *pool, GpfRequest *request);
+
+/* The state it was in, or FREE if it was taken back. DONE has now become READING. */
+GpfRequestState gpf_pool_collect(GpfPool *pool, GpfRequest *request, uint64 ticket);
+
+/* Gives a request up, in any state. */
+void gpf_pool_release(GpfPool *pool, GpfRequest *request, uint64 ticket);
+
+/*
+ * For the model that an answer says is missing. Sets *upload to the one that is now this client's.
+ * False if it must try again.
+ */
+bool gpf_pool_claim_upload(GpfPool *pool, const GpfEnvelope *answer, int *upload);
+void gpf_pool_unclaim_upload(GpfPool *pool);
+
+/* The caller holds the lock. NULL if the worker has not published it. */
+GpfCachedModel *gpf_pool_find_model(GpfPool *pool, const GpfDigest *digest);
+
+/* For the worker. */
+
+void gpf_pool_init(GpfPool *pool);
+
+/* The oldest ready request, now running; NULL if there is none. */
+GpfRequest *gpf_pool_take(GpfPool *pool);
+
+void gpf_pool_answer(GpfPool *pool, GpfRequest *request, GpfOutcome outcome);
+
+/* Closes the pool, unless a client is counting on it. */
+bool gpf_pool_retire(GpfPool *pool);
+
+/* Closes the pool if it is open, and wakes its clients. */
+void gpf_pool_break(GpfPool *pool, const GpfError *error);
+
+#endif

@@ -1,0 +1,29 @@
+/*
+ * The GPU worker's side of the cache: the models that clients stream to it.
+ */
+#ifndef GPF_WORKER_MODELS_H
+#define GPF_WORKER_MODELS_H
+
+#include "pg/worker/pool.h"
+
+/* The model, which is then held for a moment; NULL if a client must upload it. */
+GpfCacheEntry *gpf_use_model(const GpfDigest *digest);
+
+/* Holds the models of the batches that wait for an upload, for another moment. */
+void gpf_hold_waiting_models(GpfPool *pool);
+
+/* Takes a piece of a stored forest. The last one is verified against the digest and cached. */
+GpfOutcome gpf_receive_piece(const GpfOrder *order, const char *piece, GpfError *error);
+
+/* Lets go of models not used lately and of abandoned uploads. Returns whether any are left. */
+bool gpf_tidy_models(GpfPool *pool);
+
+void gpf_forget_models(void);
+
+/* Tells clients what the cache holds. */
+void gpf_publish_models(GpfPool *pool);
+
+/* Describes this process's cache, most recently used first. Returns how many lines it wrote. */
+int gpf_list_models(GpfCachedModel *models, int most);
+
+#endif
