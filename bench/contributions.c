@@ -85,7 +85,7 @@ measure_gpu(Bench *bench)
 {
 	static const uint32_t batches[] = {1, 100, 2048, 16384};
 	const GpfDevice *gpu = &gpf_cuda_device;
-	size_t row_bytes = bench->forest->head.n_columns * sizeof(float) * bench->rows.count;
+	size_t row_bytes = bench->forest->head.inputs.n_columns * sizeof(float) * bench->rows.count;
 
 	if (!gpf_bench_open_gpu())
 		return;

@@ -41,7 +41,7 @@ score(const Bench *bench, GpfCpuProgram *program, size_t count, size_t batch)
 
 	for (size_t done = 0; done < count; done += part.count)
 	{
-		double *sums = bench->sums + done * head->n_sums;
+		double *sums = bench->sums + done * head->outputs.n_sums;
 
 		part.values = gpf_row_at(head, &bench->rows, done);
 		part.count = count - done < batch ? count - done : batch;
@@ -50,8 +50,8 @@ score(const Bench *bench, GpfCpuProgram *program, size_t count, size_t batch)
 		else
 			gpf_reference_sums(bench->forest, &part, sums);
 		for (size_t r = 0; r < part.count; r++)
-			gpf_outputs(head, sums + r * head->n_sums,
-						bench->outputs + (done + r) * gpf_output_count(head));
+			gpf_outputs(&head->outputs, sums + r * head->outputs.n_sums,
+						bench->outputs + (done + r) * gpf_output_count(&head->outputs));
 	}
 }
 
@@ -85,7 +85,8 @@ report(const Bench *bench, const char *name, GpfCpuProgram *program, double comp
 	double batched = program != NULL ? seconds_a_row(bench, program, count, bench->batch) : single;
 
 	printf("%-10s%12.0f%10.3f%14.2f%13.2f%11.2f\n", name, 1 / batched,
-		   1e9 * batched / bench->forest->head.steps_per_row, 1e6 * single, 1e3 * compile_seconds,
+		   1e9 * batched / bench->forest->head.trees.steps_per_row, 1e6 * single,
+		   1e3 * compile_seconds,
 		   program != NULL ? 1e-6 * (double) gpf_cpu_program_bytes(program) : 0);
 }
 
@@ -106,15 +107,16 @@ run(Bench *bench, const char *outputs_path)
 {
 	const GpfHead *head = &bench->forest->head;
 	size_t count = bench->rows.count;
-	size_t n_outputs = count * gpf_output_count(head);
+	size_t n_outputs = count * gpf_output_count(&head->outputs);
 
 	bench->expected = gpf_bench_allocate(count * gpf_result_bytes(head, GPF_SUMS));
 	bench->sums = gpf_bench_allocate(count * gpf_result_bytes(head, GPF_SUMS));
 	bench->outputs = gpf_bench_allocate(count * gpf_result_bytes(head, GPF_SUMS));
 	gpf_reference_sums(bench->forest, &bench->rows, bench->expected);
 
-	printf("%u trees, %u nodes, %.0f steps a row; %zu float%d rows, %u a call\n", head->n_trees,
-		   head->n_nodes, head->steps_per_row, count, 8 * bench->rows.type, bench->batch);
+	printf("%u trees, %u nodes, %.0f steps a row; %zu float%d rows, %u a call\n",
+		   head->trees.n_trees, head->trees.n_nodes, head->trees.steps_per_row, count,
+		   8 * bench->rows.type, bench->batch);
 	printf("%-10s%12s%10s%14s%13s%11s\n", "engine", "rows/s", "ns/step", "one row (us)",
 		   "compile (ms)", "size (MB)");
 	report(bench, "reference", NULL, 0);

@@ -57,7 +57,7 @@ run(Engine engine, const GpfRows *batch)
 static double
 microseconds(Engine engine, uint32_t n_rows)
 {
-	size_t row_bytes = (size_t) forest->head.n_columns * rows.type;
+	size_t row_bytes = gpf_row_bytes(&forest->head.inputs, rows.type);
 	double times[MOST_REPEATS];
 	double spent = 0;
 	size_t count = 0;
@@ -118,7 +118,7 @@ print_table(const char *model)
 	GpfCpuEngine engine = gpf_cpu_best_engine();
 	double row_times[N_ENGINES] = {0};
 
-	if (forest->head.n_sums != 1)
+	if (forest->head.outputs.n_sums != 1)
 		errx(1, "%s has several outputs", model);
 	on_cpu = gpf_cpu_compile(forest, GPF_SUMS, rows.type, engine, &gpf_bench_error);
 	gpf_bench_check(on_cpu);
@@ -144,7 +144,7 @@ prepare_memory(const char *rows_file)
 	for (Engine engine = SCALAR; engine < N_ENGINES; engine++)
 		sums[engine] = gpf_bench_allocate(MOST_ROWS * sizeof(double));
 	gpf_bench_check(gpu->pin((void *) rows.values,
-							 (size_t) rows.count * forest->head.n_columns * rows.type,
+							 rows.count * gpf_row_bytes(&forest->head.inputs, rows.type),
 							 &gpf_bench_error));
 	gpf_bench_check(gpu->pin(sums[GPU], MOST_ROWS * sizeof(double), &gpf_bench_error));
 	lane = gpu->create_lane(&gpf_bench_error);

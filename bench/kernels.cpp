@@ -72,7 +72,7 @@ class Bench
 public:
 	Bench(GpfForest *forest, const char *rows_file)
 		: forest(forest), rows(gpf_bench_rows(rows_file, forest)),
-		  row_bytes(size_t(forest->head.n_columns) * rows.type),
+		  row_bytes(size_t(forest->head.inputs.n_columns) * rows.type),
 		  most_rows(uint32_t(std::min<size_t>(LARGE_BATCH, MOST_ROW_BYTES / row_bytes))),
 		  on_device(gpf_cuda_allocate(most_rows * row_bytes))
 	{
@@ -127,7 +127,7 @@ public:
 		size_t steps = 0;
 
 		for (size_t row = 0; row < CHECKED_ROWS; row++)
-			for (uint32_t tree = 0; tree < forest->head.n_trees; tree++)
+			for (uint32_t tree = 0; tree < forest->head.trees.n_trees; tree++)
 			{
 				const GpfNode *root = forest->nodes + forest->trees[tree].root;
 
@@ -148,7 +148,7 @@ public:
 private:
 	double value(size_t row, uint32_t column) const
 	{
-		size_t i = row * forest->head.n_columns + column;
+		size_t i = row * forest->head.inputs.n_columns + column;
 
 		return rows.type == GPF_FLOAT32 ? static_cast<const float *>(rows.values)[i]
 										: static_cast<const double *>(rows.values)[i];
@@ -177,7 +177,7 @@ private:
 	void check_answers(const GpfCudaBatch &batch, size_t first) const
 	{
 		std::vector<char> values(CHECKED_ROWS * row_bytes);
-		std::vector<double> expected(size_t(CHECKED_ROWS) * forest->head.n_sums);
+		std::vector<double> expected(size_t(CHECKED_ROWS) * forest->head.outputs.n_sums);
 		std::vector<double> actual(expected.size());
 		GpfRows checked = {values.data(), rows.type, CHECKED_ROWS};
 

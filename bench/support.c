@@ -78,7 +78,7 @@ gpf_bench_rows(const char *path, const GpfForest *forest)
 	size_t size;
 	void *values = gpf_bench_read(path, &size);
 
-	return (GpfRows){values, type, size / type / forest->head.n_columns};
+	return (GpfRows){values, type, size / type / forest->head.inputs.n_columns};
 }
 
 bool

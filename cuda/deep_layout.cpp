@@ -42,7 +42,7 @@ GpfDeepLayout::build(size_t shared_bytes)
 		return false;
 	format = GpfNodeFormat(slots, child_bits);
 	page_limit = 1U << child_bits;
-	words.reserve(size_t(schedule.forest.head.n_nodes) * 5 / 4);
+	words.reserve(size_t(schedule.forest.head.trees.n_nodes) * 5 / 4);
 	for (uint32_t place = 0; place < schedule.n_trees(); place++)
 	{
 		gpf_cuda_check_cancel();

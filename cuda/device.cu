@@ -198,7 +198,7 @@ compile(const GpfForest *forest, GpfWork work, GpfRowType type, GpfError *error)
 		run_out_of_memory_if_asked();
 		program = work == GPF_CONTRIBUTIONS ? gpf_cuda_compile_contributions(*forest, type, gpu)
 											: gpf_cuda_compile_scores(*forest, work, type, gpu);
-		program->row_bytes = size_t(forest->head.n_columns) * type;
+		program->row_bytes = size_t(forest->head.inputs.n_columns) * type;
 		program->result_bytes = gpf_result_bytes(&forest->head, work);
 	};
 

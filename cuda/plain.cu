@@ -93,7 +93,7 @@ gpf_plain_walker(const GpfWalkerSource &source)
 	std::vector<Node> nodes;
 	std::vector<uint32_t> roots;
 
-	nodes.reserve(forest.head.n_nodes + schedule.n_groups());
+	nodes.reserve(forest.head.trees.n_nodes + schedule.n_groups());
 	for (uint32_t place = 0; place < schedule.n_trees(); place++)
 	{
 		gpf_cuda_check_cancel();
@@ -106,7 +106,7 @@ gpf_plain_walker(const GpfWalkerSource &source)
 	a.nodes = source.program.upload(nodes);
 	a.roots = source.program.upload(roots);
 	a.category_words = source.program.upload(forest.category_words, forest.n_category_words);
-	a.n_columns = forest.head.n_columns;
+	a.n_columns = forest.head.inputs.n_columns;
 	return gpf_walker(source, {"plain", schedule, 0, TILE_ROWS, 0},
 					  source.slots.type == GPF_FLOAT32 ? plain_kernel<float> : plain_kernel<double>,
 					  a);

@@ -12,10 +12,10 @@ GpfSchedule::GpfSchedule(const GpfForest &forest, GpfWork work, uint32_t multipl
 	: forest(forest), work(work)
 {
 	/* Leaves are reported in the forest's order, and a vector leaf feeds every sum. */
-	bool by_sum = work == GPF_SUMS && forest.head.leaf_kind != GPF_VECTOR_LEAVES;
-	std::vector<std::vector<const GpfTree *>> members(by_sum ? forest.head.n_sums : 1);
+	bool by_sum = work == GPF_SUMS && forest.head.trees.leaf_kind != GPF_VECTOR_LEAVES;
+	std::vector<std::vector<const GpfTree *>> members(by_sum ? forest.head.outputs.n_sums : 1);
 
-	for (uint32_t i = 0; i < forest.head.n_trees; i++)
+	for (uint32_t i = 0; i < forest.head.trees.n_trees; i++)
 		members[by_sum ? forest.trees[i].sum : 0].push_back(&forest.trees[i]);
 	for (uint32_t sum = 0; sum < members.size(); sum++)
 		add_groups(members[sum], sum, multiple);

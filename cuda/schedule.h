@@ -38,7 +38,7 @@ public:
 	/* Whether a leaf's word is a float64 to add. Otherwise it is a 32-bit number to write out. */
 	bool adds_leaves() const
 	{
-		return work == GPF_SUMS && forest.head.leaf_kind == GPF_SCALAR_LEAVES;
+		return work == GPF_SUMS && forest.head.trees.leaf_kind == GPF_SCALAR_LEAVES;
 	}
 
 	/* The tree at a place in the schedule. */

@@ -29,7 +29,7 @@ class ScoreProgram : public GpfProgram
 {
 public:
 	ScoreProgram(const GpfForest &forest, GpfWork work, GpfRowType type, const GpfGpu &gpu)
-		: n_sums(forest.head.n_sums), n_trees(forest.head.n_trees)
+		: n_sums(forest.head.outputs.n_sums), n_trees(forest.head.trees.n_trees)
 	{
 		GpfSlots slots(forest, type);
 		GpfWalkerSource source = {*this, forest, work, slots, gpu};
@@ -41,7 +41,7 @@ public:
 		{
 			totals = std::make_unique<GpfTotals>(source, walker->groups);
 			total_bytes = sizeof(double) * n_groups * totals->tables.width;
-			if (forest.head.leaf_kind != GPF_SCALAR_LEAVES)
+			if (forest.head.trees.leaf_kind != GPF_SCALAR_LEAVES)
 				leaf_bytes = sizeof(uint32_t) * walker->groups.back().first_tree;
 		}
 		choose_slice_rows();

@@ -278,7 +278,7 @@ public:
 		if (host.leaf_values)
 			plan.leaf_values = upload(host.leaf_values, forest.n_leaf_values);
 		model.category_words = upload(forest.category_words, forest.n_category_words);
-		model.n_columns = forest.head.n_columns;
+		model.n_columns = forest.head.inputs.n_columns;
 
 		kernel_name = "contributions";
 		transpose_kernel = type == GPF_FLOAT32 ? transpose<float> : transpose<double>;

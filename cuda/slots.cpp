@@ -18,9 +18,9 @@ kind_of(const GpfNode &split)
 }
 
 GpfSlots::GpfSlots(const GpfForest &forest, GpfRowType type)
-	: type(type), forest(forest), by_column(forest.head.n_columns)
+	: type(type), forest(forest), by_column(forest.head.inputs.n_columns)
 {
-	for (uint32_t i = 0; i < forest.head.n_nodes; i++)
+	for (uint32_t i = 0; i < forest.head.trees.n_nodes; i++)
 	{
 		const GpfNode &node = forest.nodes[i];
 
@@ -41,7 +41,7 @@ GpfSlots::GpfSlots(const GpfForest &forest, GpfRowType type)
 void
 GpfSlots::count_codes()
 {
-	for (uint32_t i = 0; i < forest.head.n_nodes; i++)
+	for (uint32_t i = 0; i < forest.head.trees.n_nodes; i++)
 	{
 		const GpfNode &node = forest.nodes[i];
 
@@ -107,11 +107,11 @@ GpfSlots::rank()
 
 	if (!ranks.empty())
 		return;
-	ranks.resize(forest.head.n_nodes);
+	ranks.resize(forest.head.trees.n_nodes);
 
 	std::vector<std::vector<Split>> splits(n_numbers);
 
-	for (uint32_t i = 0; i < forest.head.n_nodes; i++)
+	for (uint32_t i = 0; i < forest.head.trees.n_nodes; i++)
 	{
 		const GpfNode &node = forest.nodes[i];
 

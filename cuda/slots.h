@@ -12,6 +12,7 @@
 #include <array>
 #include <vector>
 
+#include "forest/forest.h"
 #include "model/inputs.h"
 
 enum GpfSlotKind : uint32_t

@@ -147,16 +147,16 @@ GpfTotals::GpfTotals(const GpfWalkerSource &source, const std::vector<GpfGroup> 
 		if (groups[i].sum == first_groups.size())
 			first_groups.push_back(i);
 	tables.n_lists = groups.back().sum;
-	tables.width = forest.head.n_sums / tables.n_lists;
+	tables.width = forest.head.outputs.n_sums / tables.n_lists;
 	tables.first_groups = program.upload(first_groups);
 	tables.leaf_values = program.upload(forest.leaf_values, forest.n_leaf_values);
 	tables.linear_leaves = program.upload(forest.linear_leaves, forest.n_linear_leaves);
 	tables.linear_terms = program.upload(forest.linear_terms, forest.n_linear_terms);
-	tables.n_columns = forest.head.n_columns;
+	tables.n_columns = forest.head.inputs.n_columns;
 
-	if (forest.head.leaf_kind == GPF_VECTOR_LEAVES)
+	if (forest.head.trees.leaf_kind == GPF_VECTOR_LEAVES)
 		leaf_kernel = leaves_kernel<VectorLeaf>;
-	else if (forest.head.leaf_kind == GPF_LINEAR_LEAVES)
+	else if (forest.head.trees.leaf_kind == GPF_LINEAR_LEAVES)
 		leaf_kernel = source.slots.type == GPF_FLOAT32 ? leaves_kernel<LinearLeaf<float>>
 													   : leaves_kernel<LinearLeaf<double>>;
 	if (leaf_kernel)

@@ -139,8 +139,9 @@ gpf_walker(const GpfWalkerSource &source, const GpfWalkerPlan &plan, void (*kern
 	if (plan.key_size > 0)
 	{
 		walker->strip_rows = uint32_t(GPF_LINE_BYTES / plan.key_size);
-		walker->key_maker = gpf_key_maker(source.program, source.slots,
-										  source.forest.head.n_columns, plan.key_size, source.gpu);
+		walker->key_maker =
+			gpf_key_maker(source.program, source.slots, source.forest.head.inputs.n_columns,
+						  plan.key_size, source.gpu);
 	}
 	source.program.kernel_name = plan.name;
 	return walker;

@@ -46,7 +46,7 @@ count_splits(const GpfForest *forest, uint32_t most_splits)
 {
 	uint32_t count = 0;
 
-	for (uint32_t t = 0; t < forest->head.n_trees; t++)
+	for (uint32_t t = 0; t < forest->head.trees.n_trees; t++)
 		count += crown_size(&forest->trees[t], most_splits);
 	return count;
 }
@@ -55,11 +55,11 @@ count_splits(const GpfForest *forest, uint32_t most_splits)
 static double
 saving(const GpfForest *forest, uint32_t most_splits)
 {
-	double depth = forest->head.steps_per_row / fmax(forest->head.n_trees, 1);
+	double depth = forest->head.trees.steps_per_row / fmax(forest->head.trees.n_trees, 1);
 	double levels = fmin(depth, log2(most_splits + 1));
 	double steps = 0;
 
-	for (uint32_t t = 0; t < forest->head.n_trees; t++)
+	for (uint32_t t = 0; t < forest->head.trees.n_trees; t++)
 		steps += forest->trees[t].n_nodes / 2 <= most_splits ? depth + WALK_OVERHEAD : levels;
 	return steps * STEP_COST;
 }
@@ -129,19 +129,19 @@ try_size(Chooser *chooser, uint32_t most_splits, double budget)
 	const GpfForest *forest = chooser->forest;
 	GpfCrowns *crowns = chooser->crowns;
 	GpfArena *arena = &crowns->plan.arena;
-	size_t n_exits = (size_t) count_splits(forest, most_splits) + forest->head.n_trees;
+	size_t n_exits = (size_t) count_splits(forest, most_splits) + forest->head.trees.n_trees;
 
 	gpf_arena_free(arena);
 	*crowns = (GpfCrowns){0};
-	crowns->of_tree = GPF_NEW(arena, GpfCrown, forest->head.n_trees);
-	gpf_masks_begin(&crowns->plan, forest->head.n_columns);
+	crowns->of_tree = GPF_NEW(arena, GpfCrown, forest->head.trees.n_trees);
+	gpf_masks_begin(&crowns->plan, forest->head.inputs.n_columns);
 	chooser->budget = budget;
 
 	uint32_t *splits = GPF_NEW(arena, uint32_t, n_exits);
 	uint32_t *nodes = GPF_NEW(arena, uint32_t, n_exits);
 	double *values = GPF_NEW(arena, double, n_exits);
 
-	for (size_t t = 0, first = 0; t < forest->head.n_trees; t++)
+	for (size_t t = 0, first = 0; t < forest->head.trees.n_trees; t++)
 	{
 		const GpfTree *tree = &forest->trees[t];
 		GpfCrown *crown = &crowns->of_tree[t];
@@ -151,7 +151,7 @@ try_size(Chooser *chooser, uint32_t most_splits, double budget)
 		crown->is_whole = crown->n_splits == tree->n_nodes / 2;
 		crown->splits = splits + first;
 		crown->nodes = nodes + first;
-		if (crown->is_whole && forest->head.leaf_kind == GPF_SCALAR_LEAVES)
+		if (crown->is_whole && forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
 			crown->values = values + first;
 		if (!lay_out_crown(chooser, tree, crown))
 			return false;
@@ -167,10 +167,10 @@ fewest_rows(const Chooser *chooser, uint32_t most_splits)
 	const GpfHead *head = &chooser->forest->head;
 	const GpfMaskPlan *plan = &chooser->crowns->plan;
 	double fixed_cost = count_splits(chooser->forest, most_splits) * SPLIT_COST +
-						head->n_trees * CROWN_COST + plan->n_terms * TERM_COST +
+						head->trees.n_trees * CROWN_COST + plan->n_terms * TERM_COST +
 						plan->n_comparisons * chooser->comparison_cost / 4;
-	double row_cost =
-		(head->steps_per_row + head->n_trees * WALK_OVERHEAD + 1) * STEP_COST / GPF_CPU_BLOCK_ROWS;
+	double row_cost = (head->trees.steps_per_row + head->trees.n_trees * WALK_OVERHEAD + 1) *
+					  STEP_COST / GPF_CPU_BLOCK_ROWS;
 
 	return fmin(fmax(fixed_cost / row_cost, FEWEST_WALKS), GPF_CPU_BLOCK_ROWS);
 }
@@ -197,6 +197,6 @@ gpf_choose_crowns(GpfCrowns *crowns, const GpfForest *forest, GpfRowType type,
 			try_size(&chooser, size, INFINITY);
 		}
 	}
-	gpf_masks_finish(&crowns->plan, forest->head.n_columns, type);
+	gpf_masks_finish(&crowns->plan, forest->head.inputs.n_columns, type);
 	crowns->fewest_rows = fewest_rows(&chooser, size);
 }

@@ -69,27 +69,27 @@ sum_row(const GpfForest *forest, const void *row, GpfRowType type, double *sums)
 	const GpfHead *head = &forest->head;
 	OpenGroups groups;
 
-	memset(sums, 0, head->n_sums * sizeof(double));
-	memset(groups.totals, 0, head->n_sums * sizeof(double));
-	memset(groups.sizes, 0, head->n_sums);
+	memset(sums, 0, head->outputs.n_sums * sizeof(double));
+	memset(groups.totals, 0, head->outputs.n_sums * sizeof(double));
+	memset(groups.sizes, 0, head->outputs.n_sums);
 
-	for (uint32_t t = 0; t < head->n_trees; t++)
+	for (uint32_t t = 0; t < head->trees.n_trees; t++)
 	{
 		const GpfTree *tree = &forest->trees[t];
 		const GpfNode *leaf = &forest->nodes[find_leaf(forest, tree, row, type)];
 
-		if (head->leaf_kind == GPF_SCALAR_LEAVES)
+		if (head->trees.leaf_kind == GPF_SCALAR_LEAVES)
 			add_leaf(&groups, tree->sum, leaf->value, sums);
-		else if (head->leaf_kind == GPF_LINEAR_LEAVES)
+		else if (head->trees.leaf_kind == GPF_LINEAR_LEAVES)
 			add_leaf(&groups, tree->sum, gpf_linear_leaf_value(forest, leaf->leaf, row, type),
 					 sums);
 		else
-			for (uint32_t k = 0; k < head->n_sums; k++)
+			for (uint32_t k = 0; k < head->outputs.n_sums; k++)
 				add_leaf(&groups, k, forest->leaf_values[leaf->leaf + k], sums);
 	}
 
 	/* Closing an empty group changes nothing, since a sum is never -0.0. */
-	for (uint32_t k = 0; k < head->n_sums; k++)
+	for (uint32_t k = 0; k < head->outputs.n_sums; k++)
 		close_group(&groups, k, sums);
 }
 
@@ -98,7 +98,7 @@ gpf_reference_sums(const GpfForest *forest, const GpfRows *rows, double *sums)
 {
 	for (size_t r = 0; r < rows->count; r++)
 		sum_row(forest, gpf_row_at(&forest->head, rows, r), rows->type,
-				sums + r * forest->head.n_sums);
+				sums + r * forest->head.outputs.n_sums);
 }
 
 void
@@ -108,7 +108,7 @@ gpf_reference_leaves(const GpfForest *forest, const GpfRows *rows, int32_t *leav
 	{
 		const void *row = gpf_row_at(&forest->head, rows, r);
 
-		for (uint32_t t = 0; t < forest->head.n_trees; t++)
+		for (uint32_t t = 0; t < forest->head.trees.n_trees; t++)
 			*leaves++ = forest->ids[find_leaf(forest, &forest->trees[t], row, rows->type)];
 	}
 }

@@ -9,7 +9,7 @@
 static inline const void *
 gpf_row_at(const GpfHead *head, const GpfRows *rows, size_t index)
 {
-	return (const char *) rows->values + index * head->n_columns * rows->type;
+	return (const char *) rows->values + index * gpf_row_bytes(&head->inputs, rows->type);
 }
 
 static inline double

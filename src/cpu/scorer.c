@@ -60,11 +60,12 @@ static void
 form_groups(GpfScorer *scorer)
 {
 	const GpfForest *forest = scorer->forest;
-	Group **open = GPF_NEW(&scorer->arena, Group *, forest->head.n_sums);
+	Group **open = GPF_NEW(&scorer->arena, Group *, forest->head.outputs.n_sums);
 
-	scorer->groups = GPF_NEW(&scorer->arena, Group,
-							 forest->head.n_trees / GPF_GROUP_TREES + forest->head.n_sums);
-	for (uint32_t t = 0; t < forest->head.n_trees; t++)
+	scorer->groups =
+		GPF_NEW(&scorer->arena, Group,
+				forest->head.trees.n_trees / GPF_GROUP_TREES + forest->head.outputs.n_sums);
+	for (uint32_t t = 0; t < forest->head.trees.n_trees; t++)
 	{
 		uint32_t sum = forest->trees[t].sum;
 
@@ -81,7 +82,8 @@ make_blocks(GpfScorer *scorer)
 {
 	const GpfHead *head = &scorer->forest->head;
 
-	scorer->n_blocks = smaller(1 + head->n_nodes / head->n_trees / NODES_FOR_A_BLOCK, MOST_BLOCKS);
+	scorer->n_blocks =
+		smaller(1 + head->trees.n_nodes / head->trees.n_trees / NODES_FOR_A_BLOCK, MOST_BLOCKS);
 	for (Block *block = scorer->blocks; block < scorer->blocks + scorer->n_blocks; block++)
 	{
 		block->masks = gpf_masks_allocate(&scorer->crowns.plan);
@@ -108,8 +110,8 @@ compile(void *argument)
 	scorer->arena = arena;
 	scorer->forest = request->forest;
 	scorer->kernels = request->kernels;
-	scorer->width = head->leaf_kind == GPF_VECTOR_LEAVES ? head->n_sums : 1;
-	scorer->leaves = GPF_NEW(&scorer->arena, GpfPlace, GPF_CPU_BLOCK_ROWS + head->n_trees);
+	scorer->width = head->trees.leaf_kind == GPF_VECTOR_LEAVES ? head->outputs.n_sums : 1;
+	scorer->leaves = GPF_NEW(&scorer->arena, GpfPlace, GPF_CPU_BLOCK_ROWS + head->trees.n_trees);
 	form_groups(scorer);
 	gpf_choose_crowns(&scorer->crowns, scorer->forest, request->type,
 					  scorer->kernels->vector_bytes);
@@ -166,10 +168,10 @@ add_leaves(const GpfScorer *scorer, const GpfPlace *leaves, const Block *block)
 	size_t width = scorer->width;
 	size_t count = rows->count;
 
-	if (forest->head.leaf_kind == GPF_SCALAR_LEAVES)
+	if (forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
 		for (size_t r = 0; r < count; r++)
 			totals[r] += gpf_node_at(leaves[r])->value;
-	else if (forest->head.leaf_kind == GPF_LINEAR_LEAVES)
+	else if (forest->head.trees.leaf_kind == GPF_LINEAR_LEAVES)
 		for (size_t r = 0; r < count; r++)
 			totals[r] += gpf_linear_leaf_value(forest, gpf_node_at(leaves[r])->leaf,
 											   gpf_row_at(&forest->head, rows, r), rows->type);
@@ -197,7 +199,7 @@ static void
 close_group(const GpfScorer *scorer, const Group *group, const Block *block, double *sums)
 {
 	size_t count = (size_t) block->rows.count * scorer->width;
-	size_t stride = scorer->forest->head.n_sums / scorer->width;
+	size_t stride = scorer->forest->head.outputs.n_sums / scorer->width;
 	double *totals = block->totals;
 
 	sums += group->sum;
@@ -248,7 +250,7 @@ add_tree(GpfScorer *scorer, uint32_t tree, const Block *block)
 static void
 sum_blocks(GpfScorer *scorer, size_t n_blocks, double *sums)
 {
-	size_t block_sums = (size_t) GPF_CPU_BLOCK_ROWS * scorer->forest->head.n_sums;
+	size_t block_sums = (size_t) GPF_CPU_BLOCK_ROWS * scorer->forest->head.outputs.n_sums;
 
 	for (const Group *group = scorer->groups; group < scorer->groups + scorer->n_groups; group++)
 	{
@@ -269,7 +271,7 @@ leaf_id(const GpfForest *forest, GpfPlace leaf)
 static void
 list_leaves_of_blocks(GpfScorer *scorer, size_t n_blocks, int32_t *ids)
 {
-	size_t n_trees = scorer->forest->head.n_trees;
+	size_t n_trees = scorer->forest->head.trees.n_trees;
 
 	for (uint32_t t = 0; t < n_trees; t++)
 		for (size_t b = 0; b < n_blocks; b++)
@@ -295,7 +297,7 @@ run_blocks(GpfScorer *scorer, GpfWork work, const GpfRows *rows, void *results)
 
 		block->rows = (GpfRows){gpf_row_at(head, rows, first), rows->type,
 								smaller(rows->count - first, GPF_CPU_BLOCK_ROWS)};
-		scorer->kernels->make_masks(&scorer->crowns.plan, &block->rows, head->n_columns,
+		scorer->kernels->make_masks(&scorer->crowns.plan, &block->rows, head->inputs.n_columns,
 									block->masks);
 	}
 	if (work == GPF_SUMS)
@@ -313,7 +315,7 @@ sum_row(GpfScorer *scorer, const GpfRows *row, double *sums)
 	for (const Group *group = scorer->groups; group < scorer->groups + scorer->n_groups; group++)
 	{
 		/* The usual case keeps its total in a register. */
-		if (scorer->forest->head.leaf_kind == GPF_SCALAR_LEAVES)
+		if (scorer->forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
 		{
 			double total = 0;
 
@@ -337,7 +339,7 @@ run_row(GpfScorer *scorer, GpfWork work, const GpfRows *row, void *results)
 	if (work == GPF_SUMS)
 		sum_row(scorer, row, results);
 	else
-		for (uint32_t t = 0; t < forest->head.n_trees; t++)
+		for (uint32_t t = 0; t < forest->head.trees.n_trees; t++)
 			((int32_t *) results)[t] = leaf_id(forest, scorer->leaves[t]);
 }
 

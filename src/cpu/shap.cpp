@@ -113,7 +113,7 @@ explain(const GpfCpuShap *shap, const GpfRows *rows, double *contributions, bool
 	constexpr size_t LANES = Rows::LANES;
 
 	const GpfShapPlan &plan = shap->plan;
-	size_t n_columns = shap->forest->head.n_columns;
+	size_t n_columns = shap->forest->head.inputs.n_columns;
 	auto *columns = static_cast<double *>(shap->scratch);
 	double *slots = columns + n_columns * LANES;
 	auto *sides = reinterpret_cast<typename Rows::Side *>(slots + plan.n_slots * LANES);
@@ -170,7 +170,7 @@ gpf_cpu_shap_compile(const GpfForest *forest, GpfCpuEngine engine, GpfError *err
 	if (!gpf_shap_plan(forest, &plan, error))
 		return nullptr;
 
-	size_t n_vectors = size_t{forest->head.n_columns} + plan.n_slots + plan.n_levels;
+	size_t n_vectors = size_t{forest->head.inputs.n_columns} + plan.n_slots + plan.n_levels;
 	size_t bytes = n_vectors * sizeof(Wide) + FRAME_BYTES * plan.n_levels;
 	auto *shap = static_cast<GpfCpuShap *>(malloc(sizeof(GpfCpuShap)));
 	void *scratch = aligned_alloc(sizeof(Wide), bytes);

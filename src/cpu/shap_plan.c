@@ -77,18 +77,18 @@ typedef struct Planner
 static void
 check_explainable(const GpfHead *head)
 {
-	if (head->leaf_kind == GPF_LINEAR_LEAVES)
+	if (head->trees.leaf_kind == GPF_LINEAR_LEAVES)
 		gpf_fail(GPF_UNSUPPORTED, "Train the model without linear_tree to explain it.",
 				 "contributions are not defined for a model with linear leaves");
-	if (!head->has_covers)
+	if (!head->trees.has_covers)
 		gpf_fail(GPF_UNSUPPORTED,
 				 "Covers say how much training data reached each node. Load the model from its "
 				 "library's own format, which keeps them.",
 				 "contributions need node covers, and the model has none");
-	if ((uint64_t) head->n_sums * (head->n_features + 1) > MOST_CELLS)
+	if ((uint64_t) head->outputs.n_sums * (head->inputs.n_features + 1) > MOST_CELLS)
 		gpf_fail(GPF_TOO_LARGE, "Explain a model with fewer features or outputs.",
 				 "contributions of %u features to %u outputs do not fit in an array",
-				 head->n_features, head->n_sums);
+				 head->inputs.n_features, head->outputs.n_sums);
 }
 
 static int
@@ -113,23 +113,23 @@ static void
 find_players(Planner *planner)
 {
 	const GpfHead *head = &planner->forest->head;
-	Player *players = GPF_NEW(&planner->scratch, Player, head->n_columns);
-	Player *sorted = GPF_NEW(&planner->scratch, Player, head->n_columns);
-	uint32_t *player_of = GPF_NEW(&planner->scratch, uint32_t, head->n_columns);
+	Player *players = GPF_NEW(&planner->scratch, Player, head->inputs.n_columns);
+	Player *sorted = GPF_NEW(&planner->scratch, Player, head->inputs.n_columns);
+	uint32_t *player_of = GPF_NEW(&planner->scratch, uint32_t, head->inputs.n_columns);
 
-	planner->priors = GPF_NEW(&planner->scratch, Prior, head->n_columns);
-	for (uint32_t column = 0; column < head->n_columns; column++)
+	planner->priors = GPF_NEW(&planner->scratch, Prior, head->inputs.n_columns);
+	for (uint32_t column = 0; column < head->inputs.n_columns; column++)
 	{
 		Player *player = &players[column];
 
 		*player = (Player){.features = &player->column, .n_features = 1, .column = column};
-		if (column >= head->n_features)
-			player->n_features = gpf_column_sources(head, column, &player->features);
+		if (column >= head->inputs.n_features)
+			player->n_features = gpf_column_sources(&head->inputs, column, &player->features);
 		sorted[column] = *player;
 		planner->priors[column].share = 1;
 	}
-	qsort(sorted, head->n_columns, sizeof(Player), compare_players);
-	for (uint32_t i = 0, first = 0; i < head->n_columns; i++)
+	qsort(sorted, head->inputs.n_columns, sizeof(Player), compare_players);
+	for (uint32_t i = 0, first = 0; i < head->inputs.n_columns; i++)
 	{
 		if (compare_features(&sorted[first], &sorted[i]) != 0)
 			first = i;
@@ -171,12 +171,12 @@ add_leaf(Planner *planner, const GpfNode *node, double reach)
 {
 	const GpfForest *forest = planner->forest;
 
-	if (forest->head.leaf_kind == GPF_SCALAR_LEAVES)
+	if (forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
 	{
 		planner->means[planner->tree->sum] += reach * node->value;
 		return (GpfShapLeaf){.value = node->value};
 	}
-	for (uint32_t sum = 0; sum < forest->head.n_sums; sum++)
+	for (uint32_t sum = 0; sum < forest->head.outputs.n_sums; sum++)
 		planner->means[sum] += reach * forest->leaf_values[node->leaf + sum];
 	return (GpfShapLeaf){.vector = node->leaf};
 }
@@ -273,7 +273,7 @@ finish_task(Planner *planner, uint32_t sum)
 {
 	GpfShapPlan *plan = planner->plan;
 	GpfShapTask task = planner->task;
-	uint32_t copies = plan->leaf_values ? planner->forest->head.n_sums : 1;
+	uint32_t copies = plan->leaf_values ? planner->forest->head.outputs.n_sums : 1;
 
 	if (task.n_trees == 0)
 		return;
@@ -308,24 +308,24 @@ add_tasks(Planner *planner)
 {
 	const GpfHead *head = &planner->forest->head;
 	GpfShapPlan *plan = planner->plan;
-	GpfTree *trees = GPF_NEW(&planner->scratch, GpfTree, head->n_trees);
-	uint64_t n_splits = (head->n_nodes - head->n_trees) / 2;
-	uint64_t task_steps = n_splits * (plan->leaf_values ? head->n_sums : 1) / TASKS_WANTED;
+	GpfTree *trees = GPF_NEW(&planner->scratch, GpfTree, head->trees.n_trees);
+	uint64_t n_splits = (head->trees.n_nodes - head->trees.n_trees) / 2;
+	uint64_t task_steps = n_splits * (plan->leaf_values ? head->outputs.n_sums : 1) / TASKS_WANTED;
 	uint32_t task_start = 0;
 
 	if (task_steps < FEWEST_TASK_STEPS)
 		task_steps = FEWEST_TASK_STEPS;
 	planner->steps = GPF_NEW(&plan->arena, GpfShapStep, n_splits);
-	planner->trees = GPF_NEW(&plan->arena, GpfShapTree, head->n_trees);
-	for (uint32_t i = 0; i < head->n_trees; i++)
+	planner->trees = GPF_NEW(&plan->arena, GpfShapTree, head->trees.n_trees);
+	for (uint32_t i = 0; i < head->trees.n_trees; i++)
 		trees[i] = planner->forest->trees[i];
-	qsort(trees, head->n_trees, sizeof(GpfTree), compare_trees);
+	qsort(trees, head->trees.n_trees, sizeof(GpfTree), compare_trees);
 
-	for (uint32_t i = 0; i < head->n_trees; i++)
+	for (uint32_t i = 0; i < head->trees.n_trees; i++)
 	{
 		gpf_check_cancel();
 		add_tree(planner, &trees[i]);
-		if (i + 1 == head->n_trees || trees[i + 1].sum != trees[i].sum ||
+		if (i + 1 == head->trees.n_trees || trees[i + 1].sum != trees[i].sum ||
 			plan->n_steps - task_start >= task_steps)
 		{
 			finish_task(planner, trees[i].sum);
@@ -339,8 +339,10 @@ static void
 share_slots(Planner *planner, const GpfShapTask *task, GpfShapTerm *terms)
 {
 	const GpfHead *head = &planner->forest->head;
-	GpfShapCell *cells = planner->cells + (size_t) task->sum * (head->n_features + 1);
-	double scale = head->undivided_margin ? head->scale : head->scale / head->divisors[task->sum];
+	GpfShapCell *cells = planner->cells + (size_t) task->sum * (head->inputs.n_features + 1);
+	double scale = head->outputs.undivided_margin
+					   ? head->outputs.scale
+					   : head->outputs.scale / head->outputs.divisors[task->sum];
 
 	for (uint32_t slot = task->first_slot; slot < task->first_slot + task->n_slots; slot++)
 	{
@@ -363,9 +365,9 @@ add_cells(Planner *planner)
 {
 	const GpfHead *head = &planner->forest->head;
 	GpfShapPlan *plan = planner->plan;
-	double *biases = GPF_NEW(&planner->scratch, double, head->n_sums);
+	double *biases = GPF_NEW(&planner->scratch, double, head->outputs.n_sums);
 
-	plan->n_cells = head->n_sums * (head->n_features + 1);
+	plan->n_cells = head->outputs.n_sums * (head->inputs.n_features + 1);
 	planner->cells = GPF_NEW(&plan->arena, GpfShapCell, plan->n_cells);
 	for (uint32_t i = 0; i < plan->n_tasks; i++)
 		share_slots(planner, &planner->tasks[i], NULL);
@@ -381,9 +383,10 @@ add_cells(Planner *planner)
 	for (uint32_t i = 0; i < plan->n_tasks; i++)
 		share_slots(planner, &planner->tasks[i], planner->terms);
 
-	gpf_margins(head, planner->means, biases);
-	for (uint32_t sum = 0; sum < head->n_sums; sum++)
-		planner->cells[sum * (head->n_features + 1) + head->n_features].constant = biases[sum];
+	gpf_margins(&head->outputs, planner->means, biases);
+	for (uint32_t sum = 0; sum < head->outputs.n_sums; sum++)
+		planner->cells[sum * (head->inputs.n_features + 1) + head->inputs.n_features].constant =
+			biases[sum];
 }
 
 static void
@@ -393,9 +396,9 @@ make_plan(void *argument)
 	const GpfHead *head = &planner->forest->head;
 
 	check_explainable(head);
-	if (head->leaf_kind == GPF_VECTOR_LEAVES)
+	if (head->trees.leaf_kind == GPF_VECTOR_LEAVES)
 		planner->plan->leaf_values = planner->forest->leaf_values;
-	planner->means = GPF_NEW(&planner->scratch, double, head->n_sums);
+	planner->means = GPF_NEW(&planner->scratch, double, head->outputs.n_sums);
 	planner->rules = GPF_NEW(&planner->scratch, uint32_t, gpf_shap_pass_count(GPF_MAX_DEPTH) + 1);
 	find_players(planner);
 	add_tasks(planner);

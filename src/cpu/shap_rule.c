@@ -26,10 +26,11 @@ gpf_shap_pass_count(uint32_t n_players)
 double
 gpf_shap_steps_per_row(const GpfHead *head)
 {
-	uint32_t n_players = head->depth < head->n_columns ? head->depth : head->n_columns;
-	double walks = head->leaf_kind == GPF_VECTOR_LEAVES ? head->n_sums : 1;
+	uint32_t n_players =
+		head->trees.depth < head->inputs.n_columns ? head->trees.depth : head->inputs.n_columns;
+	double walks = head->trees.leaf_kind == GPF_VECTOR_LEAVES ? head->outputs.n_sums : 1;
 
-	return walks * gpf_shap_pass_count(n_players) * (head->n_nodes - head->n_trees) / 2;
+	return walks * gpf_shap_pass_count(n_players) * (head->trees.n_nodes - head->trees.n_trees) / 2;
 }
 
 /* The Legendre polynomial of this degree at x, and its slope there. */

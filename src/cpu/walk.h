@@ -198,7 +198,7 @@ INLINE void
 walk_type(const Walks *walks, GpfRowType type)
 {
 	const GpfHead *head = &walks->forest->head;
-	double usual = head->steps_per_row / head->n_trees + 1;
+	double usual = head->trees.steps_per_row / head->trees.n_trees + 1;
 	uint32_t together = usual + STEPS_BETWEEN_DROPS < walks->depth ? usual : walks->depth;
 	size_t in_vectors = walks->count - walks->count % LANES;
 
@@ -221,7 +221,7 @@ walk_block(const GpfForest *forest, const GpfTree *tree, const GpfRows *block, u
 		   GpfPlace *at)
 {
 	const char *rows = block->values;
-	size_t row_bytes = (size_t) forest->head.n_columns * block->type;
+	size_t row_bytes = gpf_row_bytes(&forest->head.inputs, block->type);
 	GpfPlace root = gpf_place_of(&forest->nodes[tree->root]);
 	Walks walks;
 
@@ -242,7 +242,7 @@ walk_block(const GpfForest *forest, const GpfTree *tree, const GpfRows *block, u
 static TARGET void
 walk_row(const GpfForest *forest, const GpfRows *row, GpfPlace *leaves)
 {
-	uint32_t n_trees = forest->head.n_trees;
+	uint32_t n_trees = forest->head.trees.n_trees;
 	Walks walks;
 
 	walks.forest = forest;

@@ -174,12 +174,13 @@ run_some_rows(GpfLane *lane)
 	const GpfDeviceJob *job = &lane->jobs[lane->job];
 	const GpfProgram *program = job->program;
 	const GpfHead *head = &program->forest->head;
-	double steps = program->work == GPF_CONTRIBUTIONS ? head->n_nodes : head->steps_per_row;
-	double fitting = 1 + STEPS_PER_POLL / (steps + head->n_trees + 1);
+	double steps =
+		program->work == GPF_CONTRIBUTIONS ? head->trees.n_nodes : head->trees.steps_per_row;
+	double fitting = 1 + STEPS_PER_POLL / (steps + head->trees.n_trees + 1);
 	size_t first = lane->rows_done;
 	GpfRows rows = lane->rows;
 
-	rows.values = (const char *) rows.values + first * head->n_columns * rows.type;
+	rows.values = (const char *) rows.values + first * gpf_row_bytes(&head->inputs, rows.type);
 	rows.count -= lane->rows_done;
 	if (rows.count > fitting)
 		rows.count = (uint32_t) fitting;

@@ -107,24 +107,22 @@ gpf_builder_begin(GpfBuilder *builder, int64_t n_features, int64_t n_sums, GpfLe
 
 	*head = (GpfHead){
 		.library = "",
-		.n_features = (uint32_t) n_features,
-		.missing_value = NAN,
-		.n_columns = (uint32_t) n_features,
-		.n_sums = (uint32_t) n_sums,
-		.scale = 1,
-		.link_scale = 1,
-		.output_scale = 1,
-		.class_threshold = 0.5,
-		.leaf_kind = leaf_kind,
-		.has_covers = true,
-		.has_gains = true,
+		.inputs = {.n_features = (uint32_t) n_features,
+				   .missing_value = NAN,
+				   .n_columns = (uint32_t) n_features},
+		.trees = {.leaf_kind = leaf_kind, .has_covers = true, .has_gains = true},
+		.outputs = {.n_sums = (uint32_t) n_sums,
+					.scale = 1,
+					.link_scale = 1,
+					.output_scale = 1,
+					.class_threshold = 0.5},
 		.arena = head->arena,
 	};
-	head->features = GPF_NEW(&head->arena, GpfFeature, head->n_features);
-	head->base = GPF_NEW(&head->arena, double, head->n_sums);
-	head->divisors = GPF_NEW(&head->arena, double, head->n_sums);
-	for (uint32_t k = 0; k < head->n_sums; k++)
-		head->divisors[k] = 1;
+	head->inputs.features = GPF_NEW(&head->arena, GpfFeature, head->inputs.n_features);
+	head->outputs.base = GPF_NEW(&head->arena, double, head->outputs.n_sums);
+	head->outputs.divisors = GPF_NEW(&head->arena, double, head->outputs.n_sums);
+	for (uint32_t k = 0; k < head->outputs.n_sums; k++)
+		head->outputs.divisors[k] = 1;
 	return head;
 }
 
@@ -146,8 +144,8 @@ resize_nodes(GpfForest *forest, size_t count)
 {
 	RESIZE(forest, nodes, count);
 	RESIZE(forest, ids, count);
-	RESIZE(forest, covers, forest->head.has_covers ? count : 0);
-	RESIZE(forest, gains, forest->head.has_gains ? count : 0);
+	RESIZE(forest, covers, forest->head.trees.has_covers ? count : 0);
+	RESIZE(forest, gains, forest->head.trees.has_gains ? count : 0);
 }
 
 /* Queues a file's node. Until its turn comes, its place in `ids` holds its index. */
@@ -159,29 +157,29 @@ reach(GpfBuilder *builder, int64_t index, int64_t n_nodes)
 
 	if (index < 0 || index >= n_nodes)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
-				 "tree %u refers to node %" PRId64 ", which it lacks", head->n_trees, index);
-	if (builder->reached_by[index] == head->n_trees + 1)
+				 "tree %u refers to node %" PRId64 ", which it lacks", head->trees.n_trees, index);
+	if (builder->reached_by[index] == head->trees.n_trees + 1)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
 				 "tree %u reaches node %" PRId64 " twice, through a cycle or a shared child",
-				 head->n_trees, index);
-	builder->reached_by[index] = head->n_trees + 1;
+				 head->trees.n_trees, index);
+	builder->reached_by[index] = head->trees.n_trees + 1;
 
-	check_limit(head->n_nodes + 1, GPF_MAX_NODES, "nodes");
-	if (head->n_nodes >= builder->node_room)
+	check_limit(head->trees.n_nodes + 1, GPF_MAX_NODES, "nodes");
+	if (head->trees.n_nodes >= builder->node_room)
 	{
-		builder->node_room = 2 * (size_t) head->n_nodes + 1024;
+		builder->node_room = 2 * (size_t) head->trees.n_nodes + 1024;
 		resize_nodes(forest, builder->node_room);
 	}
-	forest->ids[head->n_nodes++] = (int32_t) index;
+	forest->ids[head->trees.n_nodes++] = (int32_t) index;
 }
 
 static uint32_t
 checked_column(const GpfHead *head, int64_t column)
 {
-	if (column < 0 || column >= head->n_columns)
+	if (column < 0 || column >= head->inputs.n_columns)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
-				 "tree %u uses feature %" PRId64 ", but the model has %u features", head->n_trees,
-				 column, head->n_features);
+				 "tree %u uses feature %" PRId64 ", but the model has %u features",
+				 head->trees.n_trees, column, head->inputs.n_features);
 	return (uint32_t) column;
 }
 
@@ -192,7 +190,7 @@ checked_leaf_value(const GpfHead *head, double value)
 		gpf_fail(GPF_UNSUPPORTED,
 				 "Training diverged, or the file is damaged. Check the targets and the learning "
 				 "rate, and train again.",
-				 "tree %u has a leaf value that is %s", head->n_trees,
+				 "tree %u has a leaf value that is %s", head->trees.n_trees,
 				 isnan(value) ? "NaN" : "infinite");
 	return value;
 }
@@ -203,9 +201,9 @@ add_vector(GpfBuilder *builder, const double *values)
 	GpfForest *forest = builder->forest;
 	uint32_t start = forest->n_leaf_values;
 
-	gpf_builder_spend(builder, forest->head.n_sums, sizeof(double), "leaves");
-	GROW(builder, leaf_values, value_room, (size_t) start + forest->head.n_sums);
-	for (uint32_t k = 0; k < forest->head.n_sums; k++)
+	gpf_builder_spend(builder, forest->head.outputs.n_sums, sizeof(double), "leaves");
+	GROW(builder, leaf_values, value_room, (size_t) start + forest->head.outputs.n_sums);
+	for (uint32_t k = 0; k < forest->head.outputs.n_sums; k++)
 		forest->leaf_values[forest->n_leaf_values++] = checked_leaf_value(&forest->head, values[k]);
 	return start;
 }
@@ -238,9 +236,9 @@ make_leaf(GpfBuilder *builder, const GpfSourceNode *source)
 {
 	const GpfHead *head = &builder->forest->head;
 
-	if (head->leaf_kind == GPF_VECTOR_LEAVES)
+	if (head->trees.leaf_kind == GPF_VECTOR_LEAVES)
 		return (GpfNode){.leaf = add_vector(builder, source->values)};
-	if (head->leaf_kind == GPF_LINEAR_LEAVES)
+	if (head->trees.leaf_kind == GPF_LINEAR_LEAVES)
 		return (GpfNode){.leaf = add_linear_leaf(builder, source)};
 	return (GpfNode){.value = checked_leaf_value(head, source->value)};
 }
@@ -298,7 +296,7 @@ make_split(GpfBuilder *builder, const GpfSourceNode *source, uint32_t root, int6
 	const GpfHead *head = &builder->forest->head;
 	GpfNode node = {
 		.threshold = source->threshold,
-		.left = head->n_nodes - root,
+		.left = head->trees.n_nodes - root,
 		.test = checked_column(head, source->column) << GPF_FLAG_BITS,
 	};
 	bool true_is_left = true;
@@ -325,11 +323,11 @@ static void
 note_statistics(GpfForest *forest, uint32_t at, const GpfSourceNode *source)
 {
 	forest->ids[at] = source->id;
-	if (forest->head.has_covers)
+	if (forest->head.trees.has_covers)
 		forest->covers[at] = (float) source->cover;
 	if (!source->is_leaf && isnan(source->gain))
-		forest->head.has_gains = false;
-	if (forest->head.has_gains)
+		forest->head.trees.has_gains = false;
+	if (forest->head.trees.has_gains)
 		forest->gains[at] =
 			source->is_leaf ? 0 : (float) fmax(fmin(source->gain, FLT_MAX), -FLT_MAX);
 }
@@ -341,11 +339,11 @@ complete_covers(GpfForest *forest, const GpfTree *tree)
 	const GpfNode *nodes = forest->nodes + tree->root;
 	float *covers = forest->covers + tree->root;
 
-	for (uint32_t i = tree->n_nodes; i-- > 0 && forest->head.has_covers;)
+	for (uint32_t i = tree->n_nodes; i-- > 0 && forest->head.trees.has_covers;)
 	{
 		if (isnan(covers[i]) && !gpf_is_leaf(&nodes[i]))
 			covers[i] = covers[nodes[i].left] + covers[nodes[i].left + 1];
-		forest->head.has_covers = covers[i] >= 0 && isfinite(covers[i]);
+		forest->head.trees.has_covers = covers[i] >= 0 && isfinite(covers[i]);
 	}
 }
 
@@ -354,15 +352,15 @@ prepare_for_tree(GpfBuilder *builder, int64_t sum, int64_t n_nodes)
 {
 	const GpfHead *head = &builder->forest->head;
 
-	check_limit(head->n_trees + 1, GPF_MAX_TREES, "trees");
-	check_limit(head->n_columns, GPF_MAX_COLUMNS, "features and derived columns");
+	check_limit(head->trees.n_trees + 1, GPF_MAX_TREES, "trees");
+	check_limit(head->inputs.n_columns, GPF_MAX_COLUMNS, "features and derived columns");
 	check_count(n_nodes, GPF_MAX_NODES, "nodes in a tree");
-	if (sum < 0 || sum >= head->n_sums)
+	if (sum < 0 || sum >= head->outputs.n_sums)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
-				 "tree %u feeds output %" PRId64 ", but the model has %u outputs", head->n_trees,
-				 sum, head->n_sums);
+				 "tree %u feeds output %" PRId64 ", but the model has %u outputs",
+				 head->trees.n_trees, sum, head->outputs.n_sums);
 
-	GROW(builder, trees, tree_room, (size_t) head->n_trees + 1);
+	GROW(builder, trees, tree_room, (size_t) head->trees.n_trees + 1);
 	if ((size_t) n_nodes > builder->n_reached_by)
 	{
 		gpf_release(&builder->scratch, builder->reached_by);
@@ -377,12 +375,12 @@ gpf_builder_add_tree(GpfBuilder *builder, int64_t sum, int64_t n_nodes, int64_t 
 {
 	GpfForest *forest = builder->forest;
 	GpfHead *head = &forest->head;
-	GpfTree added = {.root = head->n_nodes};
+	GpfTree added = {.root = head->trees.n_nodes};
 	uint32_t level_end = added.root + 1;
 
 	prepare_for_tree(builder, sum, n_nodes);
 	reach(builder, root, n_nodes);
-	for (uint32_t at = added.root; at < head->n_nodes; at++)
+	for (uint32_t at = added.root; at < head->trees.n_nodes; at++)
 	{
 		GpfSourceNode source = {.id = forest->ids[at], .cover = NAN, .gain = NAN};
 
@@ -391,7 +389,7 @@ gpf_builder_add_tree(GpfBuilder *builder, int64_t sum, int64_t n_nodes, int64_t 
 		if (at == level_end)
 		{
 			check_limit(++added.depth, GPF_MAX_DEPTH, "levels of depth in a tree");
-			level_end = head->n_nodes;
+			level_end = head->trees.n_nodes;
 		}
 		read(tree, source.id, &source);
 
@@ -403,12 +401,12 @@ gpf_builder_add_tree(GpfBuilder *builder, int64_t sum, int64_t n_nodes, int64_t 
 		note_statistics(forest, at, &source);
 	}
 
-	added.n_nodes = head->n_nodes - added.root;
-	added.sum = head->leaf_kind == GPF_VECTOR_LEAVES ? 0 : (uint32_t) sum;
-	if (head->has_covers)
+	added.n_nodes = head->trees.n_nodes - added.root;
+	added.sum = head->trees.leaf_kind == GPF_VECTOR_LEAVES ? 0 : (uint32_t) sum;
+	if (head->trees.has_covers)
 		complete_covers(forest, &added);
-	forest->trees[head->n_trees++] = added;
-	head->depth = added.depth > head->depth ? added.depth : head->depth;
+	forest->trees[head->trees.n_trees++] = added;
+	head->trees.depth = added.depth > head->trees.depth ? added.depth : head->trees.depth;
 }
 
 /* The mean depth of a tree's leaves, weighted by their covers if there are any. */
@@ -446,31 +444,31 @@ typical_steps(const GpfForest *forest, const GpfTree *tree)
 static void
 label_classes(GpfHead *head)
 {
-	if (head->task != GPF_BINARY && head->task != GPF_MULTICLASS)
+	if (head->outputs.task != GPF_BINARY && head->outputs.task != GPF_MULTICLASS)
 	{
-		head->n_classes = 0;
-		head->class_labels = NULL;
+		head->outputs.n_classes = 0;
+		head->outputs.class_labels = NULL;
 		return;
 	}
 
-	head->n_classes = head->task == GPF_BINARY ? 2 : head->n_sums;
-	if (head->class_labels == NULL)
-		head->class_labels = GPF_NEW(&head->arena, const char *, head->n_classes);
-	for (uint32_t k = 0; k < head->n_classes; k++)
+	head->outputs.n_classes = head->outputs.task == GPF_BINARY ? 2 : head->outputs.n_sums;
+	if (head->outputs.class_labels == NULL)
+		head->outputs.class_labels = GPF_NEW(&head->arena, const char *, head->outputs.n_classes);
+	for (uint32_t k = 0; k < head->outputs.n_classes; k++)
 	{
 		char label[16];
 
-		if (head->class_labels[k] == NULL)
-			head->class_labels[k] = gpf_copy_text(&head->arena, label,
-												  (size_t) snprintf(label, sizeof(label), "%u", k));
+		if (head->outputs.class_labels[k] == NULL)
+			head->outputs.class_labels[k] = gpf_copy_text(
+				&head->arena, label, (size_t) snprintf(label, sizeof(label), "%u", k));
 	}
 }
 
 static void
 trim_arrays(GpfForest *forest)
 {
-	resize_nodes(forest, forest->head.n_nodes);
-	RESIZE(forest, trees, forest->head.n_trees);
+	resize_nodes(forest, forest->head.trees.n_nodes);
+	RESIZE(forest, trees, forest->head.trees.n_trees);
 	RESIZE(forest, category_words, forest->n_category_words);
 	RESIZE(forest, leaf_values, forest->n_leaf_values);
 	RESIZE(forest, linear_leaves, forest->n_linear_leaves);
@@ -485,14 +483,14 @@ build(void *argument)
 	GpfHead *head = &forest->head;
 
 	builder->fill(builder, builder->argument);
-	if (head->n_trees == 0)
+	if (head->trees.n_trees == 0)
 		gpf_fail(GPF_UNSUPPORTED, "Train the model for at least one round before saving it.",
 				 "the model has no trees");
 
 	trim_arrays(forest);
 	label_classes(head);
-	for (uint32_t i = 0; i < head->n_trees; i++)
-		head->steps_per_row += typical_steps(forest, &forest->trees[i]);
+	for (uint32_t i = 0; i < head->trees.n_trees; i++)
+		head->trees.steps_per_row += typical_steps(forest, &forest->trees[i]);
 
 	const char *fault = gpf_head_fault(head);
 
@@ -500,7 +498,7 @@ build(void *argument)
 		fault = gpf_trees_fault(forest);
 	if (fault != NULL)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "the model is not valid: %s", fault);
-	gpf_index_head(head);
+	gpf_index_inputs(&head->inputs, &head->arena);
 }
 
 GpfForest *

@@ -2,10 +2,10 @@
  * The Forest: the one representation of a tree ensemble. Readers translate each library's rules
  * into it, and nothing after them knows which library trained the model.
  *
- *     features --encode--> columns --trees--> sums --> margins --link--> outputs
+ *     features --inputs--> columns --trees--> sums --outputs--> margins, predictions, classes
  *
  * Features are what the user passes. Columns are what trees test: the features, followed by any
- * values derived from them. The head holds all that the two ends of this chain need, and is small.
+ * values derived from them. The head (model/head.h) holds the two ends of this chain, and is small.
  * Only an engine needs the trees.
  *
  * The values of the enums and flags here are stored. Add to them; never renumber them.
@@ -17,14 +17,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/arena.h"
 #include "base/error.h"
-
-#define GPF_MAX_COLUMNS 1000000
-#define GPF_MAX_SUMS 10000
-#define GPF_MAX_TREES 1000000
-#define GPF_MAX_NODES 50000000
-#define GPF_MAX_DEPTH 4096
+#include "model/head.h"
 
 /*
  * Every engine gives the same bits because every engine adds in this order. The trees that feed a
@@ -35,117 +29,6 @@
 
 /* Under GPF_ZERO_IS_MISSING, a value no larger than this in magnitude is zero. */
 #define GPF_ZERO_LIMIT 1e-35f
-
-typedef enum GpfTask
-{
-	GPF_REGRESSION,
-	GPF_BINARY, /* two classes and one sum, which speaks for the second */
-	GPF_MULTICLASS,
-	GPF_MULTILABEL,
-	GPF_RANKING,
-	GPF_SURVIVAL,
-	GPF_ANOMALY
-} GpfTask;
-
-/* Below, m is the margin times link_scale. */
-typedef enum GpfLink
-{
-	GPF_LINK_IDENTITY,
-	GPF_LINK_SIGMOID, /* of each margin separately */
-	GPF_LINK_SOFTMAX,
-	GPF_LINK_ARGMAX, /* one output, the winning class; the probabilities are the softmax */
-	GPF_LINK_EXP,
-	GPF_LINK_EXP2,
-	GPF_LINK_SOFTPLUS,		/* ln(1 + e^m) */
-	GPF_LINK_SIGNED_SQUARE, /* m * |m| */
-	GPF_LINK_HINGE,			/* 1 if m > 0, else 0 */
-	GPF_LINK_LOG_ODDS,		/* the output is m; the probability is its sigmoid, or softmax */
-	GPF_LINK_SORTED,		/* the margins in ascending order */
-	GPF_LINK_EXPECTILES,	/* each output exceeds the one before by softplus(m) + 1e-6 */
-	GPF_LINK_MEAN_VARIANCE, /* m[0] and e^(2 m[1]) */
-	GPF_LINK_SOFTMAX_ZERO,	/* a softmax that leaves out margins within 1e-7 of zero */
-	GPF_LINK_PROBIT
-} GpfLink;
-
-typedef enum GpfFeatureKind
-{
-	GPF_NUMERIC,
-	GPF_CODED, /* categories that the model knows only by their codes */
-	GPF_NAMED, /* categories with names; a name's code is its position */
-	GPF_HASHED /* categories that the model knows by gpf_category_hash() of their names */
-} GpfFeatureKind;
-
-typedef struct GpfFeature
-{
-	const char *name; /* NULL if the model does not name its features */
-	GpfFeatureKind kind;
-	bool numeric_names; /* the category names are numbers, in decimal */
-	uint32_t n_categories;
-	const char **categories;
-	uint32_t *sorted_categories; /* codes in the byte order of their names; not stored */
-} GpfFeature;
-
-/* What a number in an array means for a feature that has numeric_names. */
-typedef enum GpfArrayCategories
-{
-	GPF_ARRAYS_UNDECLARED, /* a code, with a warning */
-	GPF_ARRAYS_HOLD_CODES,
-	GPF_ARRAYS_HOLD_NAMES
-} GpfArrayCategories;
-
-typedef enum GpfLeafKind
-{
-	GPF_SCALAR_LEAVES, /* one number, for the tree's own sum */
-	GPF_VECTOR_LEAVES, /* one number for each sum */
-	GPF_LINEAR_LEAVES  /* a linear function of some columns, for the tree's own sum */
-} GpfLeafKind;
-
-/* All text is valid UTF-8. */
-typedef struct GpfHead
-{
-	const char *library; /* for display only */
-
-	/* From features to columns: see row.h. */
-	uint32_t n_features;
-	GpfFeature *features;
-	bool float32_input;		 /* features are rounded to float32 before anything else */
-	double missing_value;	 /* also means missing; NaN if there is none */
-	bool unknown_is_missing; /* an unknown category name; otherwise it is an error */
-	GpfArrayCategories array_categories;
-	uint32_t n_columns;			/* n_features, plus the derived columns */
-	struct GpfDerived *derived; /* see derived.h; NULL if there are none */
-
-	/*
-	 * From sums to outputs: see link.h.
-	 *
-	 *     margin[k] = sum[k] * scale / divisors[k] + base[k]
-	 *     output = link(margin * link_scale) * output_scale + output_shift
-	 */
-	GpfTask task;
-	uint32_t n_sums;
-	double scale;
-	double *divisors;
-	double *base;		   /* -infinity for a class that can never win */
-	bool undivided_margin; /* margins and contributions are reported without the divisors */
-	GpfLink link;
-	double link_scale;
-	double output_scale;
-	double output_shift;
-	double class_threshold;	   /* binary: the second class wins above this probability */
-	uint32_t n_classes;		   /* 0 unless the task is binary or multiclass */
-	const char **class_labels; /* "0", "1", ... unless the model has its own */
-
-	/* About the trees. */
-	GpfLeafKind leaf_kind;
-	bool has_covers;
-	bool has_gains;
-	uint32_t n_trees;
-	uint32_t n_nodes;
-	uint32_t depth;		  /* splits on the longest path */
-	double steps_per_row; /* splits that a typical row passes, over all trees */
-
-	GpfArena arena;
-} GpfHead;
 
 /* The low bits of GpfNode.test. */
 #define GPF_MISSING_LEFT 1u	   /* NaN goes left; otherwise right */
@@ -210,8 +93,8 @@ typedef struct GpfForest
 
 	/* One for each node. */
 	int32_t *ids;  /* the library's number for it */
-	float *covers; /* how much training data reached it; NULL unless head.has_covers */
-	float *gains;  /* 0 at a leaf; NULL unless head.has_gains */
+	float *covers; /* how much training data reached it; NULL unless head.trees.has_covers */
+	float *gains;  /* 0 at a leaf; NULL unless head.trees.has_gains */
 
 	uint32_t n_category_words;
 	uint32_t *category_words; /* code c is bit c % 32 of word c / 32 */
@@ -265,14 +148,10 @@ gpf_goes_left(const GpfForest *forest, const GpfNode *node, double x)
 extern "C" {
 #endif
 
-/* "regression", "binary", ... */
-const char *gpf_task_name(GpfTask task);
-
 /* The memory it holds. */
 size_t gpf_forest_bytes(const GpfForest *forest);
 
-/* Both accept NULL. */
-void gpf_head_free(GpfHead *head);
+/* Accepts NULL. */
 void gpf_forest_free(GpfForest *forest);
 
 #ifdef __cplusplus

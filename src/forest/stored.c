@@ -166,21 +166,21 @@ transfer_texts(Codec *codec, const char ***texts, uint32_t *count)
 static void
 transfer_features(Codec *codec, GpfHead *head)
 {
-	LIST(codec, head->features, head->n_features, LEAST_FEATURE_BYTES);
-	for (uint32_t i = 0; i < head->n_features; i++)
+	LIST(codec, head->inputs.features, head->inputs.n_features, LEAST_FEATURE_BYTES);
+	for (uint32_t i = 0; i < head->inputs.n_features; i++)
 	{
-		GpfFeature *feature = &head->features[i];
+		GpfFeature *feature = &head->inputs.features[i];
 
 		transfer_text(codec, &feature->name);
 		FIELD(codec, feature->kind);
 		transfer_flag(codec, &feature->numeric_names);
 		transfer_texts(codec, &feature->categories, &feature->n_categories);
 	}
-	transfer_flag(codec, &head->float32_input);
-	FIELD(codec, head->missing_value);
-	transfer_flag(codec, &head->unknown_is_missing);
-	FIELD(codec, head->array_categories);
-	FIELD(codec, head->n_columns);
+	transfer_flag(codec, &head->inputs.float32_input);
+	FIELD(codec, head->inputs.missing_value);
+	transfer_flag(codec, &head->inputs.unknown_is_missing);
+	FIELD(codec, head->inputs.array_categories);
+	FIELD(codec, head->inputs.n_columns);
 }
 
 static void
@@ -197,7 +197,7 @@ transfer_table(Codec *codec, GpfTable *table)
 static void
 transfer_derived(Codec *codec, GpfHead *head)
 {
-	GpfDerived derived = head->derived != NULL ? *head->derived : (GpfDerived){0};
+	GpfDerived derived = head->inputs.derived != NULL ? *head->inputs.derived : (GpfDerived){0};
 
 	LIST(codec, derived.lookups, derived.n_lookups, LEAST_DERIVED_BYTES);
 	for (uint32_t i = 0; i < derived.n_lookups; i++)
@@ -214,26 +214,26 @@ transfer_derived(Codec *codec, GpfHead *head)
 
 	if (codec->mode == READ && (derived.n_lookups > 0 || derived.n_tables > 0))
 	{
-		head->derived = GPF_NEW(codec->arena, GpfDerived, 1);
-		*head->derived = derived;
+		head->inputs.derived = GPF_NEW(codec->arena, GpfDerived, 1);
+		*head->inputs.derived = derived;
 	}
 }
 
 static void
 transfer_link(Codec *codec, GpfHead *head)
 {
-	FIELD(codec, head->task);
-	FIELD(codec, head->n_sums);
-	FIELD(codec, head->scale);
-	ARRAY(codec, head->divisors, head->n_sums);
-	ARRAY(codec, head->base, head->n_sums);
-	transfer_flag(codec, &head->undivided_margin);
-	FIELD(codec, head->link);
-	FIELD(codec, head->link_scale);
-	FIELD(codec, head->output_scale);
-	FIELD(codec, head->output_shift);
-	FIELD(codec, head->class_threshold);
-	transfer_texts(codec, &head->class_labels, &head->n_classes);
+	FIELD(codec, head->outputs.task);
+	FIELD(codec, head->outputs.n_sums);
+	FIELD(codec, head->outputs.scale);
+	ARRAY(codec, head->outputs.divisors, head->outputs.n_sums);
+	ARRAY(codec, head->outputs.base, head->outputs.n_sums);
+	transfer_flag(codec, &head->outputs.undivided_margin);
+	FIELD(codec, head->outputs.link);
+	FIELD(codec, head->outputs.link_scale);
+	FIELD(codec, head->outputs.output_scale);
+	FIELD(codec, head->outputs.output_shift);
+	FIELD(codec, head->outputs.class_threshold);
+	transfer_texts(codec, &head->outputs.class_labels, &head->outputs.n_classes);
 }
 
 static void
@@ -243,13 +243,13 @@ transfer_head(Codec *codec, GpfHead *head)
 	transfer_features(codec, head);
 	transfer_derived(codec, head);
 	transfer_link(codec, head);
-	FIELD(codec, head->leaf_kind);
-	transfer_flag(codec, &head->has_covers);
-	transfer_flag(codec, &head->has_gains);
-	FIELD(codec, head->n_trees);
-	FIELD(codec, head->n_nodes);
-	FIELD(codec, head->depth);
-	FIELD(codec, head->steps_per_row);
+	FIELD(codec, head->trees.leaf_kind);
+	transfer_flag(codec, &head->trees.has_covers);
+	transfer_flag(codec, &head->trees.has_gains);
+	FIELD(codec, head->trees.n_trees);
+	FIELD(codec, head->trees.n_nodes);
+	FIELD(codec, head->trees.depth);
+	FIELD(codec, head->trees.steps_per_row);
 	align(codec);
 }
 
@@ -262,11 +262,11 @@ transfer_trees(Codec *codec, GpfForest *forest)
 	FIELD(codec, forest->n_leaf_values);
 	FIELD(codec, forest->n_linear_leaves);
 	FIELD(codec, forest->n_linear_terms);
-	ARRAY(codec, forest->trees, head->n_trees);
-	ARRAY(codec, forest->nodes, head->n_nodes);
-	ARRAY(codec, forest->ids, head->n_nodes);
-	ARRAY(codec, forest->covers, head->has_covers ? head->n_nodes : 0);
-	ARRAY(codec, forest->gains, head->has_gains ? head->n_nodes : 0);
+	ARRAY(codec, forest->trees, head->trees.n_trees);
+	ARRAY(codec, forest->nodes, head->trees.n_nodes);
+	ARRAY(codec, forest->ids, head->trees.n_nodes);
+	ARRAY(codec, forest->covers, head->trees.has_covers ? head->trees.n_nodes : 0);
+	ARRAY(codec, forest->gains, head->trees.has_gains ? head->trees.n_nodes : 0);
 	ARRAY(codec, forest->category_words, forest->n_category_words);
 	ARRAY(codec, forest->leaf_values, forest->n_leaf_values);
 	ARRAY(codec, forest->linear_leaves, forest->n_linear_leaves);
@@ -282,8 +282,8 @@ encode(Mode mode, const GpfForest *forest, GpfStored *stored)
 	GpfForest copy = *forest;
 
 	/* NaN has many spellings. */
-	if (isnan(copy.head.missing_value))
-		copy.head.missing_value = NAN;
+	if (isnan(copy.head.inputs.missing_value))
+		copy.head.inputs.missing_value = NAN;
 
 	memcpy(preamble.magic, MAGIC, sizeof(preamble.magic));
 	FIELD(&codec, preamble);
@@ -366,7 +366,7 @@ decode(void *argument)
 					  : memcpy(gpf_alloc(&head->arena, codec.size, 1), decoding->bytes, codec.size);
 	transfer_head(&codec, head);
 	check_decoded(&codec, gpf_head_fault(head));
-	gpf_index_head(head);
+	gpf_index_inputs(&head->inputs, &head->arena);
 	if (forest == NULL)
 		return;
 

@@ -24,15 +24,15 @@ leaf_fault(const GpfForest *forest, const GpfNode *node, Used *used)
 {
 	if (node->test != 0)
 		return "a leaf has a test";
-	if (forest->head.leaf_kind == GPF_SCALAR_LEAVES)
+	if (forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
 		return isfinite(node->value) ? NULL : "a leaf is not finite";
 
-	bool is_vector = forest->head.leaf_kind == GPF_VECTOR_LEAVES;
+	bool is_vector = forest->head.trees.leaf_kind == GPF_VECTOR_LEAVES;
 	uint64_t *next = is_vector ? &used->leaf_values : &used->linear_leaves;
 
 	if (node->leaf != *next)
 		return "a leaf's values are out of place";
-	*next += is_vector ? forest->head.n_sums : 1;
+	*next += is_vector ? forest->head.outputs.n_sums : 1;
 	return NULL;
 }
 
@@ -41,7 +41,7 @@ split_fault(const GpfForest *forest, const GpfNode *node, Used *used)
 {
 	bool is_categorical = node->test & GPF_CATEGORICAL;
 
-	if (gpf_node_column(node) >= forest->head.n_columns)
+	if (gpf_node_column(node) >= forest->head.inputs.n_columns)
 		return "a split tests a column that does not exist";
 	if (node->test & FLAGS_MASK & ~(is_categorical ? CATEGORICAL_FLAGS : NUMERIC_FLAGS))
 		return "a split has an unknown flag";
@@ -90,16 +90,16 @@ static const char *
 structure_fault(const GpfForest *forest)
 {
 	const GpfHead *head = &forest->head;
-	uint32_t n_fed = head->leaf_kind == GPF_VECTOR_LEAVES ? 1 : head->n_sums;
+	uint32_t n_fed = head->trees.leaf_kind == GPF_VECTOR_LEAVES ? 1 : head->outputs.n_sums;
 	uint32_t n_nodes = 0;
 	uint32_t depth = 0;
 	Used used = {0};
 
-	for (uint32_t i = 0; i < head->n_trees; i++)
+	for (uint32_t i = 0; i < head->trees.n_trees; i++)
 	{
 		const GpfTree *tree = &forest->trees[i];
 
-		if (tree->root != n_nodes || tree->n_nodes > head->n_nodes - n_nodes)
+		if (tree->root != n_nodes || tree->n_nodes > head->trees.n_nodes - n_nodes)
 			return "a tree is out of place";
 		if (tree->sum >= n_fed)
 			return "a tree feeds an output that does not exist";
@@ -111,7 +111,7 @@ structure_fault(const GpfForest *forest)
 		n_nodes += tree->n_nodes;
 		depth = tree->depth > depth ? tree->depth : depth;
 	}
-	if (n_nodes != head->n_nodes || depth != head->depth)
+	if (n_nodes != head->trees.n_nodes || depth != head->trees.depth)
 		return "the trees' size or depth is not as declared";
 	if (used.category_words != forest->n_category_words ||
 		used.leaf_values != forest->n_leaf_values || used.linear_leaves != forest->n_linear_leaves)
@@ -141,7 +141,7 @@ leaf_values_fault(const GpfForest *forest)
 	{
 		const GpfLinearTerm *term = &forest->linear_terms[i];
 
-		if (!isfinite(term->coefficient) || term->column >= forest->head.n_columns)
+		if (!isfinite(term->coefficient) || term->column >= forest->head.inputs.n_columns)
 			return "a linear term is malformed";
 	}
 	return NULL;
@@ -167,9 +167,9 @@ gpf_trees_fault(const GpfForest *forest)
 
 	if (fault != NULL)
 		return fault;
-	if (!is_valid_statistic(forest->covers, head->has_covers, head->n_nodes, 0))
+	if (!is_valid_statistic(forest->covers, head->trees.has_covers, head->trees.n_nodes, 0))
 		return "a cover is negative or not finite";
-	if (!is_valid_statistic(forest->gains, head->has_gains, head->n_nodes, -FLT_MAX))
+	if (!is_valid_statistic(forest->gains, head->trees.has_gains, head->trees.n_nodes, -FLT_MAX))
 		return "a gain is not finite";
 	return leaf_values_fault(forest);
 }

@@ -1,19 +1,14 @@
 /*
  * The one proof that a Forest is what forest.h says it is. Whatever builds or decodes one runs it,
- * so engines and links check nothing.
+ * so engines check nothing.
  */
-#ifndef GPF_VALIDATE_H
-#define GPF_VALIDATE_H
+#ifndef GPF_FOREST_VALIDATE_H
+#define GPF_FOREST_VALIDATE_H
 
 #include "forest/forest.h"
+#include "model/validate.h"
 
-/*
- * Each returns NULL if all is well, or else what is wrong, as a clause. They rely only on each
- * array being as long as its count. The head must pass before the trees are looked at.
- */
-const char *gpf_head_fault(const GpfHead *head);
+/* As gpf_head_fault(), which the forest's head must have passed. */
 const char *gpf_trees_fault(const GpfForest *forest);
-
-bool gpf_is_utf8(const char *text);
 
 #endif

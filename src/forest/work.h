@@ -4,7 +4,7 @@
 #ifndef GPF_WORK_H
 #define GPF_WORK_H
 
-#include "model/inputs.h"
+#include "forest/forest.h"
 
 typedef enum GpfWork
 {
@@ -20,8 +20,9 @@ static inline size_t
 gpf_result_bytes(const GpfHead *head, GpfWork work)
 {
 	if (work == GPF_LEAVES)
-		return sizeof(int32_t) * head->n_trees;
-	return sizeof(double) * head->n_sums * (work == GPF_SUMS ? 1 : head->n_features + 1);
+		return sizeof(int32_t) * head->trees.n_trees;
+	return sizeof(double) * head->outputs.n_sums *
+		   (work == GPF_SUMS ? 1 : head->inputs.n_features + 1);
 }
 
 #endif

@@ -25,19 +25,19 @@ head_of(const GpfExactTests *tests)
 static uint32_t
 checked_feature(const GpfHead *head, int64_t feature)
 {
-	if (feature < 0 || feature >= head->n_features)
+	if (feature < 0 || feature >= head->inputs.n_features)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
 				 "a split uses feature %" PRId64 ", but the model has %u features", feature,
-				 head->n_features);
+				 head->inputs.n_features);
 	return (uint32_t) feature;
 }
 
 GpfDerived *
 gpf_derived_of(GpfHead *head)
 {
-	if (head->derived == NULL)
-		head->derived = GPF_NEW(&head->arena, GpfDerived, 1);
-	return head->derived;
+	if (head->inputs.derived == NULL)
+		head->inputs.derived = GPF_NEW(&head->arena, GpfDerived, 1);
+	return head->inputs.derived;
 }
 
 void
@@ -91,7 +91,8 @@ gpf_exact_add_columns(GpfExactTests *tests)
 	GpfHead *head = head_of(tests);
 	size_t room = 0;
 
-	tests->column_of = GPF_NEW(gpf_builder_scratch(tests->builder), uint32_t, head->n_features);
+	tests->column_of =
+		GPF_NEW(gpf_builder_scratch(tests->builder), uint32_t, head->inputs.n_features);
 	if (tests->n_noted == 0)
 		return;
 	qsort(tests->noted, tests->n_noted, sizeof(Noted), compare_noted);
@@ -107,7 +108,7 @@ gpf_exact_add_columns(GpfExactTests *tests)
 		derived->lookups = gpf_grow(&head->arena, derived->lookups, &room, derived->n_lookups + 1,
 									sizeof(GpfLookup));
 		derived->lookups[derived->n_lookups++] = make_lookup(&head->arena, first, end - start);
-		tests->column_of[first->feature] = head->n_columns++;
+		tests->column_of[first->feature] = head->inputs.n_columns++;
 	}
 }
 
@@ -130,7 +131,8 @@ gpf_exact_add_member(GpfExactTests *tests, double value, GpfSourceNode *node)
 	if (isnan(value))
 		return;
 
-	const GpfLookup *lookup = &head->derived->lookups[node->column - head->n_features];
+	const GpfLookup *lookup =
+		&head->inputs.derived->lookups[node->column - head->inputs.n_features];
 
 	tests->members = gpf_grow(gpf_builder_scratch(tests->builder), tests->members,
 							  &tests->member_room, node->n_members + 1, sizeof(uint32_t));

@@ -58,23 +58,24 @@ apply_feature_names(GpfImport *import, GpfHead *head)
 	const GpfImportOptions *options = import->options;
 	bool given = options->feature_names != NULL;
 
-	if (given && options->n_feature_names != head->n_features)
+	if (given && options->n_feature_names != head->inputs.n_features)
 		gpf_fail(GPF_BAD_OPTION, "Give one name for each feature, in the order of training.",
 				 "feature_names has %u names, but the model has %u features",
-				 options->n_feature_names, head->n_features);
-	if (!given && head->features[0].name == NULL)
+				 options->n_feature_names, head->inputs.n_features);
+	if (!given && head->inputs.features[0].name == NULL)
 		return;
 
-	const char **names = GPF_NEW(import->scratch, const char *, head->n_features);
+	const char **names = GPF_NEW(import->scratch, const char *, head->inputs.n_features);
 
-	for (uint32_t i = 0; i < head->n_features; i++)
+	for (uint32_t i = 0; i < head->inputs.n_features; i++)
 	{
 		if (given)
-			head->features[i].name = copy_name(head, options->feature_names[i], "feature_names");
-		names[i] = head->features[i].name != NULL ? head->features[i].name : "";
+			head->inputs.features[i].name =
+				copy_name(head, options->feature_names[i], "feature_names");
+		names[i] = head->inputs.features[i].name != NULL ? head->inputs.features[i].name : "";
 	}
 
-	const char *repeated = repeated_name(import->scratch, names, head->n_features);
+	const char *repeated = repeated_name(import->scratch, names, head->inputs.n_features);
 
 	if (repeated != NULL)
 		gpf_fail(given ? GPF_BAD_OPTION : GPF_BAD_FILE,
@@ -85,9 +86,9 @@ apply_feature_names(GpfImport *import, GpfHead *head)
 static uint32_t
 class_count(const GpfHead *head)
 {
-	if (head->task == GPF_BINARY)
+	if (head->outputs.task == GPF_BINARY)
 		return 2;
-	return head->task == GPF_MULTICLASS ? head->n_sums : 0;
+	return head->outputs.task == GPF_MULTICLASS ? head->outputs.n_sums : 0;
 }
 
 static void
@@ -98,14 +99,14 @@ replace_labels(const GpfImportOptions *options, GpfHead *head)
 	if (n_classes == 0)
 		gpf_fail(GPF_BAD_OPTION, "Leave class_labels out.",
 				 "class_labels is for binary and multiclass models, but this one's task is %s",
-				 gpf_task_name(head->task));
+				 gpf_task_name(head->outputs.task));
 	if (options->n_class_labels != n_classes)
 		gpf_fail(GPF_BAD_OPTION, "Give one label for each class, in the order of training.",
 				 "class_labels has %u labels, but the model has %u classes",
 				 options->n_class_labels, n_classes);
-	head->class_labels = GPF_NEW(&head->arena, const char *, n_classes);
+	head->outputs.class_labels = GPF_NEW(&head->arena, const char *, n_classes);
 	for (uint32_t k = 0; k < n_classes; k++)
-		head->class_labels[k] = copy_name(head, options->class_labels[k], "class_labels");
+		head->outputs.class_labels[k] = copy_name(head, options->class_labels[k], "class_labels");
 }
 
 /* Labels that are 0 and 1, or false and true, leave no doubt about which is scored. */
@@ -126,7 +127,7 @@ apply_class_labels(GpfImport *import, GpfHead *head)
 	if (given)
 		replace_labels(import->options, head);
 
-	const char **labels = head->class_labels;
+	const char **labels = head->outputs.class_labels;
 	uint32_t n_labels = 0;
 
 	while (labels != NULL && n_labels < class_count(head) && labels[n_labels] != NULL)
@@ -138,7 +139,7 @@ apply_class_labels(GpfImport *import, GpfHead *head)
 		gpf_fail(given ? GPF_BAD_OPTION : GPF_BAD_FILE,
 				 "Give each class a label of its own with class_labels.",
 				 "duplicate class label \"%s\"", repeated);
-	if (head->task == GPF_BINARY && n_labels == 2 &&
+	if (head->outputs.task == GPF_BINARY && n_labels == 2 &&
 		(is_text_label(labels[0]) || is_text_label(labels[1])))
 		gpf_notice(import, "gpuforest_probability() gives the probability of a class by its label.",
 				   "gpuforest_predict() gives the probability of the second class, \"%s\", not of "
@@ -149,9 +150,9 @@ apply_class_labels(GpfImport *import, GpfHead *head)
 static void
 check_category_names(GpfImport *import, const GpfHead *head)
 {
-	for (uint32_t i = 0; i < head->n_features; i++)
+	for (uint32_t i = 0; i < head->inputs.n_features; i++)
 	{
-		const GpfFeature *feature = &head->features[i];
+		const GpfFeature *feature = &head->inputs.features[i];
 		const char *repeated =
 			repeated_name(import->scratch, feature->categories, feature->n_categories);
 
@@ -167,10 +168,10 @@ apply_category_rules(const GpfImportOptions *options, GpfHead *head)
 	bool has_names = false;
 	bool has_numeric_names = false;
 
-	for (uint32_t i = 0; i < head->n_features; i++)
+	for (uint32_t i = 0; i < head->inputs.n_features; i++)
 	{
-		has_names |= head->features[i].kind == GPF_NAMED;
-		has_numeric_names |= head->features[i].numeric_names;
+		has_names |= head->inputs.features[i].kind == GPF_NAMED;
+		has_numeric_names |= head->inputs.features[i].numeric_names;
 	}
 
 	if (options->unknown_is_missing != GPF_UNSET)
@@ -178,13 +179,13 @@ apply_category_rules(const GpfImportOptions *options, GpfHead *head)
 		if (!has_names)
 			gpf_fail(GPF_BAD_OPTION, "Leave unknown_category out.",
 					 "unknown_category does not apply: the model has no list of category names");
-		head->unknown_is_missing = options->unknown_is_missing == GPF_YES;
+		head->inputs.unknown_is_missing = options->unknown_is_missing == GPF_YES;
 	}
 	if (options->array_categories == GPF_ARRAYS_HOLD_NAMES && !has_numeric_names)
 		gpf_fail(GPF_BAD_OPTION, "Leave array_categories out. Pass other names in a row or jsonb.",
 				 "array_categories cannot be 'names': no feature has numbers as category names");
 	if (options->array_categories != GPF_ARRAYS_UNDECLARED)
-		head->array_categories = options->array_categories;
+		head->inputs.array_categories = options->array_categories;
 }
 
 /* Turns each leaf's class shares into one vote, and the average of shares into that of votes. */
@@ -193,20 +194,20 @@ make_trees_vote(GpfForest *forest, double leaf_total)
 {
 	GpfHead *head = &forest->head;
 
-	for (uint32_t i = 0; i < head->n_nodes; i++)
+	for (uint32_t i = 0; i < head->trees.n_nodes; i++)
 	{
 		GpfNode *node = &forest->nodes[i];
 
 		if (!gpf_is_leaf(node))
 			continue;
-		if (head->leaf_kind == GPF_VECTOR_LEAVES)
-			gpf_cast_vote(forest->leaf_values + node->leaf, head->n_sums, leaf_total);
+		if (head->trees.leaf_kind == GPF_VECTOR_LEAVES)
+			gpf_cast_vote(forest->leaf_values + node->leaf, head->outputs.n_sums, leaf_total);
 		else
 			gpf_cast_vote(&node->value, 1, leaf_total);
 	}
-	head->scale = 1;
-	for (uint32_t k = 0; k < head->n_sums; k++)
-		head->divisors[k] = head->n_trees;
+	head->outputs.scale = 1;
+	for (uint32_t k = 0; k < head->outputs.n_sums; k++)
+		head->outputs.divisors[k] = head->trees.n_trees;
 }
 
 void
@@ -232,7 +233,8 @@ static void
 apply_voting(GpfImport *import, GpfForest *forest)
 {
 	const GpfHead *head = &forest->head;
-	bool leaf_has_every_class = head->n_sums == 1 || head->leaf_kind == GPF_VECTOR_LEAVES;
+	bool leaf_has_every_class =
+		head->outputs.n_sums == 1 || head->trees.leaf_kind == GPF_VECTOR_LEAVES;
 
 	if (!contradicts(import->options->majority_vote, import->trees_vote))
 		return;
@@ -253,11 +255,11 @@ check_reading_options(const GpfImport *import, const GpfHead *head)
 		gpf_fail(GPF_BAD_OPTION,
 				 "Leave trees out. It is for XGBoost models trained with early stopping.",
 				 "trees cannot be 'best': the file records no best iteration");
-	if (contradicts(import->options->float32_input, head->float32_input))
+	if (contradicts(import->options->float32_input, head->inputs.float32_input))
 		gpf_fail(GPF_BAD_OPTION,
 				 "Leave input_precision out. It is for files that do not say, such as Treelite's.",
 				 "input_precision cannot be changed: this model's input is %s",
-				 head->float32_input ? "float32" : "float64");
+				 head->inputs.float32_input ? "float32" : "float64");
 }
 
 void
@@ -267,7 +269,7 @@ gpf_apply_options(GpfImport *import)
 	GpfHead *head = &forest->head;
 
 	/* The builder is about to refuse it. */
-	if (head->n_trees == 0)
+	if (head->trees.n_trees == 0)
 		return;
 
 	check_reading_options(import, head);
@@ -277,5 +279,5 @@ gpf_apply_options(GpfImport *import)
 	apply_category_rules(import->options, head);
 	apply_voting(import, forest);
 	if (import->options->has_missing_value)
-		head->missing_value = import->options->missing_value;
+		head->inputs.missing_value = import->options->missing_value;
 }

@@ -56,8 +56,9 @@ read_names(GpfImport *import, const GpfValue *array, size_t count)
 void
 gpf_note_categorical(GpfHead *head, int64_t feature)
 {
-	if (feature >= 0 && feature < head->n_features && head->features[feature].kind == GPF_NUMERIC)
-		head->features[feature].kind = GPF_CODED;
+	if (feature >= 0 && feature < head->inputs.n_features &&
+		head->inputs.features[feature].kind == GPF_NUMERIC)
+		head->inputs.features[feature].kind = GPF_CODED;
 }
 
 void
@@ -86,10 +87,10 @@ gpf_name_features(GpfImport *import, const GpfValue *names)
 	if (gpf_count(names) == 0)
 		return;
 
-	const char **texts = read_names(import, names, head->n_features);
+	const char **texts = read_names(import, names, head->inputs.n_features);
 
-	for (uint32_t i = 0; i < head->n_features; i++)
-		head->features[i].name = texts[i];
+	for (uint32_t i = 0; i < head->inputs.n_features; i++)
+		head->inputs.features[i].name = texts[i];
 }
 
 void
@@ -98,8 +99,8 @@ gpf_name_classes(GpfImport *import, const GpfValue *labels)
 	GpfHead *head = head_of(import);
 
 	if (gpf_count(labels) > 0)
-		head->class_labels =
-			read_names(import, labels, head->task == GPF_BINARY ? 2 : head->n_sums);
+		head->outputs.class_labels =
+			read_names(import, labels, head->outputs.task == GPF_BINARY ? 2 : head->outputs.n_sums);
 }
 
 uint32_t *
@@ -112,7 +113,7 @@ gpf_category_members(GpfImport *import, const int64_t *codes, size_t count)
 		if (codes[i] < 0 || codes[i] > INT32_MAX)
 			gpf_fail(GPF_BAD_FILE, "A split lists categories by their codes, which count from 0.",
 					 "tree %u lists category %" PRId64 ", which is out of range",
-					 head_of(import)->n_trees, codes[i]);
+					 head_of(import)->trees.n_trees, codes[i]);
 		members[i] = (uint32_t) codes[i];
 	}
 	return members;

@@ -65,10 +65,10 @@ table_row(const GpfTable *table, const double *features)
 }
 
 void
-gpf_derive_columns(const GpfHead *head, const double *features, GpfRowType type, void *columns)
+gpf_derive_columns(const GpfInputs *inputs, const double *features, GpfRowType type, void *columns)
 {
-	const GpfDerived *derived = head->derived;
-	uint32_t column = head->n_features;
+	const GpfDerived *derived = inputs->derived;
+	uint32_t column = inputs->n_features;
 
 	for (uint32_t i = 0; i < derived->n_lookups; i++)
 	{
@@ -118,28 +118,28 @@ list_sources(GpfArena *arena, GpfTable *table)
 }
 
 void
-gpf_index_derived(GpfHead *head)
+gpf_index_derived(GpfInputs *inputs, GpfArena *arena)
 {
-	uint32_t column = head->n_features + head->derived->n_lookups;
+	uint32_t column = inputs->n_features + inputs->derived->n_lookups;
 
-	for (uint32_t i = 0; i < head->derived->n_tables; i++)
+	for (uint32_t i = 0; i < inputs->derived->n_tables; i++)
 	{
-		GpfTable *table = &head->derived->tables[i];
+		GpfTable *table = &inputs->derived->tables[i];
 
 		table->first_column = column;
 		column += table->n_columns;
-		list_sources(&head->arena, table);
+		list_sources(arena, table);
 	}
 }
 
 uint32_t
-gpf_column_sources(const GpfHead *head, uint32_t column, const uint32_t **features)
+gpf_column_sources(const GpfInputs *inputs, uint32_t column, const uint32_t **features)
 {
-	const GpfDerived *derived = head->derived;
+	const GpfDerived *derived = inputs->derived;
 
-	if (column - head->n_features < derived->n_lookups)
+	if (column - inputs->n_features < derived->n_lookups)
 	{
-		*features = &derived->lookups[column - head->n_features].feature;
+		*features = &derived->lookups[column - inputs->n_features].feature;
 		return 1;
 	}
 

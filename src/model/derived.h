@@ -68,10 +68,10 @@ typedef struct GpfDerived
 int64_t gpf_lookup_code(const GpfLookup *lookup, double value);
 
 /* Fills in the tables' fields that are not stored. May jump. */
-void gpf_index_derived(GpfHead *head);
+void gpf_index_derived(GpfInputs *inputs, GpfArena *arena);
 
 /* Writes a row's derived columns, given its features after rounding. */
-void gpf_derive_columns(const GpfHead *head, const double *features, GpfRowType type,
+void gpf_derive_columns(const GpfInputs *inputs, const double *features, GpfRowType type,
 						void *columns);
 
 static inline void

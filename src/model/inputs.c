@@ -10,38 +10,38 @@
 #include "model/derived.h"
 
 bool
-gpf_columns_are_features(const GpfHead *head)
+gpf_columns_are_features(const GpfInputs *inputs)
 {
-	return head->derived == NULL && isnan(head->missing_value);
+	return inputs->derived == NULL && isnan(inputs->missing_value);
 }
 
 static double
-round_input(const GpfHead *head, double x)
+round_input(const GpfInputs *inputs, double x)
 {
-	return head->float32_input ? (float) x : x;
+	return inputs->float32_input ? (float) x : x;
 }
 
 void
-gpf_encode_row(const GpfHead *head, double *features, GpfRowType type, void *columns)
+gpf_encode_row(const GpfInputs *inputs, double *features, GpfRowType type, void *columns)
 {
-	double missing = round_input(head, head->missing_value);
+	double missing = round_input(inputs, inputs->missing_value);
 
-	for (uint32_t i = 0; i < head->n_features; i++)
+	for (uint32_t i = 0; i < inputs->n_features; i++)
 	{
 		/* Rounding would ruin a hash. Trees test only the columns derived from it. */
-		if (head->features[i].kind == GPF_HASHED)
+		if (inputs->features[i].kind == GPF_HASHED)
 		{
 			gpf_set_column(columns, type, i, 0);
 			continue;
 		}
 
-		double x = round_input(head, features[i]);
+		double x = round_input(inputs, features[i]);
 
 		features[i] = x == missing ? NAN : x;
 		gpf_set_column(columns, type, i, features[i]);
 	}
-	if (head->derived != NULL)
-		gpf_derive_columns(head, features, type, columns);
+	if (inputs->derived != NULL)
+		gpf_derive_columns(inputs, features, type, columns);
 }
 
 /* Orders pointers into one list of names. Of equal names, the earliest comes first. */
@@ -72,13 +72,13 @@ sort_categories(GpfArena *arena, GpfFeature *feature)
 }
 
 void
-gpf_index_head(GpfHead *head)
+gpf_index_inputs(GpfInputs *inputs, GpfArena *arena)
 {
-	for (uint32_t i = 0; i < head->n_features; i++)
-		if (head->features[i].n_categories > 0)
-			sort_categories(&head->arena, &head->features[i]);
-	if (head->derived != NULL)
-		gpf_index_derived(head);
+	for (uint32_t i = 0; i < inputs->n_features; i++)
+		if (inputs->features[i].n_categories > 0)
+			sort_categories(arena, &inputs->features[i]);
+	if (inputs->derived != NULL)
+		gpf_index_derived(inputs, arena);
 }
 
 /* As strcmp() would, though `name` has no terminator. */

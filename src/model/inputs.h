@@ -1,10 +1,56 @@
 /*
- * From a user's features to the row that engines read.
+ * A model's inputs: how a user's features become the row of columns that engines read.
+ *
+ * The values of the enums here are stored. Add to them; never renumber them.
  */
 #ifndef GPF_INPUTS_H
 #define GPF_INPUTS_H
 
-#include "forest/forest.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/arena.h"
+
+#define GPF_MAX_COLUMNS 1000000
+
+typedef enum GpfFeatureKind
+{
+	GPF_NUMERIC,
+	GPF_CODED, /* categories that the model knows only by their codes */
+	GPF_NAMED, /* categories with names; a name's code is its position */
+	GPF_HASHED /* categories that the model knows by gpf_category_hash() of their names */
+} GpfFeatureKind;
+
+typedef struct GpfFeature
+{
+	const char *name; /* NULL if the model does not name its features */
+	GpfFeatureKind kind;
+	bool numeric_names; /* the category names are numbers, in decimal */
+	uint32_t n_categories;
+	const char **categories;
+	uint32_t *sorted_categories; /* codes in the byte order of their names; not stored */
+} GpfFeature;
+
+/* What a number in an array means for a feature that has numeric_names. */
+typedef enum GpfArrayCategories
+{
+	GPF_ARRAYS_UNDECLARED, /* a code, with a warning */
+	GPF_ARRAYS_HOLD_CODES,
+	GPF_ARRAYS_HOLD_NAMES
+} GpfArrayCategories;
+
+typedef struct GpfInputs
+{
+	uint32_t n_features;
+	GpfFeature *features;
+	bool float32_input;		 /* features are rounded to float32 before anything else */
+	double missing_value;	 /* also means missing; NaN if there is none */
+	bool unknown_is_missing; /* an unknown category name; otherwise it is an error */
+	GpfArrayCategories array_categories;
+	uint32_t n_columns;			/* n_features, plus the derived columns */
+	struct GpfDerived *derived; /* see derived.h; NULL if there are none */
+} GpfInputs;
 
 /* The value is the size of one column. A model with float32_input only ever gets GPF_FLOAT32. */
 typedef enum GpfRowType
@@ -13,7 +59,7 @@ typedef enum GpfRowType
 	GPF_FLOAT64 = 8
 } GpfRowType;
 
-/* Rows of head.n_columns values each, one after another. NaN is missing. */
+/* Rows of n_columns values each, one after another. NaN is missing. */
 typedef struct GpfRows
 {
 	const void *values;
@@ -21,17 +67,23 @@ typedef struct GpfRows
 	uint32_t count;
 } GpfRows;
 
+static inline size_t
+gpf_row_bytes(const GpfInputs *inputs, GpfRowType type)
+{
+	return (size_t) inputs->n_columns * type;
+}
+
 /* Whether columns are just the features, so that they can be copied without gpf_encode_row(). */
-bool gpf_columns_are_features(const GpfHead *head);
+bool gpf_columns_are_features(const GpfInputs *inputs);
 
 /*
- * Writes the columns for one row, applying the head's rounding and missing value. A GPF_NAMED
+ * Writes the columns for one row, applying the model's rounding and missing value. A GPF_NAMED
  * feature is given as its code, and a GPF_HASHED one as its hash. May change `features`.
  */
-void gpf_encode_row(const GpfHead *head, double *features, GpfRowType type, void *columns);
+void gpf_encode_row(const GpfInputs *inputs, double *features, GpfRowType type, void *columns);
 
-/* Fills in what gpf_category_code() and gpf_encode_row() search, for a valid head. May jump. */
-void gpf_index_head(GpfHead *head);
+/* Fills in what gpf_category_code() and gpf_encode_row() search, for valid inputs. May jump. */
+void gpf_index_inputs(GpfInputs *inputs, GpfArena *arena);
 
 /* The code of a GPF_NAMED feature's category, or -1 if it has none of that name. */
 int64_t gpf_category_code(const GpfFeature *feature, const char *name, size_t length);
@@ -44,6 +96,6 @@ uint32_t gpf_category_hash(const char *name, size_t length);
  * how many there are: at least one. As in CatBoost, a statistic of categories is credited to those
  * categories alone, not to the yes-or-no tests of other features that may refine it.
  */
-uint32_t gpf_column_sources(const GpfHead *head, uint32_t column, const uint32_t **features);
+uint32_t gpf_column_sources(const GpfInputs *inputs, uint32_t column, const uint32_t **features);
 
 #endif

@@ -9,23 +9,35 @@
 #define EXPECTILE_GAP 1e-6
 #define SOFTMAX_ZERO_LIMIT 1e-7
 
-static inline double
-margin(const GpfHead *head, double sum, uint32_t k)
+const char *
+gpf_task_name(GpfTask task)
 {
-	return sum * head->scale / head->divisors[k] + head->base[k];
+	static const char *const names[] = {
+		[GPF_REGRESSION] = "regression", [GPF_BINARY] = "binary",	[GPF_MULTICLASS] = "multiclass",
+		[GPF_MULTILABEL] = "multilabel", [GPF_RANKING] = "ranking", [GPF_SURVIVAL] = "survival",
+		[GPF_ANOMALY] = "anomaly",
+	};
+
+	return names[task];
+}
+
+static inline double
+margin(const GpfOutputs *outputs, double sum, uint32_t k)
+{
+	return sum * outputs->scale / outputs->divisors[k] + outputs->base[k];
 }
 
 /* What the link is applied to. */
 static inline double
-link_input(const GpfHead *head, double sum, uint32_t k)
+link_input(const GpfOutputs *outputs, double sum, uint32_t k)
 {
-	return margin(head, sum, k) * head->link_scale;
+	return margin(outputs, sum, k) * outputs->link_scale;
 }
 
 static inline double
-rescale(const GpfHead *head, double linked)
+rescale(const GpfOutputs *outputs, double linked)
 {
-	return linked * head->output_scale + head->output_shift;
+	return linked * outputs->output_scale + outputs->output_shift;
 }
 
 static inline double
@@ -125,12 +137,12 @@ sort_ascending(double *values, uint32_t count)
 
 /* Writes n_sums values. */
 static void
-link_all(const GpfHead *head, GpfLink link, const double *sums, double *values)
+link_all(const GpfOutputs *outputs, GpfLink link, const double *sums, double *values)
 {
-	uint32_t count = head->n_sums;
+	uint32_t count = outputs->n_sums;
 
 	for (uint32_t k = 0; k < count; k++)
-		values[k] = link_input(head, sums[k], k);
+		values[k] = link_input(outputs, sums[k], k);
 
 	switch (link)
 	{
@@ -156,27 +168,27 @@ link_all(const GpfHead *head, GpfLink link, const double *sums, double *values)
 	}
 
 	for (uint32_t k = 0; k < count; k++)
-		values[k] = rescale(head, values[k]);
+		values[k] = rescale(outputs, values[k]);
 }
 
 uint32_t
-gpf_output_count(const GpfHead *head)
+gpf_output_count(const GpfOutputs *outputs)
 {
-	return head->link == GPF_LINK_ARGMAX ? 1 : head->n_sums;
+	return outputs->link == GPF_LINK_ARGMAX ? 1 : outputs->n_sums;
 }
 
 void
-gpf_margins(const GpfHead *head, const double *sums, double *margins)
+gpf_margins(const GpfOutputs *outputs, const double *sums, double *margins)
 {
-	for (uint32_t k = 0; k < head->n_sums; k++)
-		margins[k] = head->undivided_margin ? sums[k] * head->scale + head->base[k]
-											: margin(head, sums[k], k);
+	for (uint32_t k = 0; k < outputs->n_sums; k++)
+		margins[k] = outputs->undivided_margin ? sums[k] * outputs->scale + outputs->base[k]
+											   : margin(outputs, sums[k], k);
 }
 
 double
-gpf_single_output(const GpfHead *head, double sum)
+gpf_single_output(const GpfOutputs *outputs, double sum)
 {
-	return rescale(head, link_one(head->link, link_input(head, sum, 0)));
+	return rescale(outputs, link_one(outputs->link, link_input(outputs, sum, 0)));
 }
 
 /* Two rows at once, which every 64-bit processor has instructions for. */
@@ -184,12 +196,12 @@ typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
 
 /* A step at a time for all rows, so that no row waits for its own division before its exp(). */
 void
-gpf_single_outputs(const GpfHead *head, double *restrict sums, uint32_t n_rows)
+gpf_single_outputs(const GpfOutputs *outputs, double *restrict sums, uint32_t n_rows)
 {
-	const double scale = head->scale, divisor = head->divisors[0], base = head->base[0];
-	const double link_scale = head->link_scale;
-	const double output_scale = head->output_scale, output_shift = head->output_shift;
-	const GpfLink link = head->link;
+	const double scale = outputs->scale, divisor = outputs->divisors[0], base = outputs->base[0];
+	const double link_scale = outputs->link_scale;
+	const double output_scale = outputs->output_scale, output_shift = outputs->output_shift;
+	const GpfLink link = outputs->link;
 	Pair *pairs = (Pair *) sums;
 	uint32_t n_pairs = n_rows / 2;
 
@@ -210,68 +222,68 @@ gpf_single_outputs(const GpfHead *head, double *restrict sums, uint32_t n_rows)
 	for (uint32_t i = 0; i < n_pairs; i++)
 		pairs[i] = pairs[i] * output_scale + output_shift;
 	if (n_rows % 2 == 1)
-		sums[n_rows - 1] = gpf_single_output(head, sums[n_rows - 1]);
+		sums[n_rows - 1] = gpf_single_output(outputs, sums[n_rows - 1]);
 }
 
 void
-gpf_outputs(const GpfHead *head, const double *sums, double *outputs)
+gpf_outputs(const GpfOutputs *outputs, const double *sums, double *values)
 {
-	if (head->n_sums == 1)
-		outputs[0] = gpf_single_output(head, sums[0]);
-	else if (head->link == GPF_LINK_ARGMAX)
-		outputs[0] = gpf_winning_class(head, sums);
+	if (outputs->n_sums == 1)
+		values[0] = gpf_single_output(outputs, sums[0]);
+	else if (outputs->link == GPF_LINK_ARGMAX)
+		values[0] = gpf_winning_class(outputs, sums);
 	else
-		link_all(head, head->link, sums, outputs);
+		link_all(outputs, outputs->link, sums, values);
 }
 
 static double
-second_class_probability(const GpfHead *head, double sum)
+second_class_probability(const GpfOutputs *outputs, double sum)
 {
-	double output = gpf_single_output(head, sum);
+	double output = gpf_single_output(outputs, sum);
 
-	return head->link == GPF_LINK_LOG_ODDS ? sigmoid(output) : output;
+	return outputs->link == GPF_LINK_LOG_ODDS ? sigmoid(output) : output;
 }
 
 void
-gpf_probabilities(const GpfHead *head, const double *sums, double *probabilities)
+gpf_probabilities(const GpfOutputs *outputs, const double *sums, double *probabilities)
 {
-	if (head->task != GPF_BINARY)
+	if (outputs->task != GPF_BINARY)
 	{
-		bool is_implied = head->link == GPF_LINK_ARGMAX || head->link == GPF_LINK_LOG_ODDS;
+		bool is_implied = outputs->link == GPF_LINK_ARGMAX || outputs->link == GPF_LINK_LOG_ODDS;
 
-		link_all(head, is_implied ? GPF_LINK_SOFTMAX : head->link, sums, probabilities);
+		link_all(outputs, is_implied ? GPF_LINK_SOFTMAX : outputs->link, sums, probabilities);
 		return;
 	}
 
-	double second = second_class_probability(head, sums[0]);
+	double second = second_class_probability(outputs, sums[0]);
 
 	probabilities[0] = 1 - second;
 	probabilities[1] = second;
 }
 
 static bool
-second_class_wins(const GpfHead *head, double sum)
+second_class_wins(const GpfOutputs *outputs, double sum)
 {
-	bool is_logistic = head->link == GPF_LINK_SIGMOID || head->link == GPF_LINK_LOG_ODDS;
+	bool is_logistic = outputs->link == GPF_LINK_SIGMOID || outputs->link == GPF_LINK_LOG_ODDS;
 
-	if (is_logistic && head->class_threshold == 0.5)
-		return margin(head, sum, 0) > 0;
-	return second_class_probability(head, sum) > head->class_threshold;
+	if (is_logistic && outputs->class_threshold == 0.5)
+		return margin(outputs, sum, 0) > 0;
+	return second_class_probability(outputs, sum) > outputs->class_threshold;
 }
 
 /* A classifier's link keeps the margins' order, but can round unequal ones to one probability. */
 uint32_t
-gpf_winning_class(const GpfHead *head, const double *sums)
+gpf_winning_class(const GpfOutputs *outputs, const double *sums)
 {
-	if (head->task == GPF_BINARY)
-		return second_class_wins(head, sums[0]);
+	if (outputs->task == GPF_BINARY)
+		return second_class_wins(outputs, sums[0]);
 
 	uint32_t winner = 0;
-	double best = margin(head, sums[0], 0);
+	double best = margin(outputs, sums[0], 0);
 
-	for (uint32_t k = 1; k < head->n_sums; k++)
+	for (uint32_t k = 1; k < outputs->n_sums; k++)
 	{
-		double m = margin(head, sums[k], k);
+		double m = margin(outputs, sums[k], k);
 
 		if (m > best)
 		{

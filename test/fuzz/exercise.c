@@ -35,16 +35,16 @@ static GpfRows
 make_rows(GpfArena *arena, const GpfHead *head)
 {
 	static const double values[] = {0, NAN, 1, -0.5, 2.5, 33, 1e10, -INFINITY, INFINITY, 1e-40, -3};
-	GpfRowType type = head->float32_input ? GPF_FLOAT32 : GPF_FLOAT64;
-	size_t row_bytes = (size_t) head->n_columns * type;
+	GpfRowType type = head->inputs.float32_input ? GPF_FLOAT32 : GPF_FLOAT64;
+	size_t row_bytes = gpf_row_bytes(&head->inputs, type);
 	char *rows = gpf_alloc(arena, N_ROWS, row_bytes);
-	double *features = GPF_NEW(arena, double, head->n_features);
+	double *features = GPF_NEW(arena, double, head->inputs.n_features);
 
 	for (size_t row = 0; row < N_ROWS; row++)
 	{
-		for (size_t i = 0; i < head->n_features; i++)
+		for (size_t i = 0; i < head->inputs.n_features; i++)
 			features[i] = values[row * (i + 1) % (sizeof(values) / sizeof(*values))];
-		gpf_encode_row(head, features, type, rows + row * row_bytes);
+		gpf_encode_row(&head->inputs, features, type, rows + row * row_bytes);
 	}
 	return (GpfRows){rows, type, N_ROWS};
 }
@@ -52,25 +52,25 @@ make_rows(GpfArena *arena, const GpfHead *head)
 static void
 apply_links(GpfArena *arena, const GpfHead *head, const double *sums)
 {
-	double *results = GPF_NEW(arena, double, head->n_sums);
+	double *results = GPF_NEW(arena, double, head->outputs.n_sums);
 
-	gpf_margins(head, sums, results);
-	gpf_outputs(head, sums, results);
-	if (head->n_sums == 1)
-		(void) gpf_single_output(head, sums[0]);
-	if (head->n_classes > 0)
+	gpf_margins(&head->outputs, sums, results);
+	gpf_outputs(&head->outputs, sums, results);
+	if (head->outputs.n_sums == 1)
+		(void) gpf_single_output(&head->outputs, sums[0]);
+	if (head->outputs.n_classes > 0)
 	{
-		gpf_probabilities(head, sums, GPF_NEW(arena, double, head->n_classes));
-		REQUIRE(gpf_winning_class(head, sums) < head->n_classes);
+		gpf_probabilities(&head->outputs, sums, GPF_NEW(arena, double, head->outputs.n_classes));
+		REQUIRE(gpf_winning_class(&head->outputs, sums) < head->outputs.n_classes);
 	}
 }
 
 static void
 look_up_categories(const GpfHead *head)
 {
-	for (uint32_t i = 0; i < head->n_features; i++)
+	for (uint32_t i = 0; i < head->inputs.n_features; i++)
 	{
-		const GpfFeature *feature = &head->features[i];
+		const GpfFeature *feature = &head->inputs.features[i];
 
 		if (feature->n_categories > 0)
 			REQUIRE(gpf_category_code(feature, feature->categories[0],
@@ -104,7 +104,7 @@ compare_engine(GpfArena *arena, const GpfForest *forest, const GpfRows *rows, Gp
 
 	REQUIRE(its_sums != NULL && its_leaves != NULL);
 	REQUIRE(memcmp(its_leaves, leaves, N_ROWS * gpf_result_bytes(head, GPF_LEAVES)) == 0);
-	for (size_t i = 0; i < N_ROWS * (size_t) head->n_sums; i++)
+	for (size_t i = 0; i < N_ROWS * (size_t) head->outputs.n_sums; i++)
 		REQUIRE(its_sums[i] == sums[i] || (isnan(its_sums[i]) && isnan(sums[i])));
 }
 
@@ -121,11 +121,11 @@ gpf_fuzz_score(const GpfForest *forest)
 	gpf_reference_sums(forest, &rows, sums);
 	gpf_reference_leaves(forest, &rows, leaves);
 	for (size_t row = 0; row < N_ROWS; row++)
-		apply_links(&arena, head, sums + row * head->n_sums);
+		apply_links(&arena, head, sums + row * head->outputs.n_sums);
 	for (int engine = GPF_CPU_PORTABLE; engine <= (int) gpf_cpu_best_engine(); engine++)
 		compare_engine(&arena, forest, &rows, engine, sums, leaves);
 
-	if (head->has_covers && head->leaf_kind != GPF_LINEAR_LEAVES &&
+	if (head->trees.has_covers && head->trees.leaf_kind != GPF_LINEAR_LEAVES &&
 		gpf_result_bytes(head, GPF_CONTRIBUTIONS) <= MOST_RESULT_BYTES)
 		(void) run_engine(&arena, forest, &rows, GPF_CONTRIBUTIONS, gpf_cpu_best_engine());
 	gpf_arena_free(&arena);

@@ -143,19 +143,19 @@ gpf_test_same_forest(const GpfForest *a, const GpfForest *b)
 
 static const double *
 score(const GpfForest *forest, const double *features,
-	  void (*finish)(const GpfHead *, const double *, double *))
+	  void (*finish)(const GpfOutputs *, const double *, double *))
 {
 	const GpfHead *head = &forest->head;
 	double *copy = memcpy(GPF_NEW(&arena, double, 4), features, 4 * sizeof(double));
-	void *columns = GPF_NEW(&arena, double, head->n_columns);
-	GpfRows rows = {columns, head->float32_input ? GPF_FLOAT32 : GPF_FLOAT64, 1};
-	double *sums = GPF_NEW(&arena, double, head->n_sums);
-	double *results = GPF_NEW(&arena, double, head->n_sums);
+	void *columns = GPF_NEW(&arena, double, head->inputs.n_columns);
+	GpfRows rows = {columns, head->inputs.float32_input ? GPF_FLOAT32 : GPF_FLOAT64, 1};
+	double *sums = GPF_NEW(&arena, double, head->outputs.n_sums);
+	double *results = GPF_NEW(&arena, double, head->outputs.n_sums);
 
-	assert_true(head->n_features <= 4);
-	gpf_encode_row(head, copy, rows.type, columns);
+	assert_true(head->inputs.n_features <= 4);
+	gpf_encode_row(&head->inputs, copy, rows.type, columns);
 	gpf_reference_sums(forest, &rows, sums);
-	finish(head, sums, results);
+	finish(&head->outputs, sums, results);
 	return results;
 }
 

@@ -399,11 +399,12 @@ make_row(RowMaker *maker, bool may_miss)
 	double missing = may_miss && chance(state, 0.4) ? (chance(state, 0.05) ? 1 : 0.15) : 0;
 	double odd = chance(state, 0.3) ? 0.25 : 0;
 
-	for (uint32_t c = 0; c < forest->head.n_columns; c++)
+	for (uint32_t c = 0; c < forest->head.inputs.n_columns; c++)
 		maker->row[c] = ordinary_number(state);
 	for (int i = 0; i < 4; i++)
-		follow_tree(maker, &forest->trees[below(state, forest->head.n_trees)], chance(state, 0.3));
-	for (uint32_t c = 0; c < forest->head.n_columns && missing + odd > 0; c++)
+		follow_tree(maker, &forest->trees[below(state, forest->head.trees.n_trees)],
+					chance(state, 0.3));
+	for (uint32_t c = 0; c < forest->head.inputs.n_columns && missing + odd > 0; c++)
 	{
 		if (chance(state, missing))
 			maker->row[c] = chance(state, 0.5) ? NAN : -NAN;
@@ -425,9 +426,9 @@ allocate(size_t count, size_t size)
 static uint32_t *
 measure_heights(const GpfForest *forest)
 {
-	uint32_t *heights = allocate(forest->head.n_nodes, sizeof(uint32_t));
+	uint32_t *heights = allocate(forest->head.trees.n_nodes, sizeof(uint32_t));
 
-	for (uint32_t t = 0; t < forest->head.n_trees; t++)
+	for (uint32_t t = 0; t < forest->head.trees.n_trees; t++)
 	{
 		const GpfTree *tree = &forest->trees[t];
 
@@ -445,7 +446,7 @@ measure_heights(const GpfForest *forest)
 GpfRows
 gpf_random_rows(const GpfForest *forest, GpfRowType type, uint32_t count, uint64_t seed)
 {
-	size_t n_columns = forest->head.n_columns;
+	size_t n_columns = forest->head.inputs.n_columns;
 	void *values = allocate(count * n_columns, type);
 	RowMaker maker = {forest, type, seed, measure_heights(forest),
 					  allocate(n_columns, sizeof(double))};

@@ -4,6 +4,7 @@
 #ifndef GPF_RANDOM_FOREST_H
 #define GPF_RANDOM_FOREST_H
 
+#include "forest/forest.h"
 #include "model/inputs.h"
 
 typedef enum GpfTreeShape

@@ -162,20 +162,20 @@ only_what_the_root_reaches_is_kept_breadth_first(void **state)
 	};
 	GpfForest *forest = build(PLAN(nodes, .root = 4));
 
-	assert_int_equal(forest->head.n_nodes, 5);
-	assert_int_equal(forest->head.depth, 2);
+	assert_int_equal(forest->head.trees.n_nodes, 5);
+	assert_int_equal(forest->head.trees.depth, 2);
 	assert_memory_equal(forest->ids, ((int32_t[]){4, 2, 3, 5, 0}), 5 * sizeof(int32_t));
 	assert_true(forest->covers[0] == 8 && forest->covers[1] == 2);
 	assert_true(forest->gains[0] == FLT_MAX && forest->gains[1] == 2);
-	assert_near(forest->head.steps_per_row, 1.25);
+	assert_near(forest->head.trees.steps_per_row, 1.25);
 	gpf_forest_free(forest);
 
 	nodes[0].cover = -1;
 	nodes[2].gain = NAN;
 	forest = build(PLAN(nodes, .root = 4));
-	assert_false(forest->head.has_covers || forest->head.has_gains);
+	assert_false(forest->head.trees.has_covers || forest->head.trees.has_gains);
 	assert_true(forest->covers == NULL && forest->gains == NULL);
-	assert_near(forest->head.steps_per_row, 5.0 / 3);
+	assert_near(forest->head.trees.steps_per_row, 5.0 / 3);
 	gpf_forest_free(forest);
 }
 
@@ -205,8 +205,8 @@ the_limits_are_exact(void **state)
 	GpfForest *deep = build((Plan){.n_nodes = 2 * GPF_MAX_DEPTH + 1, .n_trees = 1});
 	GpfForest *many = build((Plan){.n_nodes = 1, .n_trees = GPF_MAX_TREES});
 
-	assert_int_equal(deep->head.depth, GPF_MAX_DEPTH);
-	assert_int_equal(many->head.n_trees, GPF_MAX_TREES);
+	assert_int_equal(deep->head.trees.depth, GPF_MAX_DEPTH);
+	assert_int_equal(many->head.trees.n_trees, GPF_MAX_TREES);
 	gpf_forest_free(deep);
 	gpf_forest_free(many);
 	assert_refused((Plan){.n_nodes = 2 * GPF_MAX_DEPTH + 3, .n_trees = 1}, GPF_TOO_LARGE, "depth");

@@ -3,6 +3,7 @@
  */
 #include <string.h>
 
+#include "forest/forest.h"
 #include "importing.h"
 #include "model/derived.h"
 #include "near.h"
@@ -40,8 +41,8 @@ the_first_split_is_the_lowest_bit_and_the_last_is_the_root(void **state)
 	assert_near(MARGINS(forest, 10, NAN, NAN)[0], 110);
 	assert_true(forest->nodes[0].test & GPF_CATEGORICAL);
 	assert_true(forest->covers[0] == 8);
-	assert_string_equal(forest->head.features[2].name, "shop");
-	assert_string_equal(forest->head.class_labels[1], "8");
+	assert_string_equal(forest->head.inputs.features[2].name, "shop");
+	assert_string_equal(forest->head.outputs.class_labels[1], "8");
 	assert_int_equal(gpf_test_notices.count, 0);
 }
 
@@ -62,7 +63,8 @@ ctr(const char *text, const char *shop)
 	const GpfForest *forest = gpf_test_load(text, NULL);
 	float columns[CTR_COLUMN + 1];
 
-	gpf_encode_row(&forest->head, (double[]){2, hash("web"), hash(shop)}, GPF_FLOAT32, columns);
+	gpf_encode_row(&forest->head.inputs, (double[]){2, hash("web"), hash(shop)}, GPF_FLOAT32,
+				   columns);
 	return columns[CTR_COLUMN];
 }
 
@@ -95,7 +97,7 @@ nested_trees_feed_the_classes_that_training_saw(void **state)
 	assert_near(MARGINS(forest, 0.2)[2], 28);
 	assert_near(MARGINS(forest, NAN)[2], 24);
 	assert_memory_equal(OUTPUTS(forest, 3), ((double[]){0.5, 0, 0.5}), 3 * sizeof(double));
-	assert_null(forest->head.features[0].name);
+	assert_null(forest->head.inputs.features[0].name);
 
 	/* Leaves are numbered from the left, and laid out by level. */
 	assert_memory_equal(forest->ids + 2, ((int32_t[]){2, 0, 1}), 3 * sizeof(int32_t));
@@ -109,11 +111,11 @@ the_loss_chooses_the_link(void **state)
 	const char *cut_off = gpf_test_edit(symmetric(), "\"params\"",
 										"\"binclass_probability_threshold\": \"0.75\", \"params\"");
 
-	assert_int_equal(gpf_test_load(poisson, NULL)->head.link, GPF_LINK_EXP);
-	assert_near(gpf_test_load(cut_off, NULL)->head.class_threshold, 0.75);
-	assert_int_equal(gpf_test_load(custom, NULL)->head.task, GPF_BINARY);
+	assert_int_equal(gpf_test_load(poisson, NULL)->head.outputs.link, GPF_LINK_EXP);
+	assert_near(gpf_test_load(cut_off, NULL)->head.outputs.class_threshold, 0.75);
+	assert_int_equal(gpf_test_load(custom, NULL)->head.outputs.task, GPF_BINARY);
 	custom = gpf_test_edit(custom, "class_params", "other");
-	assert_int_equal(gpf_test_load(custom, NULL)->head.link, GPF_LINK_IDENTITY);
+	assert_int_equal(gpf_test_load(custom, NULL)->head.outputs.link, GPF_LINK_IDENTITY);
 	gpf_test_noticed("raw margins");
 }
 

@@ -86,7 +86,7 @@ static void
 check_batch(const Trial *trial, size_t first, size_t count)
 {
 	const GpfRows *rows = trial->rows;
-	size_t row_bytes = (size_t) trial->forest->head.n_columns * rows->type;
+	size_t row_bytes = gpf_row_bytes(&trial->forest->head.inputs, rows->type);
 	size_t result_bytes = gpf_result_bytes(&trial->forest->head, trial->work);
 	char *values = malloc(count * row_bytes); /* exact, so that sanitizers see a read past it */
 	char *results = allocate(count * result_bytes);
@@ -114,7 +114,7 @@ static size_t
 large_batch(const Trial *trial)
 {
 	const GpfHead *head = &trial->forest->head;
-	size_t bytes = head->n_columns * trial->rows->type + gpf_result_bytes(head, trial->work);
+	size_t bytes = head->inputs.n_columns * trial->rows->type + gpf_result_bytes(head, trial->work);
 
 	/* More blocks than the CPU takes at once, and then a few rows over. */
 	if (trial->engine->device == NULL)

@@ -131,7 +131,7 @@ check_kernel(const char *kernel, const GpfForestRecipe *recipe, GpfWork work, Gp
 
 	if (kernel && strcmp(chosen, kernel) != 0)
 		fail_msg("\"%s\" got the %s kernel", recipe->name, chosen);
-	assert_true(gpu->program_bytes(job.on_gpu.program) >= job.forest->head.n_nodes);
+	assert_true(gpu->program_bytes(job.on_gpu.program) >= job.forest->head.trees.n_nodes);
 	for (size_t i = 0; i < COUNT(batches); i++)
 		if (!runs(&job, batches[i]))
 			fail_msg("\"%s\": %s", recipe->name, error.message);

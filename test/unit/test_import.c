@@ -136,8 +136,8 @@ names_and_labels_replace_the_files(void **state)
 	const char *text = gpf_test_seed("plain-forest.json");
 	const GpfHead *head = &gpf_test_load(text, OPTIONS(names, 3, labels, 2))->head;
 
-	assert_string_equal(head->features[2].name, "z");
-	assert_string_equal(head->class_labels[0], "fraud");
+	assert_string_equal(head->inputs.features[2].name, "z");
+	assert_string_equal(head->outputs.class_labels[0], "fraud");
 	gpf_test_noticed("second class, \"legit\"");
 
 	gpf_test_load(text, OPTIONS(.class_labels = (const char *[]){"-1", "1"}, 2));
@@ -174,8 +174,8 @@ category_rules_can_be_overridden(void **state)
 		OPTIONS(.unknown_is_missing = GPF_NO, .array_categories = GPF_ARRAYS_HOLD_NAMES);
 	const GpfHead *head = &gpf_test_load(gpf_test_seed("plain-forest.json"), options)->head;
 
-	assert_false(head->unknown_is_missing);
-	assert_int_equal(head->array_categories, GPF_ARRAYS_HOLD_NAMES);
+	assert_false(head->inputs.unknown_is_missing);
+	assert_int_equal(head->inputs.array_categories, GPF_ARRAYS_HOLD_NAMES);
 }
 
 static void

@@ -67,7 +67,7 @@ a_forest_of_linear_trees_is_averaged_before_the_link(void **state)
 	assert_true(MARGINS(forest, 2, NAN)[0] == 2.5);
 	assert_true(MARGINS(forest, 1, NAN)[0] == 10.5);
 	assert_float_equal(OUTPUTS(forest, 1)[0], 1 / (1 + exp(-0.5 * 10.5 / 2)), 1e-7);
-	assert_string_equal(forest->head.features[1].name, "Column_1");
+	assert_string_equal(forest->head.inputs.features[1].name, "Column_1");
 }
 
 static void
@@ -83,8 +83,8 @@ category_names_go_to_the_categorical_features(void **state)
 {
 	const GpfHead *head = &gpf_test_load(model(), NULL)->head;
 
-	assert_string_equal(head->features[1].categories[1], "café");
-	assert_true(head->unknown_is_missing);
+	assert_string_equal(head->inputs.features[1].categories[1], "café");
+	assert_true(head->inputs.unknown_is_missing);
 	assert_int_equal(gpf_test_notices.count, 0);
 }
 
@@ -94,8 +94,8 @@ an_ordered_category_is_found_by_its_range(void **state)
 	const GpfHead *head = &load_edited("\"pos\"]", "\"pos\"], [8, 9]")->head;
 
 	gpf_test_noticed("feature \"size\"");
-	assert_string_equal(head->features[2].categories[0], "8");
-	assert_true(head->features[2].numeric_names);
+	assert_string_equal(head->inputs.features[2].categories[0], "8");
+	assert_true(head->inputs.features[2].numeric_names);
 }
 
 static void
@@ -107,9 +107,10 @@ a_guess_between_features_is_not_made_quietly(void **state)
 	const GpfHead *head = &gpf_test_load(twins, NULL)->head;
 
 	gpf_test_noticed("left out");
-	assert_true(head->features[1].kind == GPF_CODED && head->features[2].kind == GPF_CODED);
+	assert_true(head->inputs.features[1].kind == GPF_CODED &&
+				head->inputs.features[2].kind == GPF_CODED);
 
-	assert_int_equal(gpf_test_load(rival, NULL)->head.features[1].kind, GPF_NAMED);
+	assert_int_equal(gpf_test_load(rival, NULL)->head.inputs.features[1].kind, GPF_NAMED);
 	gpf_test_noticed("feature \"canal_é\"");
 }
 
@@ -151,7 +152,7 @@ a_file_cut_anywhere_else_is_called_truncated(void **state)
 	for (size_t size = strlen("tree"); size < strlen(text) - 1; size++)
 	{
 		if (size >= pandas_line - strlen("\n\n") && size <= pandas_line)
-			assert_int_equal(gpf_test_load_bytes(text, size, NULL)->head.n_trees, 2);
+			assert_int_equal(gpf_test_load_bytes(text, size, NULL)->head.trees.n_trees, 2);
 		else
 			gpf_test_refused_bytes(text, size, NULL, GPF_BAD_FILE, "truncated");
 	}

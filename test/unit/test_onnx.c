@@ -95,7 +95,7 @@ a_chain_of_equalities_is_one_split(void **state)
 			  " target_weights=f:1\noutput Y";
 	const GpfForest *forest = load(chain);
 
-	assert_int_equal(forest->head.n_nodes, 3);
+	assert_int_equal(forest->head.trees.n_nodes, 3);
 	for (int x = -2; x < 6; x++)
 		assert_int_equal(OUTPUTS(forest, 0, x)[0], x == 4 || x == -1);
 	assert_refused(gpf_test_edit(chain, "i:1,3,0,0", "i:1,0,0,0"), GPF_BAD_FILE, "cycle");
@@ -133,13 +133,14 @@ the_input_is_followed_to_the_trees(void **state)
 		load("input X double 1\nCast X F to=i:1\n" REGRESSOR("F", "Y") "output Y");
 
 	assert_near(OUTPUTS(frame, 0, 9)[0], 5);
-	assert_string_equal(frame->head.features[1].name, "b");
+	assert_string_equal(frame->head.inputs.features[1].name, "b");
 	assert_near(OUTPUTS(picked, 0, 9)[0], 5);
 	assert_near(OUTPUTS(cast, 2 + 1e-9)[0], 3);
 	assert_near(OUTPUTS(load(gpf_test_edit(PLAIN, "float", "double")), 2 + 1e-9)[0], 5);
-	assert_int_equal(load(open)->head.n_features, 1);
-	assert_int_equal(
-		load_with(open, OPTIONS(.feature_names = names, .n_feature_names = 3))->head.n_features, 3);
+	assert_int_equal(load(open)->head.inputs.n_features, 1);
+	assert_int_equal(load_with(open, OPTIONS(.feature_names = names, .n_feature_names = 3))
+						 ->head.inputs.n_features,
+					 3);
 }
 
 static void
@@ -175,7 +176,7 @@ a_function_of_one_tree_moves_into_its_leaves(void **state)
 		"Greater size,two many\nCast many one to=i:1\nMax size,two most\nSub most,one depth\n"
 		"Neg depth N\nPow two,N P\nSub half,P Z\nLess Z,half odd\nMul odd,two label\noutput label"));
 
-	assert_int_equal(forest->head.task, GPF_ANOMALY);
+	assert_int_equal(forest->head.outputs.task, GPF_ANOMALY);
 	assert_near(OUTPUTS(forest, 0)[0], 0.5 - 0.125);
 	assert_near(OUTPUTS(forest, 9)[0], 0.5 - 0.25);
 }
@@ -211,9 +212,9 @@ two_classes_become_the_probability_of_the_second(void **state)
 	{
 		const GpfForest *forest = load(cases[i].text);
 
-		assert_int_equal(forest->head.task, GPF_BINARY);
-		assert_int_equal(forest->head.link, cases[i].link);
-		assert_string_equal(forest->head.class_labels[0], "-5");
+		assert_int_equal(forest->head.outputs.task, GPF_BINARY);
+		assert_int_equal(forest->head.outputs.link, cases[i].link);
+		assert_string_equal(forest->head.outputs.class_labels[0], "-5");
 		assert_near(MARGINS(forest, 0)[0], cases[i].margin);
 	}
 }
@@ -244,7 +245,7 @@ a_forest_gets_its_shares_back_and_can_vote(void **state)
 
 	assert_memory_equal(OUTPUTS(load(text), 0), ((double[]){0.5 / 3, 0.5 / 3, 2.0 / 3}), 24);
 	assert_memory_equal(OUTPUTS(majority, 0), ((double[]){1.0 / 3, 0, 2.0 / 3}), 24);
-	assert_string_equal(majority->head.class_labels[2], "é");
+	assert_string_equal(majority->head.outputs.class_labels[2], "é");
 }
 
 static void

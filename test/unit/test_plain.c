@@ -19,9 +19,9 @@ the_least_model_is_a_float64_regression(void **state)
 {
 	const GpfForest *forest = gpf_test_load(stump("\"notes\": {\"link\": 1},", "3", "4"), NULL);
 
-	assert_int_equal(forest->head.task, GPF_REGRESSION);
-	assert_int_equal(forest->head.n_features, 1);
-	assert_false(forest->head.has_covers);
+	assert_int_equal(forest->head.outputs.task, GPF_REGRESSION);
+	assert_int_equal(forest->head.inputs.n_features, 1);
+	assert_false(forest->head.trees.has_covers);
 	assert_true(OUTPUTS(forest, 0)[0] == 3);
 	assert_true(OUTPUTS(forest, 1e-60)[0] == 4);
 	assert_true(OUTPUTS(forest, NAN)[0] == 4);
@@ -34,9 +34,9 @@ static void
 two_classes_are_averaged_in_one_sum(void **state)
 {
 	const GpfForest *forest = gpf_test_load(gpf_test_seed("plain-forest.json"), NULL);
-	const GpfFeature *features = forest->head.features;
+	const GpfFeature *features = forest->head.inputs.features;
 
-	assert_int_equal(forest->head.task, GPF_BINARY);
+	assert_int_equal(forest->head.outputs.task, GPF_BINARY);
 	assert_true(OUTPUTS(forest, 100.000001, 2)[0] == 0.25);
 	assert_true(OUTPUTS(forest, NAN, NAN)[0] == 0.3125);
 	assert_true(OUTPUTS(forest, 101, 1)[0] == 0.6875);
@@ -45,8 +45,8 @@ two_classes_are_averaged_in_one_sum(void **state)
 	assert_string_equal(features[1].categories[2], "日😀");
 	assert_string_equal(features[2].categories[1], "7995");
 	assert_true(!features[1].numeric_names && features[2].numeric_names);
-	assert_true(forest->head.unknown_is_missing);
-	assert_int_equal(forest->head.array_categories, GPF_ARRAYS_HOLD_CODES);
+	assert_true(forest->head.inputs.unknown_is_missing);
+	assert_int_equal(forest->head.inputs.array_categories, GPF_ARRAYS_HOLD_CODES);
 	assert_true(forest->covers[1] == 6 && forest->gains[0] == 2.5);
 }
 
@@ -71,7 +71,7 @@ each_tree_feeds_its_output(void **state)
 	const char *text = gpf_test_seed("plain-boosted.json");
 	const GpfForest *forest = gpf_test_load(text, NULL);
 
-	assert_int_equal(forest->head.n_features, 2);
+	assert_int_equal(forest->head.inputs.n_features, 2);
 	assert_memory_equal(MARGINS(forest, 0, 0.5), ((double[]){5, 2, 1}), 3 * sizeof(double));
 	assert_float_equal(OUTPUTS(forest, 0, 1)[0], exp(10) / (2 * exp(10) + exp(4)), 1e-7);
 
@@ -86,7 +86,7 @@ votes_are_class_indexes_or_scores(void **state)
 	const GpfForest *forest = gpf_test_load(gpf_test_seed("plain-votes.json"), NULL);
 
 	assert_memory_equal(OUTPUTS(forest, 0), ((double[]){0, 0.5, 0.5}), 3 * sizeof(double));
-	assert_string_equal(forest->head.class_labels[2], "30");
+	assert_string_equal(forest->head.outputs.class_labels[2], "30");
 
 	forest = gpf_test_load(stump(keys, "[7, 7]", "[7, 8]"), NULL);
 	assert_true(OUTPUTS(forest, 0)[0] == 0 && OUTPUTS(forest, 1)[0] == 1);

@@ -43,7 +43,7 @@ open_forest(const char *path)
 	if (head == NULL || forest == NULL)
 		fail_msg("%s: %s", path, error.message);
 	else
-		assert_int_equal(head->n_nodes, forest->head.n_nodes);
+		assert_int_equal(head->trees.n_nodes, forest->head.trees.n_nodes);
 	gpf_head_free(head);
 	gpf_forest_free(forest);
 }

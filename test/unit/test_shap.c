@@ -64,7 +64,7 @@ cell_count(const GpfForest *forest)
 static GpfRows
 some_rows(const GpfForest *forest, const GpfRows *rows, uint32_t first, uint32_t count)
 {
-	size_t offset = (size_t) first * forest->head.n_columns * rows->type;
+	size_t offset = (size_t) first * forest->head.inputs.n_columns * rows->type;
 
 	return (GpfRows){(const char *) rows->values + offset, rows->type, count};
 }
@@ -85,8 +85,8 @@ explain_on_cpu(const GpfForest *forest, const GpfRows *rows, GpfCpuEngine engine
 static double
 leaf_value(const GpfForest *forest, const GpfNode *node, uint32_t sum)
 {
-	return forest->head.leaf_kind == GPF_VECTOR_LEAVES ? forest->leaf_values[node->leaf + sum]
-													   : node->value;
+	return forest->head.trees.leaf_kind == GPF_VECTOR_LEAVES ? forest->leaf_values[node->leaf + sum]
+															 : node->value;
 }
 
 /* How large a margin's rounding errors can be, in units of TOLERANCE. */
@@ -95,8 +95,9 @@ magnitude(const GpfForest *forest)
 {
 	double largest = 1;
 
-	for (const GpfNode *node = forest->nodes; node < forest->nodes + forest->head.n_nodes; node++)
-		for (uint32_t sum = 0; gpf_is_leaf(node) && sum < forest->head.n_sums; sum++)
+	for (const GpfNode *node = forest->nodes; node < forest->nodes + forest->head.trees.n_nodes;
+		 node++)
+		for (uint32_t sum = 0; gpf_is_leaf(node) && sum < forest->head.outputs.n_sums; sum++)
 			largest = fmax(largest, fabs(leaf_value(forest, node, sum)));
 	return largest;
 }
@@ -113,10 +114,10 @@ static void
 expected_margins(const GpfForest *forest, const double *row, uint32_t known, double *margins)
 {
 	const GpfHead *head = &forest->head;
-	double *reach = test_malloc(head->n_nodes * sizeof(double));
-	double *sums = test_calloc(head->n_sums, sizeof(double));
+	double *reach = test_malloc(head->trees.n_nodes * sizeof(double));
+	double *sums = test_calloc(head->outputs.n_sums, sizeof(double));
 
-	for (const GpfTree *tree = forest->trees; tree < forest->trees + head->n_trees; tree++)
+	for (const GpfTree *tree = forest->trees; tree < forest->trees + head->trees.n_trees; tree++)
 	{
 		const float *covers = forest->covers + tree->root;
 
@@ -128,8 +129,8 @@ expected_margins(const GpfForest *forest, const double *row, uint32_t known, dou
 
 			if (gpf_is_leaf(node))
 			{
-				for (uint32_t sum = 0; sum < head->n_sums; sum++)
-					if (head->leaf_kind == GPF_VECTOR_LEAVES || sum == tree->sum)
+				for (uint32_t sum = 0; sum < head->outputs.n_sums; sum++)
+					if (head->trees.leaf_kind == GPF_VECTOR_LEAVES || sum == tree->sum)
 						sums[sum] += reach[i] * leaf_value(forest, node, sum);
 				continue;
 			}
@@ -143,7 +144,7 @@ expected_margins(const GpfForest *forest, const double *row, uint32_t known, dou
 			reach[node->left + 1] = reach[i] * (1 - left);
 		}
 	}
-	gpf_margins(head, sums, margins);
+	gpf_margins(&head->outputs, sums, margins);
 	test_free(sums);
 	test_free(reach);
 }
@@ -158,16 +159,16 @@ order_share(uint32_t n, uint32_t size)
 static double *
 shapley_values(const GpfForest *forest, const double *row)
 {
-	uint32_t n = forest->head.n_features;
+	uint32_t n = forest->head.inputs.n_features;
 	double *values = test_calloc(cell_count(forest), sizeof(double));
-	double *margins = test_malloc(forest->head.n_sums * sizeof(double));
+	double *margins = test_malloc(forest->head.outputs.n_sums * sizeof(double));
 
 	for (uint32_t known = 0; known < 1u << n; known++)
 	{
 		uint32_t size = __builtin_popcount(known);
 
 		expected_margins(forest, row, known, margins);
-		for (size_t sum = 0; sum < forest->head.n_sums; sum++)
+		for (size_t sum = 0; sum < forest->head.outputs.n_sums; sum++)
 		{
 			for (uint32_t i = 0; i < n; i++)
 				values[sum * (n + 1) + i] +=
@@ -219,14 +220,14 @@ follows_scale_divisors_and_base(void **state)
 {
 	GpfForest *forest = covered_forest((GpfForestRecipe){"", 4, 6, .n_sums = 2, .depth = 4}, 1);
 
-	forest->head.scale = -0.75;
+	forest->head.outputs.scale = -0.75;
 	for (uint32_t sum = 0; sum < 2; sum++)
 	{
-		forest->head.divisors[sum] = 3 + sum;
-		forest->head.base[sum] = 0.5 - sum;
+		forest->head.outputs.divisors[sum] = 3 + sum;
+		forest->head.outputs.base[sum] = 0.5 - sum;
 	}
 	check_against_definition(forest, 1, "divided");
-	forest->head.undivided_margin = true;
+	forest->head.outputs.undivided_margin = true;
 	check_against_definition(forest, 1, "undivided");
 	gpf_forest_free(forest);
 }
@@ -244,11 +245,11 @@ derive_columns(GpfForest *forest)
 	static GpfDerived derived = {1, &lookup, 2, tables};
 	static const uint32_t columns[][2] = {{0, 0}, {1, 3}, {2, 2}, {4, 5}};
 
-	forest->head.n_features = 3;
-	forest->head.n_columns = 6;
-	forest->head.derived = &derived;
-	gpf_index_derived(&forest->head);
-	for (uint32_t i = 0; i < forest->head.n_nodes; i++)
+	forest->head.inputs.n_features = 3;
+	forest->head.inputs.n_columns = 6;
+	forest->head.inputs.derived = &derived;
+	gpf_index_derived(&forest->head.inputs, &forest->head.arena);
+	for (uint32_t i = 0; i < forest->head.trees.n_nodes; i++)
 	{
 		GpfNode *node = &forest->nodes[i];
 		uint32_t flags = node->test % (1u << GPF_FLAG_BITS);
@@ -289,21 +290,21 @@ adds_up_to_the_margin(void **state)
 		GpfForest *forest = covered_forest(large_recipes[i], i);
 		const GpfHead *head = &forest->head;
 		GpfRows rows = gpf_random_rows(forest, GPF_FLOAT32, 20, i);
-		size_t n_margins = (size_t) rows.count * head->n_sums;
+		size_t n_margins = (size_t) rows.count * head->outputs.n_sums;
 		double *results = explain_on_cpu(forest, &rows, gpf_cpu_best_engine());
 		double *sums = test_malloc(n_margins * sizeof(double));
 		double *margins = test_malloc(n_margins * sizeof(double));
 		double tolerance = TOLERANCE * magnitude(forest);
 
 		gpf_reference_sums(forest, &rows, sums);
-		for (size_t first = 0; first < n_margins; first += head->n_sums)
-			gpf_margins(head, sums + first, margins + first);
+		for (size_t first = 0; first < n_margins; first += head->outputs.n_sums)
+			gpf_margins(&head->outputs, sums + first, margins + first);
 		for (size_t margin = 0; margin < n_margins; margin++)
 		{
 			double total = 0;
 
-			for (uint32_t feature = 0; feature <= head->n_features; feature++)
-				total += results[margin * (head->n_features + 1) + feature];
+			for (uint32_t feature = 0; feature <= head->inputs.n_features; feature++)
+				total += results[margin * (head->inputs.n_features + 1) + feature];
 			assert_close(total, margins[margin], tolerance, large_recipes[i].name);
 		}
 		test_free(margins);

@@ -108,8 +108,8 @@ version_one_keeps_its_layout(void **state)
 
 	GpfStored stored = encode(forest);
 
-	assert_string_equal(forest->head.features[0].name, "x");
-	assert_int_equal(gpf_category_code(forest->head.features, "z", 1), 0);
+	assert_string_equal(forest->head.inputs.features[0].name, "x");
+	assert_int_equal(gpf_category_code(forest->head.inputs.features, "z", 1), 0);
 	assert_true(OUTPUTS(forest, NAN)[0] == 2 && OUTPUTS(forest, 1)[0] == 4);
 	assert_int_equal(stored.size, sizeof(bytes) - 1);
 	assert_memory_equal(stored.bytes, bytes, stored.size);
@@ -198,23 +198,23 @@ a_head_must_be_consistent(void **state)
 {
 	GpfForest *forest = load("catboost-ctr.json");
 
-	SPOIL(head.features[1].name, "\xc0\xaf", "UTF-8");
-	SPOIL(head.features[1].name, "\xed\xa0\x80", "UTF-8");
-	SPOIL(head.features[1].name, "\xf4\x90\x80\x80", "UTF-8");
-	SPOIL(head.class_labels[0], "caf\xe9", "UTF-8");
-	SPOIL(head.features[1].name, NULL, "only some");
-	SPOIL(head.n_columns, 99, "derived columns");
-	SPOIL(head.derived->lookups[0].feature, 3, "exact values");
-	SPOIL(head.derived->lookups[0].values[0], INFINITY, "exact values");
-	SPOIL(head.derived->tables[0].parts[0].feature, 3, "statistics");
-	SPOIL(head.link, GPF_LINK_MEAN_VARIANCE, "link");
-	SPOIL(head.link, GPF_LINK_PROBIT + 1, "link");
-	SPOIL(head.task, GPF_MULTICLASS, "number of classes");
-	SPOIL(head.link_scale, -1, "reversed");
-	SPOIL(head.divisors[0], 0, "divisor");
-	SPOIL(head.base[0], -INFINITY, "base score");
-	SPOIL(head.class_threshold, NAN, "threshold");
-	SPOIL(head.steps_per_row, NAN, "cost");
+	SPOIL(head.inputs.features[1].name, "\xc0\xaf", "UTF-8");
+	SPOIL(head.inputs.features[1].name, "\xed\xa0\x80", "UTF-8");
+	SPOIL(head.inputs.features[1].name, "\xf4\x90\x80\x80", "UTF-8");
+	SPOIL(head.outputs.class_labels[0], "caf\xe9", "UTF-8");
+	SPOIL(head.inputs.features[1].name, NULL, "only some");
+	SPOIL(head.inputs.n_columns, 99, "derived columns");
+	SPOIL(head.inputs.derived->lookups[0].feature, 3, "exact values");
+	SPOIL(head.inputs.derived->lookups[0].values[0], INFINITY, "exact values");
+	SPOIL(head.inputs.derived->tables[0].parts[0].feature, 3, "statistics");
+	SPOIL(head.outputs.link, GPF_LINK_MEAN_VARIANCE, "link");
+	SPOIL(head.outputs.link, GPF_LINK_PROBIT + 1, "link");
+	SPOIL(head.outputs.task, GPF_MULTICLASS, "number of classes");
+	SPOIL(head.outputs.link_scale, -1, "reversed");
+	SPOIL(head.outputs.divisors[0], 0, "divisor");
+	SPOIL(head.outputs.base[0], -INFINITY, "base score");
+	SPOIL(head.outputs.class_threshold, NAN, "threshold");
+	SPOIL(head.trees.steps_per_row, NAN, "cost");
 }
 
 static void
@@ -224,7 +224,7 @@ trees_must_be_as_engines_assume(void **state)
 
 	SPOIL(nodes[0].left, 2, "breadth-first");
 	SPOIL(nodes[2].left, 3, "breadth-first");
-	SPOIL(nodes[0].test, forest->head.n_columns << GPF_FLAG_BITS, "column");
+	SPOIL(nodes[0].test, forest->head.inputs.n_columns << GPF_FLAG_BITS, "column");
 	SPOIL(nodes[1].test, GPF_ABOVE_MINUS_ONE, "flag");
 	SPOIL(nodes[1].threshold, NAN, "threshold");
 	SPOIL(nodes[0].set, 1, "set of categories");
@@ -235,16 +235,16 @@ trees_must_be_as_engines_assume(void **state)
 	SPOIL(trees[1].root, 0, "out of place");
 	SPOIL(trees[0].depth, 1, "depth");
 	SPOIL(trees[0].sum, 1, "output");
-	SPOIL(head.depth, 3, "depth");
+	SPOIL(head.trees.depth, 3, "depth");
 	SPOIL(covers[4], -1, "cover");
 
 	forest = load("xgboost-vectors.json");
-	SPOIL(nodes[forest->head.n_nodes - 1].leaf, forest->n_leaf_values - 1, "out of place");
+	SPOIL(nodes[forest->head.trees.n_nodes - 1].leaf, forest->n_leaf_values - 1, "out of place");
 	SPOIL(leaf_values[1], NAN, "leaf");
 
 	forest = load("lightgbm-linear.txt");
 	SPOIL(linear_leaves[0].first_term, 1, "linear leaf");
-	SPOIL(linear_terms[0].column, forest->head.n_columns, "linear term");
+	SPOIL(linear_terms[0].column, forest->head.inputs.n_columns, "linear term");
 }
 
 int

@@ -190,7 +190,7 @@ listed_categories_can_go_right(void **state)
 	assert_int_equal(OUTPUTS(forest, 2.9)[0], 'R');
 	assert_int_equal(OUTPUTS(forest, 3)[0], 'L');
 	assert_int_equal(OUTPUTS(forest, NAN)[0], 'L');
-	assert_int_equal(forest->head.features[0].kind, GPF_CODED);
+	assert_int_equal(forest->head.inputs.features[0].kind, GPF_CODED);
 }
 
 static void
@@ -230,7 +230,7 @@ a_vector_covers_the_dimension_marked_all(void **state)
 				   .targets = {-1, 0}, .classes = {1, -1}, .width = 2, .leaves = {1, 10}),
 			 NULL);
 
-	assert_int_equal(forest->head.task, GPF_MULTILABEL);
+	assert_int_equal(forest->head.outputs.task, GPF_MULTILABEL);
 	assert_memory_equal(OUTPUTS(forest, 0), ((double[]){1, 11, 0, 10}), 32);
 }
 
@@ -248,7 +248,7 @@ a_forest_of_two_classes_is_binary_and_can_vote(void **state)
 	const GpfForest *soft = load(&model, NULL);
 	const GpfForest *majority = load(&model, OPTIONS(.majority_vote = GPF_YES));
 
-	assert_int_equal(soft->head.task, GPF_BINARY);
+	assert_int_equal(soft->head.outputs.task, GPF_BINARY);
 	assert_near(OUTPUTS(soft, 0)[0], 0.75);
 	assert_near(OUTPUTS(majority, 0)[0], 1);
 	assert_near(OUTPUTS(majority, 1)[0], 0);
@@ -261,11 +261,11 @@ postprocessors_use_their_parameters(void **state)
 		load(MODEL(.task = ISOLATION, .postprocessor = "exponential_standard_ratio", .leaves = {8}),
 			 NULL);
 
-	assert_int_equal(isolation->head.task, GPF_ANOMALY);
+	assert_int_equal(isolation->head.outputs.task, GPF_ANOMALY);
 	assert_near(OUTPUTS(isolation, 0)[0], 0.25);
 	assert_near(OUTPUTS(load(MODEL(.postprocessor = "sigmoid", .leaves = {log(3)}), NULL), 0)[0],
 				0.9);
-	assert_int_equal(load(MODEL(.task = BINARY), NULL)->head.link, GPF_LINK_LOG_ODDS);
+	assert_int_equal(load(MODEL(.task = BINARY), NULL)->head.outputs.link, GPF_LINK_LOG_ODDS);
 }
 
 static void

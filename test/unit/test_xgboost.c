@@ -49,14 +49,14 @@ category_names_are_kept_unless_they_may_be_damaged(void **state)
 	const GpfImportOptions *all = OPTIONS(.best_trees_only = GPF_NO);
 	const GpfHead *head = &gpf_test_load(model(), all)->head;
 
-	assert_string_equal(head->features[1].categories[1], "é");
-	assert_string_equal(head->features[2].categories[1], "65535");
-	assert_false(head->unknown_is_missing);
+	assert_string_equal(head->inputs.features[1].categories[1], "é");
+	assert_string_equal(head->inputs.features[2].categories[1], "65535");
+	assert_false(head->inputs.unknown_is_missing);
 
 	head = &gpf_test_load(from_release(model(), "[3, 3, 0]"), all)->head;
 	gpf_test_noticed("feature \"channel\" are left out");
-	assert_int_equal(head->features[1].kind, GPF_CODED);
-	assert_int_equal(head->features[2].kind, GPF_NAMED);
+	assert_int_equal(head->inputs.features[1].kind, GPF_CODED);
+	assert_int_equal(head->inputs.features[2].kind, GPF_NAMED);
 }
 
 static double
@@ -64,7 +64,7 @@ base_margin(const char *objective, const char *score, const char *version)
 {
 	const char *text = gpf_test_edit(from_release(model(), version), "reg:squarederror", objective);
 
-	return gpf_test_load(gpf_test_edit(text, "[5E-1]", score), NULL)->head.base[0];
+	return gpf_test_load(gpf_test_edit(text, "[5E-1]", score), NULL)->head.outputs.base[0];
 }
 
 static void
@@ -84,17 +84,19 @@ early_stopping_follows_the_class_that_saved_the_file(void **state)
 										  "\"scikit_learn\": \"{}\", \"best_iteration\"");
 	const char *old = gpf_test_edit(estimator, "iteration_indptr", "unknown");
 
-	assert_int_equal(gpf_test_load(model(), NULL)->head.n_trees, 2);
+	assert_int_equal(gpf_test_load(model(), NULL)->head.trees.n_trees, 2);
 	gpf_test_noticed("using all 2 trees");
-	assert_int_equal(gpf_test_load(estimator, NULL)->head.n_trees, 1);
+	assert_int_equal(gpf_test_load(estimator, NULL)->head.trees.n_trees, 1);
 	gpf_test_noticed("using the best 1 of 2");
-	assert_int_equal(gpf_test_load(model(), OPTIONS(.best_trees_only = GPF_YES))->head.n_trees, 1);
-	assert_int_equal(gpf_test_load(estimator, OPTIONS(.best_trees_only = GPF_NO))->head.n_trees, 2);
+	assert_int_equal(
+		gpf_test_load(model(), OPTIONS(.best_trees_only = GPF_YES))->head.trees.n_trees, 1);
+	assert_int_equal(
+		gpf_test_load(estimator, OPTIONS(.best_trees_only = GPF_NO))->head.trees.n_trees, 2);
 	assert_int_equal(gpf_test_notices.count, 0);
 
-	assert_int_equal(gpf_test_load(old, NULL)->head.n_trees, 1);
+	assert_int_equal(gpf_test_load(old, NULL)->head.trees.n_trees, 1);
 	old = gpf_test_edit(old, "\"num_parallel_tree\": \"1\"", "\"num_parallel_tree\": \"2\"");
-	assert_int_equal(gpf_test_load(old, NULL)->head.n_trees, 2);
+	assert_int_equal(gpf_test_load(old, NULL)->head.trees.n_trees, 2);
 }
 
 static void
@@ -104,10 +106,12 @@ old_files_tell_the_size_of_a_round_indirectly(void **state)
 		gpf_test_edit(gpf_test_edit(model(), "iteration_indptr", "a"), "num_parallel_tree", "b");
 	const char *limit = "\"scikit_learn\": \"{\\\"best_ntree_limit\\\": 2}\", \"best_iteration\"";
 
-	assert_int_equal(gpf_test_load(text, OPTIONS(.best_trees_only = GPF_YES))->head.n_trees, 1);
+	assert_int_equal(gpf_test_load(text, OPTIONS(.best_trees_only = GPF_YES))->head.trees.n_trees,
+					 1);
 	gpf_test_noticed("taking it to be one");
 	assert_int_equal(
-		gpf_test_load(gpf_test_edit(text, "\"best_iteration\"", limit), NULL)->head.n_trees, 2);
+		gpf_test_load(gpf_test_edit(text, "\"best_iteration\"", limit), NULL)->head.trees.n_trees,
+		2);
 }
 
 static void
@@ -141,8 +145,8 @@ old_estimators_keep_their_labels_and_missing_value(void **state)
 {
 	const GpfHead *head = &gpf_test_load(gpf_test_seed("xgboost-vectors.json"), NULL)->head;
 
-	assert_string_equal(head->class_labels[1], "b");
-	assert_true(head->missing_value == -999);
+	assert_string_equal(head->outputs.class_labels[1], "b");
+	assert_true(head->inputs.missing_value == -999);
 }
 
 static void

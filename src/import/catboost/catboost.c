@@ -78,14 +78,14 @@ read_kind(Model *model, const GpfValue *list, GpfFeatureKind feature_kind, bool 
 		const GpfValue *name = gpf_find(&entries[i], "feature_id");
 
 		if (gpf_int(gpf_get(&entries[i], "feature_index")) != (int64_t) i || feature < 0 ||
-			feature >= head->n_features || taken[feature])
+			feature >= head->inputs.n_features || taken[feature])
 			gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "the features in \"%s\" are misnumbered",
 					 list->key);
 		taken[feature] = true;
 		kind.entries[i] = &entries[i];
 		kind.features[i] = (uint32_t) feature;
-		head->features[feature].kind = feature_kind;
-		head->features[feature].name = name != NULL ? gpf_name(&head->arena, name) : "";
+		head->inputs.features[feature].kind = feature_kind;
+		head->inputs.features[feature].name = name != NULL ? gpf_name(&head->arena, name) : "";
 	}
 	return kind;
 }
@@ -97,16 +97,16 @@ drop_made_up_names(GpfHead *head)
 	bool all_numbered = true;
 	bool any_empty = false;
 
-	for (uint32_t i = 0; i < head->n_features; i++)
+	for (uint32_t i = 0; i < head->inputs.n_features; i++)
 	{
 		char number[16];
 
 		(void) snprintf(number, sizeof(number), "%u", i);
-		all_numbered &= strcmp(head->features[i].name, number) == 0;
-		any_empty |= head->features[i].name[0] == '\0';
+		all_numbered &= strcmp(head->inputs.features[i].name, number) == 0;
+		any_empty |= head->inputs.features[i].name[0] == '\0';
 	}
-	for (uint32_t i = 0; i < head->n_features && (all_numbered || any_empty); i++)
-		head->features[i].name = NULL;
+	for (uint32_t i = 0; i < head->inputs.n_features && (all_numbered || any_empty); i++)
+		head->inputs.features[i].name = NULL;
 }
 
 static void
@@ -383,9 +383,9 @@ read_features(Model *model, const GpfValue *info)
 	model->sum_of =
 		gpf_catboost_begin(import, gpf_count(numeric) + gpf_count(categorical), model->width);
 	model->head = &gpf_builder_forest(import->builder)->head;
-	model->leaf = GPF_NEW(import->scratch, double, model->head->n_sums);
+	model->leaf = GPF_NEW(import->scratch, double, model->head->outputs.n_sums);
 
-	bool *taken = GPF_NEW(import->scratch, bool, model->head->n_features);
+	bool *taken = GPF_NEW(import->scratch, bool, model->head->inputs.n_features);
 
 	model->features.numeric = read_kind(model, numeric, GPF_NUMERIC, taken);
 	model->features.categorical = read_kind(model, categorical, GPF_HASHED, taken);

@@ -301,7 +301,7 @@ gpf_catboost_add_ctrs(GpfImport *import, const GpfCatBoostFeatures *features, co
 			gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "\"ctr_data\" lacks the table %.300s",
 					 first->identifier);
 		for (; end < count && compare_identifiers(first, &sorted[end]) == 0; end++)
-			columns[sorted[end].value - entries] = head->n_columns++;
+			columns[sorted[end].value - entries] = head->inputs.n_columns++;
 
 		GpfTable table = make_table(import, features, source->value, first, end - start);
 

@@ -178,29 +178,29 @@ map_seen_classes(GpfImport *import, GpfHead *head, const GpfValue *classes, uint
 {
 	const int64_t *seen = gpf_ints(import->scratch, gpf_get(classes, "class_to_label"), width);
 
-	for (uint32_t k = 0; k < head->n_sums; k++)
-		head->base[k] = -INFINITY;
+	for (uint32_t k = 0; k < head->outputs.n_sums; k++)
+		head->outputs.base[k] = -INFINITY;
 	for (size_t i = 0; i < width; i++)
 	{
-		if (seen[i] < 0 || seen[i] >= head->n_sums || head->base[seen[i]] == 0)
+		if (seen[i] < 0 || seen[i] >= head->outputs.n_sums || head->outputs.base[seen[i]] == 0)
 			gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
 					 "class %" PRId64 " of \"class_to_label\" is repeated or out of range",
 					 seen[i]);
 		sum_of[i] = (uint32_t) seen[i];
-		head->base[seen[i]] = 0;
+		head->outputs.base[seen[i]] = 0;
 	}
 }
 
 static void
 read_labels(GpfImport *import, GpfHead *head, const GpfValue *classes)
 {
-	size_t count = head->task == GPF_BINARY ? 2 : head->n_sums;
+	size_t count = head->outputs.task == GPF_BINARY ? 2 : head->outputs.n_sums;
 	const GpfValue *names = gpf_find(classes, "class_names");
 	const GpfValue *threshold =
 		gpf_find(gpf_find(import->document, "model_info"), "binclass_probability_threshold");
 
-	if (head->task == GPF_BINARY && threshold != NULL)
-		head->class_threshold = gpf_double(threshold);
+	if (head->outputs.task == GPF_BINARY && threshold != NULL)
+		head->outputs.class_threshold = gpf_double(threshold);
 	if (gpf_count(names) == count)
 		gpf_name_classes(import, names);
 }
@@ -218,7 +218,7 @@ read_scale_and_bias(GpfImport *import, GpfHead *head, const uint32_t *sum_of, si
 	const GpfValue *items = gpf_items(import->scratch, pair);
 	const GpfValue *bias = &items[1];
 
-	head->scale = gpf_double(&items[0]);
+	head->outputs.scale = gpf_double(&items[0]);
 	if (bias->type != GPF_NUMBER && gpf_count(bias) == 0)
 		return;
 
@@ -226,7 +226,7 @@ read_scale_and_bias(GpfImport *import, GpfHead *head, const uint32_t *sum_of, si
 		bias->type != GPF_NUMBER ? gpf_doubles(import->scratch, bias, width) : NULL;
 
 	for (size_t i = 0; i < width; i++)
-		head->base[sum_of[i]] = biases != NULL ? biases[i] : gpf_double(bias);
+		head->outputs.base[sum_of[i]] = biases != NULL ? biases[i] : gpf_double(bias);
 }
 
 uint32_t *
@@ -247,10 +247,10 @@ gpf_catboost_begin(GpfImport *import, size_t n_features, size_t width)
 	uint32_t *sum_of = GPF_NEW(import->scratch, uint32_t, width);
 
 	head->library = "catboost";
-	head->float32_input = true;
-	head->unknown_is_missing = true;
-	head->task = loss.task;
-	head->link = loss.link;
+	head->inputs.float32_input = true;
+	head->inputs.unknown_is_missing = true;
+	head->outputs.task = loss.task;
+	head->outputs.link = loss.link;
 
 	for (size_t i = 0; i < width; i++)
 		sum_of[i] = (uint32_t) i;

@@ -204,23 +204,24 @@ read_objective(const Model *model)
 	const Objective *objective = find_objective(gpf_take_item(&words, ' '));
 	GpfHead *head = model->head;
 
-	head->task = objective->task;
-	head->link = objective->link;
+	head->outputs.task = objective->task;
+	head->outputs.link = objective->link;
 	while (words.length > 0)
 	{
 		GpfSpan value = gpf_take_item(&words, ' ');
 		GpfSpan name = gpf_take_until(&value, ':');
 
 		if (gpf_span_is(name, "sqrt"))
-			head->link = objective->takes_sqrt ? GPF_LINK_SIGNED_SQUARE : head->link;
-		else if (gpf_span_is(name, "sigmoid") && head->link == GPF_LINK_SIGMOID &&
-				 head->task != GPF_REGRESSION)
-			head->link_scale = gpf_lightgbm_double(value, "sigmoid");
+			head->outputs.link =
+				objective->takes_sqrt ? GPF_LINK_SIGNED_SQUARE : head->outputs.link;
+		else if (gpf_span_is(name, "sigmoid") && head->outputs.link == GPF_LINK_SIGMOID &&
+				 head->outputs.task != GPF_REGRESSION)
+			head->outputs.link_scale = gpf_lightgbm_double(value, "sigmoid");
 		else if (!gpf_span_is(name, "num_class"))
 			gpf_fail(GPF_UNSUPPORTED, "Upgrade gpuforest, or train without it.",
 					 "parameter \"%.*s\" of LightGBM objective \"%s\" is not supported",
 					 GPF_QUOTE(name), objective->name);
-		else if (gpf_lightgbm_int(value, "num_class") != head->n_sums)
+		else if (gpf_lightgbm_int(value, "num_class") != head->outputs.n_sums)
 			gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
 					 "the objective's num_class differs from num_tree_per_iteration");
 	}
@@ -247,9 +248,10 @@ begin_forest(Model *model)
 						  header_int(model, NUM_TREE_PER_ITERATION),
 						  model->has_linear_leaves ? GPF_LINEAR_LEAVES : GPF_SCALAR_LEAVES);
 	size_t n_declared = gpf_lightgbm_count(model->header[TREE_SIZES]);
-	size_t n_rounds = model->n_trees / head->n_sums;
+	size_t n_rounds = model->n_trees / head->outputs.n_sums;
 
-	if (model->n_trees % head->n_sums != 0 || (n_declared > 0 && n_declared != model->n_trees))
+	if (model->n_trees % head->outputs.n_sums != 0 ||
+		(n_declared > 0 && n_declared != model->n_trees))
 		gpf_fail(
 			GPF_BAD_FILE, GPF_HINT_DAMAGED,
 			"the file is incomplete: its %zu trees are not the number that its header calls for",
@@ -257,10 +259,10 @@ begin_forest(Model *model)
 
 	model->head = head;
 	head->library = "lightgbm";
-	head->unknown_is_missing = true;
-	head->undivided_margin = model->header[AVERAGE_OUTPUT].start != NULL;
-	for (uint32_t k = 0; k < head->n_sums && head->undivided_margin; k++)
-		head->divisors[k] = (double) n_rounds;
+	head->inputs.unknown_is_missing = true;
+	head->outputs.undivided_margin = model->header[AVERAGE_OUTPUT].start != NULL;
+	for (uint32_t k = 0; k < head->outputs.n_sums && head->outputs.undivided_margin; k++)
+		head->outputs.divisors[k] = (double) n_rounds;
 }
 
 /* Names the features, and returns each one's entry in feature_infos. */
@@ -271,17 +273,17 @@ read_features(const Model *model)
 	GpfSpan names = model->header[FEATURE_NAMES];
 	GpfSpan list = model->header[FEATURE_INFOS];
 
-	gpf_lightgbm_expect(names, head->n_features, header_keys[FEATURE_NAMES]);
-	gpf_lightgbm_expect(list, head->n_features, header_keys[FEATURE_INFOS]);
+	gpf_lightgbm_expect(names, head->inputs.n_features, header_keys[FEATURE_NAMES]);
+	gpf_lightgbm_expect(list, head->inputs.n_features, header_keys[FEATURE_INFOS]);
 
-	GpfSpan *infos = GPF_NEW(model->import->scratch, GpfSpan, head->n_features);
+	GpfSpan *infos = GPF_NEW(model->import->scratch, GpfSpan, head->inputs.n_features);
 
-	for (uint32_t i = 0; i < head->n_features; i++)
+	for (uint32_t i = 0; i < head->inputs.n_features; i++)
 	{
 		GpfSpan name = gpf_take_item(&names, ' ');
 
-		head->features[i].name = gpf_copy_text(&head->arena, name.start, name.length);
-		gpf_require_text(head->features[i].name, name.length, header_keys[FEATURE_NAMES]);
+		head->inputs.features[i].name = gpf_copy_text(&head->arena, name.start, name.length);
+		gpf_require_text(head->inputs.features[i].name, name.length, header_keys[FEATURE_NAMES]);
 
 		/* [min:max] for a number, the codes seen for a category, none if it was constant. */
 		infos[i] = gpf_take_item(&list, ' ');
@@ -359,7 +361,7 @@ read_lightgbm(GpfImport *import)
 	const GpfSpan *infos = read_features(&model);
 
 	for (size_t t = 0; t < model.n_trees; t++)
-		gpf_lightgbm_add_tree(import, &rest, (int64_t) (t % model.head->n_sums));
+		gpf_lightgbm_add_tree(import, &rest, (int64_t) (t % model.head->outputs.n_sums));
 	read_trailer(&model, infos);
 }
 

@@ -74,15 +74,15 @@ static void
 fill_costs(GpfImport *import, Alignment *alignment, const GpfValue *lists, const GpfSpan *infos)
 {
 	const GpfHead *head = &gpf_builder_forest(import->builder)->head;
-	double *largest = GPF_NEW(import->scratch, double, head->n_features);
+	double *largest = GPF_NEW(import->scratch, double, head->inputs.n_features);
 
-	for (uint32_t i = 0; i < head->n_features; i++)
+	for (uint32_t i = 0; i < head->inputs.n_features; i++)
 		largest[i] = largest_code(infos[i]);
 	for (size_t i = 0; i < alignment->n_lists; i++)
 	{
 		for (size_t shift = 0; shift < alignment->n_shifts; shift++)
-			alignment->costs[i * alignment->n_shifts + shift] =
-				pair_cost(&head->features[i + shift], largest[i + shift], gpf_count(&lists[i]));
+			alignment->costs[i * alignment->n_shifts + shift] = pair_cost(
+				&head->inputs.features[i + shift], largest[i + shift], gpf_count(&lists[i]));
 	}
 }
 
@@ -145,7 +145,7 @@ is_doubtful(const Alignment *alignment, size_t list, size_t feature)
 static Alignment
 align(GpfImport *import, const GpfValue *lists, size_t n_lists, const GpfSpan *infos)
 {
-	size_t n_features = gpf_builder_forest(import->builder)->head.n_features;
+	size_t n_features = gpf_builder_forest(import->builder)->head.inputs.n_features;
 	Alignment alignment = {.n_lists = n_lists};
 
 	if (n_lists > n_features || n_lists * (n_features - n_lists + 1) > MOST_PAIRS)
@@ -173,8 +173,8 @@ gpf_lightgbm_name_categories(GpfImport *import, const GpfValue *lists, const Gpf
 	size_t n_categorical = 0;
 	size_t n_unplaced = 0;
 
-	for (uint32_t i = 0; i < head->n_features; i++)
-		n_categorical += head->features[i].kind == GPF_CODED;
+	for (uint32_t i = 0; i < head->inputs.n_features; i++)
+		n_categorical += head->inputs.features[i].kind == GPF_CODED;
 
 	for (size_t i = 0; i < n_lists; i++)
 	{
@@ -186,7 +186,7 @@ gpf_lightgbm_name_categories(GpfImport *import, const GpfValue *lists, const Gpf
 			continue;
 		}
 
-		GpfFeature *feature = &head->features[index];
+		GpfFeature *feature = &head->inputs.features[index];
 		bool inferred = feature->kind != GPF_CODED || n_categorical > n_lists ||
 						is_doubtful(&alignment, i, (size_t) index);
 

@@ -121,7 +121,7 @@ __attribute__((noreturn)) static void
 refuse_field(const Tree *tree, Field field)
 {
 	gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "\"%s\" is out of range in tree %u", keys[field],
-			 tree->head->n_trees);
+			 tree->head->trees.n_trees);
 }
 
 static void

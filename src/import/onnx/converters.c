@@ -23,7 +23,7 @@ has_node(const GpfOnnxGraph *graph, const char *name_part, const char *op_type_p
 static bool
 is_plain_regression(const GpfHead *head)
 {
-	return head->task == GPF_REGRESSION && head->link == GPF_LINK_IDENTITY;
+	return head->outputs.task == GPF_REGRESSION && head->outputs.link == GPF_LINK_IDENTITY;
 }
 
 static void
@@ -37,7 +37,7 @@ review_sklearn(GpfImport *import, const GpfOnnxGraph *graph, const GpfHead *head
 		gpf_notice(
 			import, GPF_HINT_EXACT_SKLEARN,
 			"this file sends every missing value right: skl2onnx loses the missing-value directions of scikit-learn forests");
-	if (compares_float64 || !head->float32_input)
+	if (compares_float64 || !head->inputs.float32_input)
 		gpf_notice(
 			import, GPF_HINT_EXACT_SKLEARN,
 			"this file does not round as scikit-learn does, so a value next to a threshold can take the other branch");
@@ -46,10 +46,10 @@ review_sklearn(GpfImport *import, const GpfOnnxGraph *graph, const GpfHead *head
 static void
 review_lightgbm(GpfImport *import, const GpfOnnxGraph *graph, const GpfHead *head)
 {
-	if (has_node(graph, "", "Div") && head->n_trees != ASSUMED_TREES)
+	if (has_node(graph, "", "Div") && head->trees.n_trees != ASSUMED_TREES)
 		gpf_notice(import, GPF_HINT_EXACT_LIGHTGBM,
 				   "onnxmltools divides a LightGBM random forest by %d, but this one has %u trees",
-				   ASSUMED_TREES, head->n_trees);
+				   ASSUMED_TREES, head->trees.n_trees);
 	gpf_notice(
 		import, GPF_HINT_EXACT_LIGHTGBM,
 		"onnxmltools rounds LightGBM's thresholds to float32 and loses its sigmoid parameter, so some scores can differ from LightGBM's");
@@ -59,14 +59,14 @@ static void
 review_xgboost(GpfImport *import, const GpfForest *forest)
 {
 	const GpfHead *head = &forest->head;
-	bool feeds_only_first = head->n_sums > 1 && head->leaf_kind == GPF_SCALAR_LEAVES;
+	bool feeds_only_first = head->outputs.n_sums > 1 && head->trees.leaf_kind == GPF_SCALAR_LEAVES;
 
-	for (uint32_t i = 0; i < head->n_trees; i++)
+	for (uint32_t i = 0; i < head->trees.n_trees; i++)
 		feeds_only_first &= forest->trees[i].sum == 0;
 	if (feeds_only_first)
 		gpf_fail(GPF_UNSUPPORTED, GPF_HINT_EXACT_XGBOOST,
 				 "onnxmltools has given every tree to the first of the model's %u targets",
-				 head->n_sums);
+				 head->outputs.n_sums);
 	if (is_plain_regression(head))
 		gpf_notice(
 			import, GPF_HINT_EXACT_XGBOOST,
@@ -83,7 +83,7 @@ review_catboost(GpfImport *import, const GpfOnnxGraph *graph, const GpfHead *hea
 		gpf_notice(
 			import, GPF_HINT_EXACT_CATBOOST,
 			"CatBoost leaves the link of this loss out of its ONNX files, so the scores are logarithms");
-	if (head->link == GPF_LINK_SOFTMAX &&
+	if (head->outputs.link == GPF_LINK_SOFTMAX &&
 		strstr(parameters, "\"type\":\"MultiClassOneVsAll\"") != NULL)
 		gpf_notice(
 			import, GPF_HINT_EXACT_CATBOOST,

@@ -162,20 +162,20 @@ describe_features(Model *model, const GpfOnnxList *input_names)
 {
 	GpfHead *head = model->head;
 
-	head->float32_input = rounds_input(model->result.terms[0].input);
+	head->inputs.float32_input = rounds_input(model->result.terms[0].input);
 	for (size_t i = 1; i < model->result.n_terms; i++)
-		if (rounds_input(model->result.terms[i].input) != head->float32_input)
+		if (rounds_input(model->result.terms[i].input) != head->inputs.float32_input)
 			gpf_fail(GPF_UNSUPPORTED, GPF_HINT_EXACT_ANY,
 					 "the ONNX graph gives float32 to some trees and float64 to others");
 
 	/* A graph converted from a data frame has an input for each column. */
-	if (input_names->count < 2 || input_names->count != head->n_features)
+	if (input_names->count < 2 || input_names->count != head->inputs.n_features)
 		return;
 
 	const char **names = gpf_onnx_names(&head->arena, input_names);
 
-	for (uint32_t i = 0; i < head->n_features; i++)
-		head->features[i].name = names[i];
+	for (uint32_t i = 0; i < head->inputs.n_features; i++)
+		head->inputs.features[i].name = names[i];
 }
 
 static void
@@ -185,23 +185,23 @@ describe_outputs(Model *model)
 	const GpfOnnxEnsemble *first = result->terms[0].ensemble;
 	GpfHead *head = model->head;
 
-	head->link = result->link;
-	head->output_scale = result->output_scale;
-	head->output_shift = result->output_shift;
-	memcpy(head->base, result->base, head->n_sums * sizeof(*head->base));
+	head->outputs.link = result->link;
+	head->outputs.output_scale = result->output_scale;
+	head->outputs.output_shift = result->output_shift;
+	memcpy(head->outputs.base, result->base, head->outputs.n_sums * sizeof(*head->outputs.base));
 	if (result->link == GPF_LINK_EXP2 && result->output_scale < 0)
-		head->task = GPF_ANOMALY;
+		head->outputs.task = GPF_ANOMALY;
 	if (!result->has_classes)
 		return;
 
-	size_t n_classes = head->n_sums == 1 ? 2 : head->n_sums;
+	size_t n_classes = head->outputs.n_sums == 1 ? 2 : head->outputs.n_sums;
 
-	head->task = head->n_sums == 1 ? GPF_BINARY : GPF_MULTICLASS;
-	head->class_labels = GPF_NEW(&head->arena, const char *, n_classes);
+	head->outputs.task = head->outputs.n_sums == 1 ? GPF_BINARY : GPF_MULTICLASS;
+	head->outputs.class_labels = GPF_NEW(&head->arena, const char *, n_classes);
 	for (size_t k = 0; k < n_classes && result->labels != NULL; k++)
-		head->class_labels[k] = keep_name(head, result->labels[k]);
-	for (uint32_t k = 0; k < head->n_sums && first->is_forest; k++)
-		head->divisors[k] = (double) first->n_trees;
+		head->outputs.class_labels[k] = keep_name(head, result->labels[k]);
+	for (uint32_t k = 0; k < head->outputs.n_sums && first->is_forest; k++)
+		head->outputs.divisors[k] = (double) first->n_trees;
 	if (first->is_forest)
 		model->import->leaf_total = 1;
 }
@@ -267,7 +267,7 @@ read_equality_chain(Model *model, const TreeNode *first, GpfSourceNode *node)
 			link->if_true != first->if_true)
 			return;
 	}
-	gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "tree %u has a cycle", model->head->n_trees);
+	gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "tree %u has a cycle", model->head->trees.n_trees);
 }
 
 static void
@@ -314,7 +314,7 @@ read_node(void *argument, int64_t index, GpfSourceNode *node)
 	node->if_true = source->if_true;
 	node->if_false = source->if_false;
 	node->missing_is_true = source->missing_is_true;
-	if (node->column >= model->head->n_features)
+	if (node->column >= model->head->inputs.n_features)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "a split uses a feature that the input lacks");
 	if (source->mode <= GPF_ONNX_GT)
 		node->comparison = comparisons[source->mode];

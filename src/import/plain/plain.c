@@ -128,7 +128,7 @@ check_probabilities(const Model *model, const double *shares, int64_t count)
 		gpf_fail(GPF_BAD_FILE,
 				 "Divide counts by their total. For other scores, set \"link\" or \"combine\".",
 				 "a leaf of tree %u does not hold probabilities that add up to 1",
-				 model->head->n_trees);
+				 model->head->trees.n_trees);
 }
 
 static void
@@ -139,7 +139,7 @@ read_class_index(const Model *model, const GpfValue *leaf)
 	if (index < 0 || index >= model->n_outputs)
 		gpf_fail(GPF_BAD_FILE, HINT_FORMAT,
 				 "tree %u votes for class %" PRId64 ", but the model has %" PRId64 " classes",
-				 model->head->n_trees, index, model->n_outputs);
+				 model->head->trees.n_trees, index, model->n_outputs);
 	for (int64_t k = 0; k < model->n_outputs; k++)
 		model->leaf[k] = k == index;
 }
@@ -159,7 +159,7 @@ read_scores(const Model *model, const GpfValue *leaf)
 		if (!isfinite(model->leaf[k]))
 			gpf_fail(GPF_BAD_FILE, "Give every leaf a finite \"leaf_value\".",
 					 "tree %u has a leaf value that is null, NaN or infinite",
-					 model->head->n_trees);
+					 model->head->trees.n_trees);
 	}
 	if (leaves_are_probabilities(model))
 		check_probabilities(model, model->leaf, count);
@@ -167,8 +167,8 @@ read_scores(const Model *model, const GpfValue *leaf)
 		return;
 	if (count == 1 && (model->leaf[0] < 0 || model->leaf[0] > 1))
 		gpf_fail(GPF_BAD_FILE, HINT_FORMAT,
-				 "tree %u votes for class %g, but the model has 2 classes", model->head->n_trees,
-				 model->leaf[0]);
+				 "tree %u votes for class %g, but the model has 2 classes",
+				 model->head->trees.n_trees, model->leaf[0]);
 	gpf_cast_vote(model->leaf, (uint32_t) count, 1);
 }
 
@@ -235,7 +235,8 @@ read_node(void *argument, int64_t index, GpfSourceNode *node)
 		read_category_set(tree, &tree->categories[index], node);
 	else if (isnan(node->threshold))
 		gpf_fail(GPF_BAD_FILE, "Give every split a \"threshold\" or \"left_categories\".",
-				 "node %" PRId64 " of tree %u has no threshold", index, tree->model->head->n_trees);
+				 "node %" PRId64 " of tree %u has no threshold", index,
+				 tree->model->head->trees.n_trees);
 }
 
 static const GpfValue *
@@ -406,15 +407,15 @@ read_features(const Model *model)
 	const GpfValue *document = import->document;
 	GpfHead *head = model->head;
 	const GpfValue *lists =
-		node_items(import->scratch, gpf_find(document, "category_names"), head->n_features);
+		node_items(import->scratch, gpf_find(document, "category_names"), head->inputs.n_features);
 
 	gpf_name_features(import, gpf_find(document, "feature_names"));
-	for (uint32_t i = 0; lists != NULL && i < head->n_features; i++)
-		gpf_name_categories(import, &head->features[i], &lists[i]);
-	head->float32_input = choice_or(document, "input_precision", precisions,
-									import->options->float32_input == GPF_YES);
-	head->unknown_is_missing = choice_or(document, "unknown_category", unknowns, 0);
-	head->array_categories =
+	for (uint32_t i = 0; lists != NULL && i < head->inputs.n_features; i++)
+		gpf_name_categories(import, &head->inputs.features[i], &lists[i]);
+	head->inputs.float32_input = choice_or(document, "input_precision", precisions,
+										   import->options->float32_input == GPF_YES);
+	head->inputs.unknown_is_missing = choice_or(document, "unknown_category", unknowns, 0);
+	head->inputs.array_categories =
 		GPF_ARRAYS_HOLD_CODES + choice_or(document, "array_categories", arrays, -1);
 }
 
@@ -431,7 +432,7 @@ read_base(const Model *model)
 		gpf_read_doubles(base, (size_t) model->n_outputs, scores);
 		if (lists_both_classes(model))
 			scores[0] = reduce_pair(model, scores);
-		memcpy(model->head->base, scores, model->head->n_sums * sizeof(double));
+		memcpy(model->head->outputs.base, scores, model->head->outputs.n_sums * sizeof(double));
 		return;
 	}
 
@@ -441,8 +442,8 @@ read_base(const Model *model)
 		scores[0] = gpf_double(base);
 	if (lists_both_classes(model))
 		scores[0] = reduce_pair(model, (double[]){scores[0], scores[0]});
-	for (uint32_t k = 0; k < model->head->n_sums; k++)
-		model->head->base[k] = scores[0];
+	for (uint32_t k = 0; k < model->head->outputs.n_sums; k++)
+		model->head->outputs.base[k] = scores[0];
 }
 
 static void
@@ -452,18 +453,19 @@ read_link(const Model *model)
 	GpfHead *head = model->head;
 	bool log_odds = model->task == GPF_BINARY && model->link == GPF_LINK_SOFTMAX;
 
-	head->task = model->task;
-	head->link = log_odds ? GPF_LINK_SIGMOID : model->link;
-	head->scale = number_or(document, "scale", 1);
-	head->link_scale = number_or(document, "link_scale", 1);
-	head->output_scale = number_or(document, "output_scale", 1);
-	head->output_shift = number_or(document, "output_shift", 0);
+	head->outputs.task = model->task;
+	head->outputs.link = log_odds ? GPF_LINK_SIGMOID : model->link;
+	head->outputs.scale = number_or(document, "scale", 1);
+	head->outputs.link_scale = number_or(document, "link_scale", 1);
+	head->outputs.output_scale = number_or(document, "output_scale", 1);
+	head->outputs.output_shift = number_or(document, "output_shift", 0);
 	read_base(model);
 
-	bool untouched = head->link == GPF_LINK_IDENTITY && head->scale == 1 && head->link_scale == 1;
+	bool untouched = head->outputs.link == GPF_LINK_IDENTITY && head->outputs.scale == 1 &&
+					 head->outputs.link_scale == 1;
 
-	for (uint32_t k = 0; k < head->n_sums; k++)
-		untouched &= head->base[k] == 0;
+	for (uint32_t k = 0; k < head->outputs.n_sums; k++)
+		untouched &= head->outputs.base[k] == 0;
 	if (model->combine == MAJORITY_VOTE && !untouched)
 		gpf_fail(GPF_BAD_FILE, HINT_FORMAT, "a majority vote takes no link, scale or base score");
 	model->import->trees_vote = model->combine == MAJORITY_VOTE;
@@ -474,14 +476,14 @@ static void
 average_outputs(const GpfForest *forest)
 {
 	const GpfHead *head = &forest->head;
-	bool every_tree_feeds_all = head->leaf_kind == GPF_VECTOR_LEAVES;
+	bool every_tree_feeds_all = head->trees.leaf_kind == GPF_VECTOR_LEAVES;
 
-	for (uint32_t k = 0; k < head->n_sums; k++)
-		head->divisors[k] = every_tree_feeds_all ? head->n_trees : 0;
-	for (uint32_t t = 0; t < head->n_trees && !every_tree_feeds_all; t++)
-		head->divisors[forest->trees[t].sum]++;
-	for (uint32_t k = 0; k < head->n_sums; k++)
-		head->divisors[k] = fmax(head->divisors[k], 1);
+	for (uint32_t k = 0; k < head->outputs.n_sums; k++)
+		head->outputs.divisors[k] = every_tree_feeds_all ? head->trees.n_trees : 0;
+	for (uint32_t t = 0; t < head->trees.n_trees && !every_tree_feeds_all; t++)
+		head->outputs.divisors[forest->trees[t].sum]++;
+	for (uint32_t k = 0; k < head->outputs.n_sums; k++)
+		head->outputs.divisors[k] = fmax(head->outputs.divisors[k], 1);
 }
 
 static void

@@ -154,16 +154,17 @@ set_link(Model *model, GpfTask task, GpfLink link)
 		gpf_fail(GPF_UNSUPPORTED, "Train one model for each target.",
 				 "a softmax for each of several targets is not supported");
 
-	head->task = model->keeps_second_class ? GPF_BINARY : task;
-	head->link = link;
+	head->outputs.task = model->keeps_second_class ? GPF_BINARY : task;
+	head->outputs.link = link;
 	if (link == GPF_LINK_IDENTITY && is_classifier && !header->is_averaged)
-		head->link = GPF_LINK_LOG_ODDS;
+		head->outputs.link = GPF_LINK_LOG_ODDS;
 	if (link == GPF_LINK_SIGMOID)
-		head->link_scale = header->sigmoid_alpha;
+		head->outputs.link_scale = header->sigmoid_alpha;
 	if (link == GPF_LINK_EXP2)
-		head->link_scale = -1 / header->ratio_c;
-	for (uint32_t k = 0; k < head->n_sums; k++)
-		head->base[k] = gpf_treelite_real(&header->base_scores, k + model->keeps_second_class);
+		head->outputs.link_scale = -1 / header->ratio_c;
+	for (uint32_t k = 0; k < head->outputs.n_sums; k++)
+		head->outputs.base[k] =
+			gpf_treelite_real(&header->base_scores, k + model->keeps_second_class);
 }
 
 static void
@@ -226,8 +227,8 @@ survey_trees(Model *model, GpfTreeliteFile file)
 				 "the Treelite checkpoint has %zu bytes after its last tree", file.left);
 	gpf_exact_add_columns(&model->exact);
 
-	for (uint32_t k = 0; k < model->head->n_sums; k++)
-		has_base |= model->head->base[k] != 0;
+	for (uint32_t k = 0; k < model->head->outputs.n_sums; k++)
+		has_base |= model->head->outputs.base[k] != 0;
 	if (!has_counts)
 		return FROM_ELSEWHERE;
 	if (has_hessians)
@@ -243,7 +244,7 @@ read_leaf(Model *model, int64_t index, GpfSourceNode *node)
 	if (vector.count != (size_t) model->width && (vector.count > 0 || model->width > 1))
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
 				 "a leaf of tree %u does not have one value for each of its outputs",
-				 model->head->n_trees);
+				 model->head->trees.n_trees);
 
 	model->leaf[model->first] = gpf_treelite_real(&model->tree.leaf_values, index);
 	for (size_t i = 0; i < vector.count; i++)
@@ -261,7 +262,7 @@ read_categories(Model *model, int64_t index, GpfSourceNode *node)
 	model->n_members_read += list.count;
 	if (model->n_members_read > model->tree.categories.list.count)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "the category lists of tree %u overlap",
-				 model->head->n_trees);
+				 model->head->trees.n_trees);
 
 	node->comparison = GPF_MEMBER;
 	node->members = memcpy(GPF_NEW(&model->import->tree_scratch, uint32_t, list.count), list.items,
@@ -283,7 +284,7 @@ read_comparison(Model *model, int64_t index, GpfSourceNode *node)
 
 	if (code < EQUAL || code > GREATER_EQUAL)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "a split of tree %u has the unknown operator %d",
-				 model->head->n_trees, (int) code);
+				 model->head->trees.n_trees, (int) code);
 	node->threshold = gpf_treelite_real(&model->tree.thresholds, index);
 	node->comparison = comparisons[code];
 	if (code == EQUAL)
@@ -325,9 +326,9 @@ read_node(void *argument, int64_t index, GpfSourceNode *node)
 	node->if_false = gpf_treelite_int(true_is_left ? &tree->right : &tree->left, index);
 	node->missing_is_true = (gpf_treelite_int(&tree->default_left, index) != 0) == true_is_left;
 	if ((type != NUMERIC && type != CATEGORICAL) || node->column < 0 ||
-		node->column >= model->head->n_features)
+		node->column >= model->head->inputs.n_features)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "a node of tree %u has an unknown type or feature",
-				 model->head->n_trees);
+				 model->head->trees.n_trees);
 	if (type == NUMERIC)
 		read_comparison(model, index, node);
 	else
@@ -338,7 +339,7 @@ static void
 add_trees(Model *model, GpfTreeliteFile file)
 {
 	GpfHead *head = model->head;
-	double *n_feeding = GPF_NEW(model->import->scratch, double, head->n_sums + 1);
+	double *n_feeding = GPF_NEW(model->import->scratch, double, head->outputs.n_sums + 1);
 
 	for (int64_t i = 0; i < model->header.n_trees; i++)
 	{
@@ -355,8 +356,8 @@ add_trees(Model *model, GpfTreeliteFile file)
 			n_feeding[model->first + k * model->stride]++;
 		}
 	}
-	for (uint32_t k = 0; k < head->n_sums && model->header.is_averaged; k++)
-		head->divisors[k] = fmax(n_feeding[k], 1);
+	for (uint32_t k = 0; k < head->outputs.n_sums && model->header.is_averaged; k++)
+		head->outputs.divisors[k] = fmax(n_feeding[k], 1);
 }
 
 /* What Treelite's importers are known to lose before the file is written. */
@@ -372,7 +373,7 @@ note_losses(const Model *model, Origin origin)
 		gpf_notice(import, GPF_HINT_EXACT_SKLEARN,
 				   "this checkpoint sends every missing value left: before 4.8, Treelite loses the "
 				   "missing-value directions of scikit-learn forests");
-	if (origin == FROM_SKLEARN_TREES && !is_forest && head->task == GPF_BINARY)
+	if (origin == FROM_SKLEARN_TREES && !is_forest && head->outputs.task == GPF_BINARY)
 		gpf_notice(import, GPF_HINT_EXACT_SKLEARN,
 				   "if this GradientBoosting model has the exponential loss, Treelite has given it "
 				   "the wrong sigmoid");
@@ -380,8 +381,8 @@ note_losses(const Model *model, Origin origin)
 		gpf_notice(import, GPF_HINT_EXACT_SKLEARN,
 				   "this checkpoint does not treat unseen categories as missing values, as "
 				   "HistGradientBoosting does");
-	if (origin == FROM_SKLEARN_HISTOGRAMS && is_old && head->task == GPF_REGRESSION &&
-		head->link == GPF_LINK_IDENTITY)
+	if (origin == FROM_SKLEARN_HISTOGRAMS && is_old && head->outputs.task == GPF_REGRESSION &&
+		head->outputs.link == GPF_LINK_IDENTITY)
 		gpf_notice(import, GPF_HINT_EXACT_SKLEARN,
 				   "if this HistGradientBoosting model has the Poisson or gamma loss, Treelite has "
 				   "lost its link, and the scores are logarithms");
@@ -403,9 +404,9 @@ read_treelite(GpfImport *import)
 	Origin origin = survey_trees(&model, file);
 
 	if (import->options->float32_input != GPF_UNSET)
-		model.head->float32_input = import->options->float32_input == GPF_YES;
+		model.head->inputs.float32_input = import->options->float32_input == GPF_YES;
 	else
-		model.head->float32_input =
+		model.head->inputs.float32_input =
 			origin == FROM_SKLEARN_TREES || model.header.real_size == sizeof(float);
 	add_trees(&model, file);
 	note_losses(&model, origin);

@@ -55,7 +55,7 @@ gpf_xgboost_leaf_width(const GpfValue *tree)
 static void
 read_leaf(const Tree *tree, int64_t index, GpfSourceNode *node)
 {
-	uint32_t width = tree->head->n_sums;
+	uint32_t width = tree->head->outputs.n_sums;
 
 	node->is_leaf = true;
 	if (tree->vectors == NULL)
@@ -68,7 +68,7 @@ read_leaf(const Tree *tree, int64_t index, GpfSourceNode *node)
 
 	if ((uint64_t) vector >= tree->n_vectors)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "leaf %" PRId64 " of tree %u has no values", index,
-				 tree->head->n_trees);
+				 tree->head->trees.n_trees);
 	for (uint32_t k = 0; k < width; k++)
 		tree->leaf[k] = tree->weight * tree->vectors[vector * width + k];
 	node->values = tree->leaf;
@@ -115,7 +115,7 @@ read_category_split(const Tree *tree, int64_t index, GpfSourceNode *node)
 	if (set.members == NULL)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
 				 "node %" PRId64 " of tree %u is categorical, but lists no categories", index,
-				 tree->head->n_trees);
+				 tree->head->trees.n_trees);
 	if (outside_is_missing && !node->missing_is_true)
 		set = complement(tree, set);
 	else
@@ -171,7 +171,7 @@ read_codes(const Tree *tree, const GpfValue *categories)
 		if (codes[i] >= CODE_LIMIT)
 			gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
 					 "tree %u lists category %" PRId64 ", which is past XGBoost's limit",
-					 tree->head->n_trees, codes[i]);
+					 tree->head->trees.n_trees, codes[i]);
 	}
 	return gpf_category_members(tree->import, codes, count);
 }
@@ -200,7 +200,8 @@ read_category_sets(Tree *tree, const GpfValue *source)
 		if ((size_t) nodes[i] >= tree->n_nodes || size > unclaimed ||
 			(size_t) starts[i] > n_codes - size)
 			gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
-					 "the category lists of tree %u do not fit together", tree->head->n_trees);
+					 "the category lists of tree %u do not fit together",
+					 tree->head->trees.n_trees);
 		tree->sets[nodes[i]] = (CategorySet){codes + starts[i], size};
 		unclaimed -= size;
 	}
@@ -216,10 +217,10 @@ read_vectors(Tree *tree, const GpfValue *source)
 	tree->vectors_by_right_child = weights != NULL;
 	if (weights == NULL)
 		weights = gpf_get(source, "base_weights");
-	tree->n_vectors =
-		tree->vectors_by_right_child ? gpf_count(weights) / tree->head->n_sums : tree->n_nodes;
-	tree->vectors = gpf_floats(arena, weights, tree->n_vectors * tree->head->n_sums);
-	tree->leaf = GPF_NEW(arena, double, tree->head->n_sums);
+	tree->n_vectors = tree->vectors_by_right_child ? gpf_count(weights) / tree->head->outputs.n_sums
+												   : tree->n_nodes;
+	tree->vectors = gpf_floats(arena, weights, tree->n_vectors * tree->head->outputs.n_sums);
+	tree->leaf = GPF_NEW(arena, double, tree->head->outputs.n_sums);
 }
 
 /* Vector trees lack these before 3.2. They never change a score. */
@@ -238,13 +239,13 @@ gpf_xgboost_add_tree(GpfImport *import, const GpfValue *source, int version, int
 	GpfArena *arena = &import->tree_scratch;
 	GpfHead *head = &gpf_builder_forest(import->builder)->head;
 	size_t n_nodes = gpf_count(gpf_get(source, "left_children"));
-	bool vectors = head->leaf_kind == GPF_VECTOR_LEAVES;
+	bool vectors = head->trees.leaf_kind == GPF_VECTOR_LEAVES;
 	Tree tree = {import, head, version, weight, .n_nodes = n_nodes};
 
-	if (gpf_xgboost_leaf_width(source) != (vectors ? head->n_sums : 1))
+	if (gpf_xgboost_leaf_width(source) != (vectors ? head->outputs.n_sums : 1))
 		gpf_fail(GPF_UNSUPPORTED, "Train every round with the same multi_strategy.",
 				 "the size_leaf_vector of tree %u does not fit the rest of the model",
-				 head->n_trees);
+				 head->trees.n_trees);
 
 	tree.left = gpf_ints(arena, gpf_get(source, "left_children"), n_nodes);
 	tree.right = gpf_ints(arena, gpf_get(source, "right_children"), n_nodes);

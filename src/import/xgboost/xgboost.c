@@ -128,13 +128,13 @@ read_objective(const Model *model)
 	{
 		if (strcmp(name, objectives[i].name) != 0)
 			continue;
-		head->task = objectives[i].task;
-		head->link = objectives[i].link;
-		if (head->task == GPF_BINARY && head->n_sums > 1)
-			head->task = GPF_MULTILABEL;
-		if (head->link == GPF_LINK_SORTED &&
-			(model->version < GPF_XGBOOST(3, 4, 0) || head->n_sums == 1))
-			head->link = GPF_LINK_IDENTITY;
+		head->outputs.task = objectives[i].task;
+		head->outputs.link = objectives[i].link;
+		if (head->outputs.task == GPF_BINARY && head->outputs.n_sums > 1)
+			head->outputs.task = GPF_MULTILABEL;
+		if (head->outputs.link == GPF_LINK_SORTED &&
+			(model->version < GPF_XGBOOST(3, 4, 0) || head->outputs.n_sums == 1))
+			head->outputs.link = GPF_LINK_IDENTITY;
 		return;
 	}
 	gpf_fail(GPF_UNSUPPORTED, "Upgrade gpuforest, or train with another objective.",
@@ -147,7 +147,7 @@ read_base_scores(const Model *model)
 {
 	GpfArena *scratch = model->import->scratch;
 	const GpfValue *value = gpf_get(model->parameters, "base_score");
-	float *scores = GPF_NEW(scratch, float, model->head->n_sums);
+	float *scores = GPF_NEW(scratch, float, model->head->outputs.n_sums);
 
 	if (value->type == GPF_STRING && gpf_string(value)[0] == '[')
 	{
@@ -158,10 +158,10 @@ read_base_scores(const Model *model)
 		value = list;
 	}
 	if (value->type == GPF_ARRAY && gpf_count(value) != 1)
-		return gpf_floats(scratch, value, model->head->n_sums);
+		return gpf_floats(scratch, value, model->head->outputs.n_sums);
 
 	scores[0] = value->type == GPF_ARRAY ? gpf_floats(scratch, value, 1)[0] : gpf_float(value);
-	for (uint32_t k = 1; k < model->head->n_sums; k++)
+	for (uint32_t k = 1; k < model->head->outputs.n_sums; k++)
 		scores[k] = scores[0];
 	return scores;
 }
@@ -170,7 +170,7 @@ read_base_scores(const Model *model)
 static double
 base_margin(const Model *model, const float *scores, uint32_t k)
 {
-	GpfLink link = model->head->link;
+	GpfLink link = model->head->outputs.link;
 	float score = scores[k];
 
 	if (link == GPF_LINK_SIGMOID && model->version >= GPF_XGBOOST(3, 2, 0) && !isnan(score))
@@ -195,10 +195,10 @@ read_base(const Model *model)
 {
 	const float *scores = read_base_scores(model);
 
-	for (uint32_t k = 0; k < model->head->n_sums; k++)
+	for (uint32_t k = 0; k < model->head->outputs.n_sums; k++)
 	{
-		model->head->base[k] = base_margin(model, scores, k);
-		if (!isfinite(model->head->base[k]))
+		model->head->outputs.base[k] = base_margin(model, scores, k);
+		if (!isfinite(model->head->outputs.base[k]))
 			gpf_fail(GPF_UNSUPPORTED, "Check the training labels, or train with a base_score.",
 					 "the base_score is outside the range of the objective");
 	}
@@ -283,13 +283,13 @@ read_category_names(const Model *model)
 
 	if (gpf_count(list) == 0)
 		return;
-	gpf_expect_items(list, model->head->n_features);
+	gpf_expect_items(list, model->head->inputs.n_features);
 
 	const GpfValue *encodings = gpf_items(model->import->scratch, list);
 
-	for (uint32_t i = 0; i < model->head->n_features; i++)
+	for (uint32_t i = 0; i < model->head->inputs.n_features; i++)
 	{
-		GpfFeature *feature = &model->head->features[i];
+		GpfFeature *feature = &model->head->inputs.features[i];
 		const GpfValue *offsets = gpf_find(&encodings[i], "offsets");
 
 		if (offsets == NULL && gpf_count(gpf_find(&encodings[i], "values")) > 0)
@@ -336,9 +336,9 @@ read_estimator(Model *model)
 	const GpfValue *classes = gpf_find(model->estimator, "classes_");
 
 	if (missing != NULL)
-		head->missing_value = gpf_float(missing);
-	if ((head->task == GPF_BINARY && gpf_count(classes) == 2) ||
-		(head->task == GPF_MULTICLASS && gpf_count(classes) == head->n_sums))
+		head->inputs.missing_value = gpf_float(missing);
+	if ((head->outputs.task == GPF_BINARY && gpf_count(classes) == 2) ||
+		(head->outputs.task == GPF_MULTICLASS && gpf_count(classes) == head->outputs.n_sums))
 		gpf_name_classes(model->import, classes);
 }
 
@@ -350,7 +350,7 @@ count_parallel_trees(const Model *model, int64_t best_iteration)
 
 	if (count > 0)
 		return count;
-	if (model->head->n_sums > 1)
+	if (model->head->outputs.n_sums > 1)
 	{
 		while ((size_t) count < model->n_trees && model->outputs[count] == 0)
 			count++;
@@ -378,9 +378,9 @@ count_best_trees(const Model *model, int64_t best_iteration)
 	if (best_iteration < 0 || best_iteration >= GPF_MAX_TREES)
 		count = 0;
 	else if (n_starts == 0)
-		count = (double) (best_iteration + 1) *
-				(double) count_parallel_trees(model, best_iteration) *
-				(model->head->leaf_kind == GPF_VECTOR_LEAVES ? 1 : model->head->n_sums);
+		count =
+			(double) (best_iteration + 1) * (double) count_parallel_trees(model, best_iteration) *
+			(model->head->trees.leaf_kind == GPF_VECTOR_LEAVES ? 1 : model->head->outputs.n_sums);
 	else if ((size_t) best_iteration + 1 < n_starts)
 		count = (double) gpf_ints(model->import->scratch, list, n_starts)[best_iteration + 1];
 
@@ -450,7 +450,7 @@ begin_forest(Model *model)
 		model->import->builder, gpf_int(gpf_get(model->parameters, "num_feature")),
 		n_outputs > 1 ? n_outputs : 1, vectors ? GPF_VECTOR_LEAVES : GPF_SCALAR_LEAVES);
 	model->head->library = "xgboost";
-	model->head->float32_input = true;
+	model->head->inputs.float32_input = true;
 }
 
 static void

@@ -53,26 +53,29 @@ shown(const char *name)
 static char *
 find_difference(const GpfHead *active, const GpfHead *next)
 {
-	if (active->n_features != next->n_features)
-		return psprintf("The number of features would change from %u to %u.", active->n_features,
-						next->n_features);
-	for (uint32 i = 0; i < active->n_features; i++)
-		if (!same_name(active->features[i].name, next->features[i].name))
+	if (active->inputs.n_features != next->inputs.n_features)
+		return psprintf("The number of features would change from %u to %u.",
+						active->inputs.n_features, next->inputs.n_features);
+	for (uint32 i = 0; i < active->inputs.n_features; i++)
+		if (!same_name(active->inputs.features[i].name, next->inputs.features[i].name))
 			return psprintf("Feature %u would change from %s to %s.", i + 1,
-							shown(active->features[i].name), shown(next->features[i].name));
-	if (active->task != next->task)
-		return psprintf("The task would change from %s to %s.", gpf_task_name(active->task),
-						gpf_task_name(next->task));
-	if (active->n_classes != next->n_classes)
-		return psprintf("The number of classes would change from %u to %u.", active->n_classes,
-						next->n_classes);
-	for (uint32 i = 0; i < active->n_classes; i++)
-		if (!same_name(active->class_labels[i], next->class_labels[i]))
+							shown(active->inputs.features[i].name),
+							shown(next->inputs.features[i].name));
+	if (active->outputs.task != next->outputs.task)
+		return psprintf("The task would change from %s to %s.", gpf_task_name(active->outputs.task),
+						gpf_task_name(next->outputs.task));
+	if (active->outputs.n_classes != next->outputs.n_classes)
+		return psprintf("The number of classes would change from %u to %u.",
+						active->outputs.n_classes, next->outputs.n_classes);
+	for (uint32 i = 0; i < active->outputs.n_classes; i++)
+		if (!same_name(active->outputs.class_labels[i], next->outputs.class_labels[i]))
 			return psprintf("Class %u would change from %s to %s.", i,
-							shown(active->class_labels[i]), shown(next->class_labels[i]));
-	if (active->n_classes == 0 && gpf_output_count(active) != gpf_output_count(next))
+							shown(active->outputs.class_labels[i]),
+							shown(next->outputs.class_labels[i]));
+	if (active->outputs.n_classes == 0 &&
+		gpf_output_count(&active->outputs) != gpf_output_count(&next->outputs))
 		return psprintf("The number of outputs would change from %u to %u.",
-						gpf_output_count(active), gpf_output_count(next));
+						gpf_output_count(&active->outputs), gpf_output_count(&next->outputs));
 	return NULL;
 }
 
@@ -81,14 +84,14 @@ static bool
 arrays_hold_names(const GpfHead *head, const GpfFeature *feature)
 {
 	return feature->kind == GPF_HASHED ||
-		   (feature->numeric_names && head->array_categories == GPF_ARRAYS_HOLD_NAMES);
+		   (feature->numeric_names && head->inputs.array_categories == GPF_ARRAYS_HOLD_NAMES);
 }
 
 static bool
 keeps_codes(const GpfHead *active, const GpfHead *next, uint32 position)
 {
-	const GpfFeature *before = &active->features[position];
-	const GpfFeature *after = &next->features[position];
+	const GpfFeature *before = &active->inputs.features[position];
+	const GpfFeature *after = &next->inputs.features[position];
 
 	if (arrays_hold_names(active, before) || arrays_hold_names(next, after))
 		return arrays_hold_names(active, before) == arrays_hold_names(next, after);
@@ -108,12 +111,12 @@ keeps_codes(const GpfHead *active, const GpfHead *next, uint32 position)
 static void
 warn_of_new_codes(const char *name, const GpfHead *active, const GpfHead *next)
 {
-	for (uint32 i = 0; i < active->n_features; i++)
+	for (uint32 i = 0; i < active->inputs.n_features; i++)
 	{
 		if (keeps_codes(active, next, i))
 			continue;
 
-		const char *feature = shown(active->features[i].name);
+		const char *feature = shown(active->inputs.features[i].name);
 
 		ereport(WARNING, errmsg("the category codes of model \"%s\" have changed", name),
 				errdetail("The first feature affected is number %u, %s.", i + 1, feature),

@@ -150,11 +150,11 @@ names_parameter(const char **names, uint32 count)
 static GpfParameter
 feature_names_parameter(const GpfHead *head)
 {
-	const char **names = palloc(head->n_features * sizeof(char *));
+	const char **names = palloc(head->inputs.n_features * sizeof(char *));
 
-	for (uint32 i = 0; i < head->n_features; i++)
-		names[i] = head->features[i].name;
-	return names_parameter(names, head->n_features);
+	for (uint32 i = 0; i < head->inputs.n_features; i++)
+		names[i] = head->inputs.features[i].name;
+	return names_parameter(names, head->inputs.n_features);
 }
 
 static size_t
@@ -167,7 +167,8 @@ static void
 store_version(const Load *load, int32 number, const GpfHead *head, const GpfDigest *digest)
 {
 	GpfParameter feature_names = feature_names_parameter(head);
-	GpfParameter class_labels = names_parameter(head->class_labels, head->n_classes);
+	GpfParameter class_labels =
+		names_parameter(head->outputs.class_labels, head->outputs.n_classes);
 	GpfParameter comment = argument(load, GPF_LOAD_COMMENT, TEXTOID);
 	GpfParameter parameters[] = {
 		GPF_INTEGER(number),
@@ -176,11 +177,11 @@ store_version(const Load *load, int32 number, const GpfHead *head, const GpfDige
 		GPF_BIGINT(load->stored.head_size),
 		GPF_BIGINT(load->file.size),
 		GPF_TEXT(gpf_message_text(head->library)),
-		GPF_TEXT(gpf_task_name(head->task)),
-		GPF_INTEGER(head->n_trees),
-		GPF_INTEGER(head->n_nodes),
-		GPF_INTEGER(head->depth),
-		GPF_INTEGER(head->n_features),
+		GPF_TEXT(gpf_task_name(head->outputs.task)),
+		GPF_INTEGER(head->trees.n_trees),
+		GPF_INTEGER(head->trees.n_nodes),
+		GPF_INTEGER(head->trees.depth),
+		GPF_INTEGER(head->inputs.n_features),
 		feature_names,
 		class_labels,
 		argument(load, GPF_LOAD_FEATURE_NAMES, TEXTARRAYOID),

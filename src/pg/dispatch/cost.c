@@ -30,15 +30,15 @@
 static double
 steps(const GpfHead *head)
 {
-	double leaf_steps = head->leaf_kind == GPF_VECTOR_LEAVES ? head->n_sums / 2.0 : 1;
+	double leaf_steps = head->trees.leaf_kind == GPF_VECTOR_LEAVES ? head->outputs.n_sums / 2.0 : 1;
 
-	return head->steps_per_row + head->n_trees * leaf_steps + 1;
+	return head->trees.steps_per_row + head->trees.n_trees * leaf_steps + 1;
 }
 
 static double
 engine_steps(const GpfHead *head)
 {
-	return steps(head) * (head->n_nodes > CACHED_NODES ? UNCACHED_FACTOR : 1);
+	return steps(head) * (head->trees.n_nodes > CACHED_NODES ? UNCACHED_FACTOR : 1);
 }
 
 double
@@ -66,19 +66,19 @@ gpf_gpu_row_cost(const GpfHead *head, GpfWork work)
 double
 gpf_read_cost(const GpfHead *head)
 {
-	return READ_NODE * head->n_nodes;
+	return READ_NODE * head->trees.n_nodes;
 }
 
 double
 gpf_cpu_compile_cost(const GpfHead *head)
 {
-	double cached = Min(head->n_nodes, CACHED_NODES);
+	double cached = Min(head->trees.n_nodes, CACHED_NODES);
 
-	return CPU_COMPILE_NODE * cached + CPU_COMPILE_UNCACHED_NODE * (head->n_nodes - cached);
+	return CPU_COMPILE_NODE * cached + CPU_COMPILE_UNCACHED_NODE * (head->trees.n_nodes - cached);
 }
 
 double
 gpf_gpu_compile_cost(const GpfHead *head)
 {
-	return GPU_COMPILE_NODE * head->n_nodes + 200 * GPF_MICROSECOND;
+	return GPU_COMPILE_NODE * head->trees.n_nodes + 200 * GPF_MICROSECOND;
 }

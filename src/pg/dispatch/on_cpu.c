@@ -131,7 +131,7 @@ gpf_score_on_cpu(const GpfJob *job, const GpfRows *rows, double rows_to_come, vo
 {
 	const GpfHead *head = job->model->head;
 	GpfLayout *layout = job_layout(job, rows->type);
-	size_t row_bytes = (size_t) head->n_columns * rows->type;
+	size_t row_bytes = gpf_row_bytes(&head->inputs, rows->type);
 	size_t result_bytes = gpf_result_bytes(head, job->work);
 	GpfRows slice = *rows;
 

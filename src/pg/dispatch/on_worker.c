@@ -61,7 +61,8 @@ write_order(const GpfFlight *flight, GpfOrder *order)
 	*order = (GpfOrder){
 		.kind = GPF_ORDER_SCORE,
 		.fault = gpf_fault_setting,
-		.input_bytes = n_rows * flight->jobs[0].model->head->n_columns * flight->rows.type,
+		.input_bytes =
+			n_rows * gpf_row_bytes(&flight->jobs[0].model->head->inputs, flight->rows.type),
 		.n_jobs = flight->n_jobs,
 		.type = flight->rows.type,
 		.n_rows = flight->rows.count,

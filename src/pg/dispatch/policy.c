@@ -80,7 +80,7 @@ processes(void)
 static double
 bytes_per_row(const GpfWorkload *workload)
 {
-	double bytes = (double) workload->jobs[0].model->head->n_columns * workload->type;
+	double bytes = (double) gpf_row_bytes(&workload->jobs[0].model->head->inputs, workload->type);
 
 	for (int i = 0; i < workload->n_jobs; i++)
 		bytes += (double) gpf_result_bytes(workload->jobs[i].model->head, workload->jobs[i].work);

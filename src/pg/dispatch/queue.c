@@ -70,7 +70,7 @@ gpf_queue_create(const GpfJob *jobs, int n_jobs, GpfRowType type, double expecte
 static size_t
 row_bytes(const GpfWorkload *workload)
 {
-	return (size_t) workload->jobs[0].model->head->n_columns * workload->type;
+	return gpf_row_bytes(&workload->jobs[0].model->head->inputs, workload->type);
 }
 
 GpfBatch *

@@ -141,7 +141,7 @@ expect_input(GpfReader *reader, const GpfInput *input)
 			: !gpf_reader_expect_elements(reader, ((ArrayExpr *) input->expression)->element_typeid,
 										  list_length(input->arguments.expressions)))
 		return false;
-	for (uint32 i = 0; i < reader->head->n_features; i++)
+	for (uint32 i = 0; i < reader->head->inputs.n_features; i++)
 		reader->sources[i] = input->arguments.places[reader->sources[i]];
 	return true;
 }
@@ -169,7 +169,7 @@ add_stream(GpfInput *input, GpfReader *reader, bool gets_every_row)
 
 	stream->input = input;
 	stream->reader = reader;
-	stream->row_bytes = (size_t) reader->head->n_columns * reader->row_type;
+	stream->row_bytes = gpf_row_bytes(&reader->head->inputs, reader->row_type);
 	stream->gets_every_row = gets_every_row;
 	stream->batch_rows = gets_every_row ? PG_INT32_MAX : FIRST_PARTIAL_BATCH_ROWS;
 	input->streams = lappend(input->streams, stream);
@@ -230,7 +230,7 @@ gpf_call_columns(const GpfNodeCall *call)
 
 	const GpfReader *reader = call->fixed->call.reader;
 
-	for (uint32 i = 0; i < reader->head->n_features; i++)
+	for (uint32 i = 0; i < reader->head->inputs.n_features; i++)
 		columns = bms_add_member(columns, reader->sources[i] + 1);
 	return columns;
 }

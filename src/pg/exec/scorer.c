@@ -84,7 +84,7 @@ plan_express(const GpfScorer *scorer)
 
 	Express express = {.stream = stream,
 					   .column = stream->input->arguments.places[0],
-					   .n_features = stream->reader->head->n_features,
+					   .n_features = stream->reader->head->inputs.n_features,
 					   .row_bytes = stream->row_bytes,
 					   .result_bytes = palloc(sizeof(size_t) * scorer->n_calls)};
 
@@ -399,7 +399,7 @@ settle_run(GpfTicket *first, const GpfTicket *end, ptrdiff_t step)
 	double values[SETTLED_AT_ONCE];
 	int count = 0;
 
-	if (!call || call->reader->head->n_sums > 1)
+	if (!call || call->reader->head->outputs.n_sums > 1)
 	{
 		first->value = call ? gpf_predict_function.result(call, first->results) : 0;
 		return first + step;
@@ -411,7 +411,7 @@ settle_run(GpfTicket *first, const GpfTicket *end, ptrdiff_t step)
 		__builtin_prefetch((const char *) ticket->results + PREFETCH_BYTES);
 		values[count++] = *(const double *) ticket->results;
 	}
-	gpf_single_outputs(call->reader->head, values, count);
+	gpf_single_outputs(&call->reader->head->outputs, values, count);
 	for (int i = 0; i < count; i++)
 		first[i * step].value = Float8GetDatum(values[i]);
 	return first + count * step;

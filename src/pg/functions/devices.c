@@ -262,7 +262,7 @@ gpuforest_prewarm(PG_FUNCTION_ARGS)
 
 	GpfRoute route = prewarm(&job, GPF_FLOAT32, worker_too);
 
-	if (!job.model->head->float32_input)
+	if (!job.model->head->inputs.float32_input)
 		route = prewarm(&job, GPF_FLOAT64, worker_too);
 	PG_RETURN_TEXT_P(cstring_to_text(names[route]));
 }

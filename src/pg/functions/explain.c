@@ -32,13 +32,13 @@ check_explainable(const GpfCall *call)
 {
 	const GpfReader *reader = call->reader;
 
-	if (reader->head->leaf_kind == GPF_LINEAR_LEAVES)
+	if (reader->head->trees.leaf_kind == GPF_LINEAR_LEAVES)
 		GPF_REFUSE(reader, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				   errmsg("model \"%s\" cannot be explained, because it has linear leaves",
 						  reader->model->version->name),
 				   errdetail("TreeSHAP is defined for leaves that are constants."),
 				   errhint("Train the model without linear_tree."));
-	if (!reader->head->has_covers)
+	if (!reader->head->trees.has_covers)
 		GPF_REFUSE(reader, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				   errmsg("model \"%s\" cannot be explained, because its file has no node covers",
 						  reader->model->version->name),
@@ -61,10 +61,10 @@ check_explain(const GpfCall *call)
 				   errhint("Give the number of features to list."));
 	if (call->n_args > CLASS_ARG)
 		return gpf_check_classifier(call) && gpf_check_class(reader, call->args[CLASS_ARG].value);
-	if (reader->head->n_sums > 1 && reader->head->task != GPF_MULTICLASS)
+	if (reader->head->outputs.n_sums > 1 && reader->head->outputs.task != GPF_MULTICLASS)
 		GPF_REFUSE(reader, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				   errmsg("model \"%s\" has %u outputs, and no winning class to explain",
-						  reader->model->version->name, reader->head->n_sums),
+						  reader->model->version->name, reader->head->outputs.n_sums),
 				   errhint("Use gpuforest_contributions() to explain every output."));
 	return true;
 }
@@ -73,9 +73,9 @@ static Datum
 contributions(const GpfCall *call, const void *values)
 {
 	const GpfHead *head = call->reader->head;
-	int dimensions[] = {(int) head->n_sums, (int) head->n_features + 1};
+	int dimensions[] = {(int) head->outputs.n_sums, (int) head->inputs.n_features + 1};
 
-	if (head->n_sums == 1)
+	if (head->outputs.n_sums == 1)
 		return gpf_make_array(FLOAT8OID, values, 1, &dimensions[1]);
 	return gpf_make_array(FLOAT8OID, values, 2, dimensions);
 }
@@ -85,12 +85,12 @@ static uint32
 winning_class(GpfReader *reader)
 {
 	GpfJob job = {reader->model, GPF_SUMS};
-	void *row = palloc((size_t) reader->head->n_columns * reader->row_type);
-	double *sums = palloc(sizeof(double) * reader->head->n_sums);
+	void *row = palloc(gpf_row_bytes(&reader->head->inputs, reader->row_type));
+	double *sums = palloc(sizeof(double) * reader->head->outputs.n_sums);
 
 	gpf_convert_values(reader, row);
 	gpf_score_row(&job, row, reader->row_type, sums);
-	return gpf_winning_class(reader->head, sums);
+	return gpf_winning_class(&reader->head->outputs, sums);
 }
 
 static int
@@ -110,17 +110,17 @@ rank_reasons(const GpfCall *call, const double *values)
 {
 	const GpfHead *head = call->reader->head;
 	int class = call->n_args > CLASS_ARG ? gpf_find_class(head, call->args[CLASS_ARG].value) : -1;
-	Reason *reasons = palloc(sizeof(Reason) * head->n_features);
+	Reason *reasons = palloc(sizeof(Reason) * head->inputs.n_features);
 
 	/* A binary model's one margin speaks for its second class, and so against its first. */
-	double sign = head->task == GPF_BINARY && class == 0 ? -1 : 1;
+	double sign = head->outputs.task == GPF_BINARY && class == 0 ? -1 : 1;
 
-	if (head->task == GPF_MULTICLASS)
-		values +=
-			(size_t) (class >= 0 ? class : winning_class(call->reader)) * (head->n_features + 1);
-	for (uint32 i = 0; i < head->n_features; i++)
+	if (head->outputs.task == GPF_MULTICLASS)
+		values += (size_t) (class >= 0 ? class : winning_class(call->reader)) *
+				  (head->inputs.n_features + 1);
+	for (uint32 i = 0; i < head->inputs.n_features; i++)
 		reasons[i] = (Reason){i, sign * values[i]};
-	qsort(reasons, head->n_features, sizeof(Reason), larger_first);
+	qsort(reasons, head->inputs.n_features, sizeof(Reason), larger_first);
 	return reasons;
 }
 
@@ -159,7 +159,7 @@ json_number(double number)
 static JsonbValue
 json_feature_value(const GpfReader *reader, uint32 feature)
 {
-	const GpfFeature *described = &reader->head->features[feature];
+	const GpfFeature *described = &reader->head->inputs.features[feature];
 	const GpfValue *value = &reader->values[feature];
 
 	if (described->kind != GPF_NAMED || gpf_takes_names(reader, feature) || value->is_null ||
@@ -190,7 +190,7 @@ static Datum
 explanation(const GpfCall *call, const void *values)
 {
 	GpfReader *reader = call->reader;
-	uint32 top = Min(DatumGetInt32(call->args[TOP_ARG].value), reader->head->n_features);
+	uint32 top = Min(DatumGetInt32(call->args[TOP_ARG].value), reader->head->inputs.n_features);
 	JsonbParseState *state = NULL;
 
 	/* These features have been read once already, so they will not be refused. */
@@ -202,7 +202,7 @@ explanation(const GpfCall *call, const void *values)
 	for (uint32 i = 0; i < top; i++)
 	{
 		uint32 feature = reasons[i].feature;
-		const char *name = reader->head->features[feature].name;
+		const char *name = reader->head->inputs.features[feature].name;
 
 		pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
 		push_member(&state, "feature",

@@ -25,9 +25,9 @@ typedef struct Totals
 static Totals *
 sum_splits(const GpfForest *forest)
 {
-	Totals *totals = palloc0(forest->head.n_columns * sizeof(Totals));
+	Totals *totals = palloc0(forest->head.inputs.n_columns * sizeof(Totals));
 
-	for (uint32 i = 0; i < forest->head.n_nodes; i++)
+	for (uint32 i = 0; i < forest->head.trees.n_nodes; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (gpf_is_leaf(&forest->nodes[i]))
@@ -46,10 +46,10 @@ sum_splits(const GpfForest *forest)
 static void
 credit_sources(const GpfHead *head, Totals *totals)
 {
-	for (uint32 column = head->n_features; column < head->n_columns; column++)
+	for (uint32 column = head->inputs.n_features; column < head->inputs.n_columns; column++)
 	{
 		const uint32 *sources;
-		uint32 n_sources = gpf_column_sources(head, column, &sources);
+		uint32 n_sources = gpf_column_sources(&head->inputs, column, &sources);
 
 		for (uint32 i = 0; i < n_sources; i++)
 		{
@@ -70,13 +70,14 @@ gpuforest_importance(PG_FUNCTION_ARGS)
 
 	credit_sources(head, totals);
 	InitMaterializedSRF(fcinfo, 0);
-	for (uint32 i = 0; i < head->n_features; i++)
+	for (uint32 i = 0; i < head->inputs.n_features; i++)
 	{
-		const char *name = head->features[i].name;
+		const char *name = head->inputs.features[i].name;
 		Datum values[] = {name ? CStringGetTextDatum(gpf_message_text(name)) : 0,
 						  Int32GetDatum(i + 1), Int64GetDatum(totals[i].splits),
 						  Float8GetDatum(totals[i].cover), Float8GetDatum(totals[i].gain)};
-		bool nulls[] = {name == NULL, false, false, !head->has_covers, !head->has_gains};
+		bool nulls[] = {name == NULL, false, false, !head->trees.has_covers,
+						!head->trees.has_gains};
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}

@@ -89,9 +89,10 @@ finish(ArrayBuildState *array)
 static const GpfLookup *
 column_lookup(const GpfHead *head, uint32 column)
 {
-	if (column < head->n_features || column - head->n_features >= head->derived->n_lookups)
+	if (column < head->inputs.n_features ||
+		column - head->inputs.n_features >= head->inputs.derived->n_lookups)
 		return NULL;
-	return &head->derived->lookups[column - head->n_features];
+	return &head->inputs.derived->lookups[column - head->inputs.n_features];
 }
 
 /* Such as "ctr(country, device)". A feature without a name is shown by its position. */
@@ -99,14 +100,14 @@ static char *
 statistic_name(const GpfHead *head, uint32 column)
 {
 	const uint32 *sources;
-	uint32 n_sources = gpf_column_sources(head, column, &sources);
+	uint32 n_sources = gpf_column_sources(&head->inputs, column, &sources);
 	StringInfoData text;
 
 	initStringInfo(&text);
 	appendStringInfoString(&text, "ctr(");
 	for (uint32 i = 0; i < n_sources; i++)
 	{
-		const char *name = head->features[sources[i]].name;
+		const char *name = head->inputs.features[sources[i]].name;
 
 		appendStringInfo(&text, "%s%s", i > 0 ? ", " : "",
 						 name ? gpf_message_text(name) : psprintf("%u", sources[i] + 1));
@@ -145,9 +146,9 @@ describe_test(Row *row, const GpfForest *forest, const GpfNode *node)
 	uint32 column = lookup ? lookup->feature : gpf_node_column(node);
 	const GpfFeature *feature = NULL;
 
-	if (column < head->n_features)
+	if (column < head->inputs.n_features)
 	{
-		feature = &head->features[column];
+		feature = &head->inputs.features[column];
 		set(row, POSITION, Int32GetDatum(column + 1));
 		if (feature->name != NULL)
 			set(row, FEATURE, CStringGetTextDatum(gpf_message_text(feature->name)));
@@ -194,13 +195,13 @@ describe_leaf(Row *row, const GpfForest *forest, const GpfNode *node)
 {
 	ArrayBuildState *values = new_array(FLOAT8OID);
 
-	switch (forest->head.leaf_kind)
+	switch (forest->head.trees.leaf_kind)
 	{
 		case GPF_SCALAR_LEAVES:
 			append(values, Float8GetDatum(node->value));
 			break;
 		case GPF_VECTOR_LEAVES:
-			for (uint32 k = 0; k < forest->head.n_sums; k++)
+			for (uint32 k = 0; k < forest->head.outputs.n_sums; k++)
 				append(values, Float8GetDatum(forest->leaf_values[node->leaf + k]));
 			break;
 		case GPF_LINEAR_LEAVES:
@@ -224,7 +225,7 @@ describe(Row *row, const Cursor *at)
 	set(row, NODE, Int32GetDatum(forest->ids[index]));
 	set(row, IS_LEAF, BoolGetDatum(gpf_is_leaf(node)));
 	set(row, DEPTH, Int32GetDatum(at->depth));
-	if (forest->head.leaf_kind != GPF_VECTOR_LEAVES)
+	if (forest->head.trees.leaf_kind != GPF_VECTOR_LEAVES)
 		set(row, OUTPUT, Int32GetDatum(tree->sum));
 	if (forest->covers != NULL)
 		set(row, COVER, Float8GetDatum(forest->covers[index]));
@@ -281,7 +282,7 @@ gpuforest_nodes(PG_FUNCTION_ARGS)
 	Cursor *cursor = call->user_fctx;
 	Row row = {0};
 
-	if (cursor->tree == cursor->forest->head.n_trees)
+	if (cursor->tree == cursor->forest->head.trees.n_trees)
 		SRF_RETURN_DONE(call);
 	describe(&row, cursor);
 	advance(cursor);

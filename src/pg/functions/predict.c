@@ -59,10 +59,10 @@ check_one_prediction(const GpfCall *call)
 {
 	const GpfHead *head = call->reader->head;
 
-	if (head->n_sums > 1 && head->task != GPF_MULTICLASS)
+	if (head->outputs.n_sums > 1 && head->outputs.task != GPF_MULTICLASS)
 		GPF_REFUSE(call->reader, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				   errmsg("model \"%s\" has %u outputs, not one",
-						  call->reader->model->version->name, gpf_output_count(head)),
+						  call->reader->model->version->name, gpf_output_count(&head->outputs)),
 				   errhint("Use gpuforest_predict_all() to get them all."));
 	return true;
 }
@@ -72,10 +72,10 @@ gpf_check_classifier(const GpfCall *call)
 {
 	const GpfHead *head = call->reader->head;
 
-	if (head->n_classes == 0)
+	if (head->outputs.n_classes == 0)
 		GPF_REFUSE(call->reader, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				   errmsg("model \"%s\" is not a classifier", call->reader->model->version->name),
-				   errdetail("Its task is %s.", gpf_task_name(head->task)),
+				   errdetail("Its task is %s.", gpf_task_name(head->outputs.task)),
 				   errhint("Use gpuforest_predict() or gpuforest_predict_all()."));
 	return true;
 }
@@ -87,10 +87,10 @@ gpf_find_class(const GpfHead *head, Datum label)
 	int length;
 	const char *utf8 = gpf_to_utf8(VARDATA_ANY(wanted), VARSIZE_ANY_EXHDR(wanted), &length);
 
-	for (uint32 i = 0; i < head->n_classes; i++)
+	for (uint32 i = 0; i < head->outputs.n_classes; i++)
 	{
-		if (strncmp(head->class_labels[i], utf8, length) == 0 &&
-			head->class_labels[i][length] == '\0')
+		if (strncmp(head->outputs.class_labels[i], utf8, length) == 0 &&
+			head->outputs.class_labels[i][length] == '\0')
 			return (int) i;
 	}
 	return -1;
@@ -102,10 +102,11 @@ list_classes(const GpfHead *head)
 	StringInfoData list;
 
 	initStringInfo(&list);
-	for (uint32 i = 0; i < Min(head->n_classes, LISTED_CLASSES); i++)
-		appendStringInfo(&list, "%s\"%s\"", i ? ", " : "", gpf_message_text(head->class_labels[i]));
-	if (head->n_classes > LISTED_CLASSES)
-		appendStringInfo(&list, " and %u more", head->n_classes - LISTED_CLASSES);
+	for (uint32 i = 0; i < Min(head->outputs.n_classes, LISTED_CLASSES); i++)
+		appendStringInfo(&list, "%s\"%s\"", i ? ", " : "",
+						 gpf_message_text(head->outputs.class_labels[i]));
+	if (head->outputs.n_classes > LISTED_CLASSES)
+		appendStringInfo(&list, " and %u more", head->outputs.n_classes - LISTED_CLASSES);
 	return list.data;
 }
 
@@ -132,27 +133,27 @@ prediction(const GpfCall *call, const void *sums)
 {
 	const GpfHead *head = call->reader->head;
 
-	if (head->task == GPF_MULTICLASS)
-		return Float8GetDatum(gpf_winning_class(head, sums));
-	return Float8GetDatum(gpf_single_output(head, *(const double *) sums));
+	if (head->outputs.task == GPF_MULTICLASS)
+		return Float8GetDatum(gpf_winning_class(&head->outputs, sums));
+	return Float8GetDatum(gpf_single_output(&head->outputs, *(const double *) sums));
 }
 
 static Datum
 outputs(const GpfCall *call, const void *sums)
 {
 	const GpfHead *head = call->reader->head;
-	double *values = palloc(sizeof(double) * head->n_sums);
+	double *values = palloc(sizeof(double) * head->outputs.n_sums);
 
-	gpf_outputs(head, sums, values);
-	return make_vector(FLOAT8OID, values, gpf_output_count(head));
+	gpf_outputs(&head->outputs, sums, values);
+	return make_vector(FLOAT8OID, values, gpf_output_count(&head->outputs));
 }
 
 static double *
 class_probabilities(const GpfHead *head, const double *sums)
 {
-	double *values = palloc(sizeof(double) * head->n_classes);
+	double *values = palloc(sizeof(double) * head->outputs.n_classes);
 
-	gpf_probabilities(head, sums, values);
+	gpf_probabilities(&head->outputs, sums, values);
 	return values;
 }
 
@@ -161,7 +162,7 @@ probabilities(const GpfCall *call, const void *sums)
 {
 	const GpfHead *head = call->reader->head;
 
-	return make_vector(FLOAT8OID, class_probabilities(head, sums), head->n_classes);
+	return make_vector(FLOAT8OID, class_probabilities(head, sums), head->outputs.n_classes);
 }
 
 static Datum
@@ -178,23 +179,24 @@ winning_label(const GpfCall *call, const void *sums)
 {
 	const GpfHead *head = call->reader->head;
 
-	return CStringGetTextDatum(gpf_from_utf8(head->class_labels[gpf_winning_class(head, sums)]));
+	return CStringGetTextDatum(
+		gpf_from_utf8(head->outputs.class_labels[gpf_winning_class(&head->outputs, sums)]));
 }
 
 static Datum
 margins(const GpfCall *call, const void *sums)
 {
 	const GpfHead *head = call->reader->head;
-	double *values = palloc(sizeof(double) * head->n_sums);
+	double *values = palloc(sizeof(double) * head->outputs.n_sums);
 
-	gpf_margins(head, sums, values);
-	return make_vector(FLOAT8OID, values, head->n_sums);
+	gpf_margins(&head->outputs, sums, values);
+	return make_vector(FLOAT8OID, values, head->outputs.n_sums);
 }
 
 static Datum
 leaves(const GpfCall *call, const void *ids)
 {
-	return make_vector(INT4OID, ids, call->reader->head->n_trees);
+	return make_vector(INT4OID, ids, call->reader->head->trees.n_trees);
 }
 
 const GpfFunction gpf_predict_function = {

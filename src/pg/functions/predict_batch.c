@@ -77,7 +77,7 @@ submit_next(Scoring *scoring)
 		return NULL;
 
 	GpfReader *reader = scoring->call.reader;
-	size_t row_bytes = (size_t) reader->head->n_columns * reader->row_type;
+	size_t row_bytes = gpf_row_bytes(&reader->head->inputs, reader->row_type);
 	GpfBatch *batch = gpf_batch_open(scoring->queue, scoring->n_rows - scoring->n_read);
 	MemoryContext outer = MemoryContextSwitchTo(scoring->row_context);
 

@@ -132,7 +132,7 @@ gpf_call(FunctionCallInfo fcinfo, const GpfFunction *function)
 	if (function->check)
 		function->check(&call);
 
-	void *row = palloc((size_t) reader->head->n_columns * reader->row_type);
+	void *row = palloc(gpf_row_bytes(&reader->head->inputs, reader->row_type));
 	void *results = palloc(gpf_result_bytes(reader->head, function->work));
 
 	gpf_read_datum(reader, PG_GETARG_DATUM(GPF_FEATURES_ARG), row);

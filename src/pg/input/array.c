@@ -45,7 +45,7 @@ static void
 split_elements(GpfReader *reader, GpfElements *elements)
 {
 	reader->positional = true;
-	for (uint32 i = 0; i < reader->head->n_features; i++)
+	for (uint32 i = 0; i < reader->head->inputs.n_features; i++)
 	{
 		GpfValue *value = &reader->values[i];
 		const char *data = elements->data;
@@ -64,7 +64,7 @@ split_elements(GpfReader *reader, GpfElements *elements)
 static inline void
 copy_floats(const GpfReader *reader, GpfElements *elements, void *row)
 {
-	uint32 count = reader->head->n_features;
+	uint32 count = reader->head->inputs.n_features;
 	size_t width = reader->element_length;
 
 	if (!elements->nulls && width == reader->row_type)
@@ -134,7 +134,8 @@ gpf_read_array(GpfReader *reader, Datum array, void *row)
 {
 	GpfElements elements;
 
-	if (holds_plain_floats(reader) && gpf_open_in_place(array, reader->head->n_features, &elements))
+	if (holds_plain_floats(reader) &&
+		gpf_open_in_place(array, reader->head->inputs.n_features, &elements))
 	{
 		copy_floats(reader, &elements, row);
 		return true;

@@ -144,10 +144,11 @@ gpf_value_text(const GpfValue *value)
 bool
 gpf_takes_names(const GpfReader *reader, uint32 feature)
 {
-	const GpfFeature *described = &reader->head->features[feature];
+	const GpfFeature *described = &reader->head->inputs.features[feature];
 
 	if (described->kind == GPF_NAMED && reader->positional)
-		return described->numeric_names && reader->head->array_categories == GPF_ARRAYS_HOLD_NAMES;
+		return described->numeric_names &&
+			   reader->head->inputs.array_categories == GPF_ARRAYS_HOLD_NAMES;
 	return described->kind == GPF_NAMED || described->kind == GPF_HASHED;
 }
 
@@ -185,7 +186,7 @@ convert_number(const GpfReader *reader, uint32 feature, double *number)
 
 	if (value->is_null)
 		*number = get_float8_nan();
-	else if (value->type.kind == GPF_VALUE_INT8 && head->float32_input)
+	else if (value->type.kind == GPF_VALUE_INT8 && head->inputs.float32_input)
 		*number = (float) DatumGetInt64(value->datum); /* by way of float8 it would round twice */
 	else if (gpf_is_number(value->type.kind))
 		*number = gpf_value_number(value);
@@ -194,7 +195,7 @@ convert_number(const GpfReader *reader, uint32 feature, double *number)
 				   errmsg("feature %s of model \"%s\" must be a number, not %s",
 						  gpf_feature_label(head, feature), reader->model->version->name,
 						  format_type_be(value->type.oid)),
-				   head->features[feature].kind == GPF_NUMERIC
+				   head->inputs.features[feature].kind == GPF_NUMERIC
 					   ? errhint("Convert it to the number that the model was trained on.")
 					   : errhint("Pass the category's code. Names can be passed only in a row or a "
 								 "jsonb object, to a model that stores them."));
@@ -236,7 +237,7 @@ stands_for_missing(const GpfHead *head, const GpfFeature *feature, const GpfValu
 	double number;
 
 	if (gpf_is_number(value->type.kind))
-		return gpf_value_number(value) == head->missing_value;
+		return gpf_value_number(value) == head->inputs.missing_value;
 	return feature->numeric_names && parse_json_special(value, &number) && isnan(number);
 }
 
@@ -244,7 +245,7 @@ static bool
 convert_named(const GpfReader *reader, uint32 feature, double *number)
 {
 	const GpfHead *head = reader->head;
-	const GpfFeature *described = &head->features[feature];
+	const GpfFeature *described = &head->inputs.features[feature];
 	const GpfValue *value = &reader->values[feature];
 
 	*number = get_float8_nan();
@@ -255,7 +256,7 @@ convert_named(const GpfReader *reader, uint32 feature, double *number)
 
 	if (code >= 0)
 		*number = (double) code;
-	else if (!head->unknown_is_missing && !stands_for_missing(head, described, value))
+	else if (!head->inputs.unknown_is_missing && !stands_for_missing(head, described, value))
 		GPF_REFUSE(reader, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				   errmsg("model \"%s\" has no category \"%s\" for feature %s",
 						  reader->model->version->name, gpf_value_text(value),
@@ -300,20 +301,20 @@ gpf_convert_values(GpfReader *reader, void *row)
 {
 	const GpfHead *head = reader->head;
 
-	for (uint32 i = 0; i < head->n_features; i++)
+	for (uint32 i = 0; i < head->inputs.n_features; i++)
 	{
 		double *number = &reader->numbers[i];
 		bool converted;
 
 		if (!gpf_takes_names(reader, i))
 			converted = convert_number(reader, i, number);
-		else if (head->features[i].kind == GPF_NAMED)
+		else if (head->inputs.features[i].kind == GPF_NAMED)
 			converted = convert_named(reader, i, number);
 		else
 			converted = convert_hashed(reader, i, number);
 		if (!converted)
 			return false;
 	}
-	gpf_encode_row(head, reader->numbers, reader->row_type, row);
+	gpf_encode_row(&head->inputs, reader->numbers, reader->row_type, row);
 	return true;
 }

@@ -20,16 +20,16 @@ gpf_reader_create(GpfModel *model, bool quiet)
 	reader->head = model->head;
 	reader->quiet = quiet;
 	reader->context = CurrentMemoryContext;
-	reader->row_type = model->head->float32_input ? GPF_FLOAT32 : GPF_FLOAT64;
-	reader->values = palloc0(sizeof(GpfValue) * model->head->n_features);
-	reader->numbers = palloc(sizeof(double) * model->head->n_features);
+	reader->row_type = model->head->inputs.float32_input ? GPF_FLOAT32 : GPF_FLOAT64;
+	reader->values = palloc0(sizeof(GpfValue) * model->head->inputs.n_features);
+	reader->numbers = palloc(sizeof(double) * model->head->inputs.n_features);
 	return reader;
 }
 
 bool
 gpf_check_feature_count(const GpfReader *reader, int count)
 {
-	uint32 expected = reader->head->n_features;
+	uint32 expected = reader->head->inputs.n_features;
 
 	if (count != expected)
 		GPF_REFUSE(reader, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -48,10 +48,10 @@ gpf_check_feature_count(const GpfReader *reader, int count)
 static void
 choose_conversion(GpfReader *reader)
 {
-	bool fits_float32 = gpf_columns_are_features(reader->head);
+	bool fits_float32 = gpf_columns_are_features(&reader->head->inputs);
 
-	reader->copies = gpf_columns_are_features(reader->head);
-	for (uint32 i = 0; i < reader->head->n_features; i++)
+	reader->copies = gpf_columns_are_features(&reader->head->inputs);
+	for (uint32 i = 0; i < reader->head->inputs.n_features; i++)
 	{
 		GpfValueKind kind = reader->values[i].type.kind;
 		bool is_name = gpf_takes_names(reader, i);
@@ -71,7 +71,7 @@ expect_positions(GpfReader *reader, GpfForm form, Oid element_type)
 	reader->form = form;
 	reader->positional = true;
 	gpf_expect_array_of(reader, element_type);
-	for (uint32 i = 0; i < reader->head->n_features; i++)
+	for (uint32 i = 0; i < reader->head->inputs.n_features; i++)
 		reader->values[i].type = reader->element;
 	choose_conversion(reader);
 }
@@ -186,7 +186,7 @@ gpf_read_datum(GpfReader *reader, Datum features, void *row)
 static void
 copy_fields(const GpfReader *reader, const Datum *fields, const bool *nulls, void *row)
 {
-	uint32 count = reader->head->n_features;
+	uint32 count = reader->head->inputs.n_features;
 	bool narrow = reader->row_type == GPF_FLOAT32;
 	const int *sources = reader->sources;
 	const GpfValue *values = reader->values;
@@ -211,7 +211,7 @@ gpf_read_fields(GpfReader *reader, const Datum *fields, const bool *nulls, void 
 		copy_fields(reader, fields, nulls, row);
 		return true;
 	}
-	for (uint32 i = 0; i < reader->head->n_features; i++)
+	for (uint32 i = 0; i < reader->head->inputs.n_features; i++)
 	{
 		reader->values[i].datum = fields[reader->sources[i]];
 		reader->values[i].is_null = nulls[reader->sources[i]];
@@ -245,20 +245,21 @@ gpf_readers_agree(const GpfReader *a, const GpfReader *b)
 	const GpfHead *x = a->head;
 	const GpfHead *y = b->head;
 
-	if (a->form != b->form || a->row_type != b->row_type || x->n_features != y->n_features)
+	if (a->form != b->form || a->row_type != b->row_type ||
+		x->inputs.n_features != y->inputs.n_features)
 		return false;
 	if (x == y)
 		return true;
 	if (a->copies && b->copies)
 		return a->form == GPF_FORM_ARRAY ||
-			   memcmp(a->sources, b->sources, sizeof(int) * x->n_features) == 0;
-	if (!gpf_columns_are_features(x) || !gpf_columns_are_features(y) ||
-		x->unknown_is_missing != y->unknown_is_missing ||
-		x->array_categories != y->array_categories)
+			   memcmp(a->sources, b->sources, sizeof(int) * x->inputs.n_features) == 0;
+	if (!gpf_columns_are_features(&x->inputs) || !gpf_columns_are_features(&y->inputs) ||
+		x->inputs.unknown_is_missing != y->inputs.unknown_is_missing ||
+		x->inputs.array_categories != y->inputs.array_categories)
 		return false;
-	for (uint32 i = 0; i < x->n_features; i++)
+	for (uint32 i = 0; i < x->inputs.n_features; i++)
 	{
-		if (!features_agree(&x->features[i], &y->features[i]))
+		if (!features_agree(&x->inputs.features[i], &y->inputs.features[i]))
 			return false;
 	}
 	return true;

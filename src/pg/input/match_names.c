@@ -39,7 +39,7 @@ typedef struct Match
 char *
 gpf_feature_label(const GpfHead *head, uint32 feature)
 {
-	const char *name = head->features[feature].name;
+	const char *name = head->inputs.features[feature].name;
 
 	return name ? psprintf("\"%s\"", gpf_message_text(name)) : psprintf("%u", feature + 1);
 }
@@ -124,12 +124,12 @@ match_spelling(Match *match, Spelling spelling, uint32 *n_unmatched)
 	Field *fields = palloc(sizeof(Field) * match->n_names);
 	int count = list_free_fields(match, spelling, fields);
 
-	for (uint32 feature = 0; feature < head->n_features; feature++)
+	for (uint32 feature = 0; feature < head->inputs.n_features; feature++)
 	{
 		if (match->reader->sources[feature] != UNMATCHED)
 			continue;
 
-		Field key = {spell_feature(&head->features[feature], spelling), 0};
+		Field key = {spell_feature(&head->inputs.features[feature], spelling), 0};
 		const Field *found = bsearch(&key, fields, count, sizeof(Field), compare_fields);
 		const Field *twin = NULL;
 
@@ -158,7 +158,7 @@ refuse_absent(const Match *match, uint32 n_unmatched)
 			   errmsg("no %s matches feature %s of model \"%s\"", match->noun,
 					  gpf_feature_label(reader->head, feature), reader->model->version->name),
 			   n_unmatched > 1 ? errdetail("%u of the model's %u features have no %s.", n_unmatched,
-										   reader->head->n_features, match->noun)
+										   reader->head->inputs.n_features, match->noun)
 							   : 0,
 			   errhint("Add it, as a null if its value is missing. The view gpuforest_models lists "
 					   "each model's feature_names."));
@@ -198,9 +198,9 @@ match_positions(const Match *match, int count)
 	GpfReader *reader = match->reader;
 	const GpfHead *head = reader->head;
 
-	for (uint32 feature = 0; feature < head->n_features; feature++)
+	for (uint32 feature = 0; feature < head->inputs.n_features; feature++)
 	{
-		long position = anonymous_position(head->features[feature].name);
+		long position = anonymous_position(head->inputs.features[feature].name);
 
 		if (position > 0 && position <= count && position != feature + 1)
 			GPF_REFUSE(reader, errcode(ERRCODE_AMBIGUOUS_COLUMN),
@@ -227,18 +227,18 @@ gpf_match_names(GpfReader *reader, char **names, int n_names, const char *noun)
 	const GpfHead *head = reader->head;
 	Match match = {reader, names, n_names, noun, palloc(sizeof(int) * n_names)};
 	int n_anonymous = count_anonymous(names, n_names);
-	uint32 n_unmatched = head->n_features;
+	uint32 n_unmatched = head->inputs.n_features;
 
-	reader->sources = palloc(sizeof(int) * head->n_features);
+	reader->sources = palloc(sizeof(int) * head->inputs.n_features);
 	if (n_anonymous > 0)
 		return match_positions(&match, n_anonymous);
-	if (!head->features[0].name)
+	if (!head->inputs.features[0].name)
 		GPF_REFUSE(reader, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				   errmsg("model \"%s\" has no feature names to match %ss with",
 						  reader->model->version->name, noun),
 				   errhint("Pass the features as an array, or load the model with feature_names."));
 
-	for (uint32 feature = 0; feature < head->n_features; feature++)
+	for (uint32 feature = 0; feature < head->inputs.n_features; feature++)
 		reader->sources[feature] = UNMATCHED;
 	for (int i = 0; i < n_names; i++)
 		match.owners[i] = UNMATCHED;

@@ -42,7 +42,7 @@ gpf_match_descriptor(GpfReader *reader, TupleDesc descriptor)
 	}
 	if (gpf_match_names(reader, names, descriptor->natts, "column"))
 	{
-		for (uint32 i = 0; i < reader->head->n_features; i++)
+		for (uint32 i = 0; i < reader->head->inputs.n_features; i++)
 			reader->values[i].type =
 				gpf_value_type(TupleDescAttr(descriptor, reader->sources[i])->atttypid);
 		reader->descriptor = CreateTupleDescCopyConstr(descriptor);
@@ -78,7 +78,7 @@ gpf_split_record(GpfReader *reader, Datum record)
 	bool *nulls = palloc(sizeof(bool) * reader->descriptor->natts);
 
 	heap_deform_tuple(&tuple, reader->descriptor, fields, nulls);
-	for (uint32 i = 0; i < reader->head->n_features; i++)
+	for (uint32 i = 0; i < reader->head->inputs.n_features; i++)
 	{
 		reader->values[i].datum = fields[reader->sources[i]];
 		reader->values[i].is_null = nulls[reader->sources[i]];
@@ -181,7 +181,7 @@ gpf_split_jsonb(GpfReader *reader, Datum datum)
 	if (reader->positional ? !gpf_check_feature_count(reader, count)
 						   : !match_keys(reader, keys, count))
 		return false;
-	for (uint32 i = 0; i < reader->head->n_features; i++)
+	for (uint32 i = 0; i < reader->head->inputs.n_features; i++)
 	{
 		if (!set_json_value(reader, i, &members[reader->positional ? i : reader->sources[i]]))
 			return false;

@@ -27,11 +27,11 @@ warn_about_codes(const GpfReader *reader)
 	static TimestampTz last_warned;
 	const GpfHead *head = reader->head;
 
-	if (!reader->positional || head->array_categories != GPF_ARRAYS_UNDECLARED)
+	if (!reader->positional || head->inputs.array_categories != GPF_ARRAYS_UNDECLARED)
 		return;
-	for (uint32 i = 0; i < head->n_features; i++)
+	for (uint32 i = 0; i < head->inputs.n_features; i++)
 	{
-		if (head->features[i].kind == GPF_NAMED && head->features[i].numeric_names &&
+		if (head->inputs.features[i].kind == GPF_NAMED && head->inputs.features[i].numeric_names &&
 			first_in_statement(&last_warned))
 			ereport(
 				WARNING, errcode(ERRCODE_WARNING),
@@ -66,7 +66,7 @@ warn_about_narrowing(const GpfReader *reader, const Expr *features)
 	static TimestampTz last_warned;
 	ListCell *cell;
 
-	if (reader->head->float32_input || !features || !IsA(features, ArrayExpr))
+	if (reader->head->inputs.float32_input || !features || !IsA(features, ArrayExpr))
 		return;
 	foreach (cell, ((const ArrayExpr *) features)->elements)
 	{

@@ -156,7 +156,7 @@ order_fits_model(const GpfOrder *order, int job, const GpfHead *head)
 {
 	size_t n_rows = order->n_rows;
 
-	return order->input_bytes == n_rows * head->n_columns * order->type &&
+	return order->input_bytes == n_rows * gpf_row_bytes(&head->inputs, order->type) &&
 		   order->jobs[job].result_bytes == n_rows * gpf_result_bytes(head, order->jobs[job].work);
 }
 

@@ -3,6 +3,7 @@
  */
 #include <string.h>
 
+#include "forest/forest.h"
 #include "importing.h"
 #include "model/derived.h"
 
@@ -37,9 +38,9 @@ a_name_finds_its_code(void **state)
 {
 	const char *names[] = {"web", "é", "", "we", "app", "web"};
 	GpfFeature feature = {.kind = GPF_NAMED, .n_categories = 6, .categories = names};
-	GpfHead head = {.n_features = 1, .features = &feature};
+	GpfHead head = {.inputs = {.n_features = 1, .features = &feature}};
 
-	gpf_index_head(&head);
+	gpf_index_inputs(&head.inputs, &head.arena);
 	for (int code = 0; code < 5; code++)
 		assert_int_equal(gpf_category_code(&feature, names[code], strlen(names[code])), code);
 	assert_int_equal(gpf_category_code(&feature, "website", 3), 0);
@@ -52,18 +53,18 @@ static void
 the_missing_value_is_rounded_like_the_features(void **state)
 {
 	GpfFeature features[2] = {0};
-	GpfHead head = {.n_features = 2, .features = features, .missing_value = NAN};
+	GpfHead head = {.inputs = {.n_features = 2, .features = features, .missing_value = NAN}};
 	double wide[2];
 	float narrow[2];
 
-	assert_true(gpf_columns_are_features(&head));
-	head.missing_value = 0.1;
-	assert_false(gpf_columns_are_features(&head));
-	gpf_encode_row(&head, (double[]){0.1, 0.1f}, GPF_FLOAT64, wide);
+	assert_true(gpf_columns_are_features(&head.inputs));
+	head.inputs.missing_value = 0.1;
+	assert_false(gpf_columns_are_features(&head.inputs));
+	gpf_encode_row(&head.inputs, (double[]){0.1, 0.1f}, GPF_FLOAT64, wide);
 	assert_true(isnan(wide[0]) && wide[1] == 0.1f);
 
-	head.float32_input = true;
-	gpf_encode_row(&head, (double[]){0.1f, 1e300}, GPF_FLOAT32, narrow);
+	head.inputs.float32_input = true;
+	gpf_encode_row(&head.inputs, (double[]){0.1f, 1e300}, GPF_FLOAT32, narrow);
 	assert_true(isnan(narrow[0]) && narrow[1] == INFINITY);
 }
 
@@ -114,32 +115,33 @@ derived_columns_follow_the_features(void **state)
 		 .values = (float[]){30, 40}},
 	};
 	GpfDerived derived = {1, &lookup, 2, tables};
-	GpfHead head = {.n_features = 2,
-					.features = features,
-					.float32_input = true,
-					.missing_value = 5,
-					.n_columns = 6,
-					.derived = &derived};
+	GpfHead head = {.inputs = {.n_features = 2,
+							   .features = features,
+							   .float32_input = true,
+							   .missing_value = 5,
+							   .n_columns = 6,
+							   .derived = &derived}};
 	const uint32_t *sources;
 	float row[6];
 
-	gpf_index_head(&head);
-	gpf_encode_row(&head, (double[]){6, category}, GPF_FLOAT32, row);
+	gpf_index_inputs(&head.inputs, &head.arena);
+	gpf_encode_row(&head.inputs, (double[]){6, category}, GPF_FLOAT32, row);
 	assert_memory_equal(row, ((float[]){6, 0, 1, 10, 11, 40}), sizeof(row));
-	gpf_encode_row(&head, (double[]){4 + 1e-9, category}, GPF_FLOAT32, row);
+	gpf_encode_row(&head.inputs, (double[]){4 + 1e-9, category}, GPF_FLOAT32, row);
 	assert_memory_equal(row, ((float[]){4, 0, 1, 20, 21, 30}), sizeof(row));
-	gpf_encode_row(&head, (double[]){6, category + 1}, GPF_FLOAT32, row);
+	gpf_encode_row(&head.inputs, (double[]){6, category + 1}, GPF_FLOAT32, row);
 	assert_memory_equal(row, ((float[]){6, 0, -1, 20, 21, 40}), sizeof(row));
-	gpf_encode_row(&head, (double[]){5, category}, GPF_FLOAT32, row);
+	gpf_encode_row(&head.inputs, (double[]){5, category}, GPF_FLOAT32, row);
 	assert_true(isnan(row[0]) && row[3] == 10 && row[5] == 30);
-	gpf_encode_row(&head, (double[]){6, 5}, GPF_FLOAT32, row);
+	gpf_encode_row(&head.inputs, (double[]){6, 5}, GPF_FLOAT32, row);
 	assert_true(row[2] == 0);
-	gpf_encode_row(&head, (double[]){6, NAN}, GPF_FLOAT32, row);
+	gpf_encode_row(&head.inputs, (double[]){6, NAN}, GPF_FLOAT32, row);
 	assert_true(isnan(row[2]) && row[3] == 20);
 
 	for (uint32_t column = 2; column < 5; column++)
-		assert_true(gpf_column_sources(&head, column, &sources) == 1 && sources[0] == 1);
-	assert_true(gpf_column_sources(&head, 5, &sources) == 2 && sources[0] == 0 && sources[1] == 1);
+		assert_true(gpf_column_sources(&head.inputs, column, &sources) == 1 && sources[0] == 1);
+	assert_true(gpf_column_sources(&head.inputs, 5, &sources) == 2 && sources[0] == 0 &&
+				sources[1] == 1);
 	gpf_arena_free(&head.arena);
 }
 

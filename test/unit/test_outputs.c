@@ -18,39 +18,39 @@ static double base[3];
 static double divisors[3];
 static double results[3];
 
-static GpfHead
-head_with(GpfTask task, GpfLink link, uint32_t n_sums)
+static GpfOutputs
+outputs_with(GpfTask task, GpfLink link, uint32_t n_sums)
 {
 	for (int k = 0; k < 3; k++)
 	{
 		base[k] = 0;
 		divisors[k] = 1;
 	}
-	return (GpfHead){.task = task,
-					 .link = link,
-					 .n_sums = n_sums,
-					 .scale = 1,
-					 .divisors = divisors,
-					 .base = base,
-					 .link_scale = 1,
-					 .output_scale = 1,
-					 .class_threshold = 0.5};
+	return (GpfOutputs){.task = task,
+						.link = link,
+						.n_sums = n_sums,
+						.scale = 1,
+						.divisors = divisors,
+						.base = base,
+						.link_scale = 1,
+						.output_scale = 1,
+						.class_threshold = 0.5};
 }
 
 static double
 output(GpfLink link, double sum)
 {
-	GpfHead head = head_with(GPF_REGRESSION, link, 1);
+	GpfOutputs model = outputs_with(GPF_REGRESSION, link, 1);
 
-	return gpf_single_output(&head, sum);
+	return gpf_single_output(&model, sum);
 }
 
 static const double *
 outputs(GpfLink link, uint32_t count, const double *sums)
 {
-	GpfHead head = head_with(GPF_REGRESSION, link, count);
+	GpfOutputs model = outputs_with(GPF_REGRESSION, link, count);
 
-	gpf_outputs(&head, sums, results);
+	gpf_outputs(&model, sums, results);
 	return results;
 }
 
@@ -87,22 +87,22 @@ links_of_several_margins(void **state)
 static void
 scales_apply_in_their_order(void **state)
 {
-	GpfHead head = head_with(GPF_REGRESSION, GPF_LINK_EXP2, 1);
+	GpfOutputs model = outputs_with(GPF_REGRESSION, GPF_LINK_EXP2, 1);
 
-	head.scale = 3;
+	model.scale = 3;
 	divisors[0] = 4;
 	base[0] = -1;
-	head.link_scale = 0.2;
-	head.output_scale = -5;
-	head.output_shift = 1;
-	assert_near(gpf_single_output(&head, 8), -9);
-	gpf_margins(&head, SUMS(8), results);
+	model.link_scale = 0.2;
+	model.output_scale = -5;
+	model.output_shift = 1;
+	assert_near(gpf_single_output(&model, 8), -9);
+	gpf_margins(&model, SUMS(8), results);
 	assert_near(results[0], 5);
 
-	head.undivided_margin = true;
-	gpf_margins(&head, SUMS(8), results);
+	model.undivided_margin = true;
+	gpf_margins(&model, SUMS(8), results);
 	assert_near(results[0], 23);
-	assert_near(gpf_single_output(&head, 8), -9);
+	assert_near(gpf_single_output(&model, 8), -9);
 }
 
 static void
@@ -117,18 +117,18 @@ many_rows_get_the_bits_of_one(void **state)
 
 	for (size_t i = 0; i < sizeof(links) / sizeof(*links); i++)
 	{
-		GpfHead head = head_with(GPF_REGRESSION, links[i], 1);
+		GpfOutputs model = outputs_with(GPF_REGRESSION, links[i], 1);
 
-		head.scale = 3;
+		model.scale = 3;
 		divisors[0] = 7;
 		base[0] = 0.1;
-		head.link_scale = 1.3;
-		head.output_scale = -5;
-		head.output_shift = 0.3;
+		model.link_scale = 1.3;
+		model.output_scale = -5;
+		model.output_shift = 0.3;
 		memcpy(together, sums, sizeof(sums));
-		gpf_single_outputs(&head, together, n_rows);
+		gpf_single_outputs(&model, together, n_rows);
 		for (uint32_t row = 0; row < n_rows; row++)
-			assert_true(together[row] == gpf_single_output(&head, sums[row]));
+			assert_true(together[row] == gpf_single_output(&model, sums[row]));
 	}
 }
 
@@ -150,48 +150,48 @@ two_classes_tie_to_the_first(void **state)
 
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++)
 	{
-		GpfHead head = head_with(GPF_BINARY, cases[i].link, 1);
+		GpfOutputs model = outputs_with(GPF_BINARY, cases[i].link, 1);
 
-		gpf_probabilities(&head, &cases[i].sum, results);
+		gpf_probabilities(&model, &cases[i].sum, results);
 		assert_near(results[0], 1 - cases[i].probability);
 		assert_near(results[1], cases[i].probability);
-		assert_int_equal(gpf_winning_class(&head, &cases[i].tie), 0);
-		assert_int_equal(gpf_winning_class(&head, SUMS(nextafter(cases[i].tie, 1))), 1);
+		assert_int_equal(gpf_winning_class(&model, &cases[i].tie), 0);
+		assert_int_equal(gpf_winning_class(&model, SUMS(nextafter(cases[i].tie, 1))), 1);
 
-		head.class_threshold = 0.8;
-		assert_int_equal(gpf_winning_class(&head, &cases[i].sum), cases[i].probability > 0.8);
+		model.class_threshold = 0.8;
+		assert_int_equal(gpf_winning_class(&model, &cases[i].sum), cases[i].probability > 0.8);
 	}
 }
 
 static void
 saturated_sigmoids_do_not_tie(void **state)
 {
-	GpfHead head = head_with(GPF_MULTICLASS, GPF_LINK_SIGMOID, 3);
+	GpfOutputs model = outputs_with(GPF_MULTICLASS, GPF_LINK_SIGMOID, 3);
 
-	gpf_probabilities(&head, SUMS(50, 60, 0), results);
+	gpf_probabilities(&model, SUMS(50, 60, 0), results);
 	assert_memory_equal(results, SUMS(1, 1, 0.5), sizeof(results));
-	assert_int_equal(gpf_winning_class(&head, SUMS(50, 60, 0)), 1);
-	assert_int_equal(gpf_winning_class(&head, SUMS(0, 60, 60)), 1);
+	assert_int_equal(gpf_winning_class(&model, SUMS(50, 60, 0)), 1);
+	assert_int_equal(gpf_winning_class(&model, SUMS(0, 60, 60)), 1);
 }
 
 static void
 outputs_that_are_no_probabilities_imply_a_softmax(void **state)
 {
-	GpfHead head = head_with(GPF_MULTICLASS, GPF_LINK_ARGMAX, 3);
+	GpfOutputs model = outputs_with(GPF_MULTICLASS, GPF_LINK_ARGMAX, 3);
 	const double sums[] = {9, 0, log(3)};
 
 	base[0] = -INFINITY;
-	assert_int_equal(gpf_output_count(&head), 1);
-	gpf_outputs(&head, sums, results);
+	assert_int_equal(gpf_output_count(&model), 1);
+	gpf_outputs(&model, sums, results);
 	assert_near(results[0], 2);
-	gpf_probabilities(&head, sums, results);
+	gpf_probabilities(&model, sums, results);
 	assert_near(results[0], 0);
 	assert_near(results[2], 0.75);
 
-	head.link = GPF_LINK_LOG_ODDS;
-	gpf_outputs(&head, sums, results);
+	model.link = GPF_LINK_LOG_ODDS;
+	gpf_outputs(&model, sums, results);
 	assert_near(results[2], log(3));
-	gpf_probabilities(&head, sums, results);
+	gpf_probabilities(&model, sums, results);
 	assert_near(results[2], 0.75);
 }
 
