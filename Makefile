@@ -4,10 +4,8 @@ EXTENSION = gpuforest
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" gpuforest.control)
 
 MODULE_big = gpuforest
-DATA = $(wildcard sql/gpuforest--*--*.sql)
-DATA_built = sql/gpuforest--$(EXTVERSION).sql
-SQL_PARTS = $(patsubst %,sql/%.sql,preamble models scoring inspect devices)
 
+include sql/sql.mk
 include cuda/cuda.mk
 
 # Everything but src/pg is free of the server, so tests and benchmarks link it alone.
@@ -32,9 +30,6 @@ PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 .DEFAULT_GOAL = all
 include $(PGXS)
-
-$(DATA_built): $(SQL_PARTS)
-	cat $^ >$@
 
 -include $(OBJS:.o=.d)
 include $(wildcard test/*.mk bench/*.mk packaging/*.mk)
