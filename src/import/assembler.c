@@ -47,7 +47,7 @@ measure_text_array(const char *text, uint32_t *count)
 
 /* The parser has been over this text, so a delimiter is sure to follow the item. */
 static const char *
-read_text_item(const char *text, GpfValue *item)
+read_text_item(const char *text, GpfJson *item)
 {
 	while (*text <= ' ' || *text == ',')
 		text++;
@@ -77,17 +77,17 @@ read_text_item(const char *text, GpfValue *item)
 	return end;
 }
 
-GpfValue
-gpf_next_item(const GpfValue *array, const char **cursor)
+GpfJson
+gpf_next_item(const GpfJson *array, const char **cursor)
 {
-	GpfValue item = {.key = array->key, .type = GPF_NUMBER, .form = array->form, .data = *cursor};
+	GpfJson item = {.key = array->key, .type = GPF_NUMBER, .form = array->form, .data = *cursor};
 
-	if (array->form == GPF_FORM_VALUES)
+	if (array->form == GPF_HELD_AS_ITEMS)
 	{
 		memcpy(&item, *cursor, sizeof(item));
 		*cursor += sizeof(item);
 	}
-	else if (array->form == GPF_FORM_TEXT)
+	else if (array->form == GPF_HELD_AS_TEXT)
 		*cursor = read_text_item(*cursor, &item);
 	else
 		*cursor += gpf_marker_width(array->form);
@@ -95,7 +95,7 @@ gpf_next_item(const GpfValue *array, const char **cursor)
 }
 
 static void
-push(GpfAssembler *assembler, GpfValue value)
+push(GpfAssembler *assembler, GpfJson value)
 {
 	if (++assembler->n_values > GPF_MAX_VALUES)
 		gpf_fail(GPF_TOO_LARGE, "Use a smaller model.", "the file has more than %d values",
@@ -103,7 +103,7 @@ push(GpfAssembler *assembler, GpfValue value)
 	if (assembler->n_values % 4096 == 0)
 		gpf_check_cancel();
 	assembler->pending = gpf_grow(assembler->arena, assembler->pending, &assembler->capacity,
-								  assembler->n_pending + 1, sizeof(GpfValue));
+								  assembler->n_pending + 1, sizeof(GpfJson));
 	assembler->pending[assembler->n_pending++] = value;
 }
 
@@ -113,7 +113,7 @@ unpack_open_arrays(GpfAssembler *assembler)
 {
 	int level = assembler->depth;
 
-	while (level > 0 && assembler->open[level - 1].value.form == GPF_FORM_TEXT)
+	while (level > 0 && assembler->open[level - 1].value.form == GPF_HELD_AS_TEXT)
 		level--;
 	for (; level < assembler->depth; level++)
 	{
@@ -123,7 +123,7 @@ unpack_open_arrays(GpfAssembler *assembler)
 		open->first = assembler->n_pending;
 		for (uint32_t i = 0; i < open->value.count; i++)
 			push(assembler, gpf_next_item(&open->value, &cursor));
-		open->value.form = GPF_FORM_VALUES;
+		open->value.form = GPF_HELD_AS_ITEMS;
 	}
 }
 
@@ -133,13 +133,13 @@ current_key(const GpfAssembler *assembler)
 	if (assembler->depth == 0)
 		return "the top level";
 
-	const GpfValue *parent = &assembler->open[assembler->depth - 1].value;
+	const GpfJson *parent = &assembler->open[assembler->depth - 1].value;
 
 	return parent->type == GPF_OBJECT ? assembler->key : parent->key;
 }
 
 static void
-open_container(GpfAssembler *assembler, GpfValue value)
+open_container(GpfAssembler *assembler, GpfJson value)
 {
 	if (assembler->depth == GPF_MAX_NESTING)
 		gpf_fail(GPF_TOO_LARGE, GPF_HINT_DAMAGED, "the file is nested more than %d levels deep",
@@ -154,7 +154,7 @@ gpf_assemble_key(GpfAssembler *assembler, const char *text, size_t length)
 }
 
 void
-gpf_assemble_value(GpfAssembler *assembler, GpfValue value)
+gpf_assemble_value(GpfAssembler *assembler, GpfJson value)
 {
 	value.key = current_key(assembler);
 	if (value.type == GPF_STRING || value.type == GPF_OBJECT)
@@ -172,15 +172,15 @@ void
 gpf_assemble_close(GpfAssembler *assembler)
 {
 	const GpfOpenContainer *open = &assembler->open[--assembler->depth];
-	GpfValue value = open->value;
+	GpfJson value = open->value;
 
-	if (value.form == GPF_FORM_VALUES)
+	if (value.form == GPF_HELD_AS_ITEMS)
 	{
 		value.count = (uint32_t) (assembler->n_pending - open->first);
 		value.data = NULL;
 		if (value.count > 0)
-			value.data = memcpy(GPF_NEW(assembler->arena, GpfValue, value.count),
-								assembler->pending + open->first, value.count * sizeof(GpfValue));
+			value.data = memcpy(GPF_NEW(assembler->arena, GpfJson, value.count),
+								assembler->pending + open->first, value.count * sizeof(GpfJson));
 		assembler->n_pending = open->first;
 	}
 	if (!gpf_assemble_in_place(assembler))

@@ -1,14 +1,14 @@
 /*
- * Puts a document together from what the JSON and UBJSON parsers find, and defines how a GpfValue
+ * Puts a document together from what the JSON and UBJSON parsers find, and defines how a GpfJson
  * holds its content:
  *
  *     type        form                   count            data
  *     boolean                            0 or 1
- *     number      GPF_FORM_TEXT          length           its text, in the input
+ *     number      GPF_HELD_AS_TEXT       length           its text, in the input
  *     number      a UBJSON marker                         its big-endian bytes, in the input
  *     string                             length           a terminated copy
- *     container   GPF_FORM_VALUES        items            an array of GpfValue
- *     array       GPF_FORM_TEXT          items            the input, after the opening bracket
+ *     container   GPF_HELD_AS_ITEMS      items            an array of GpfJson
+ *     array       GPF_HELD_AS_TEXT       items            the input, after the opening bracket
  *     array       a UBJSON marker        items            the first number's bytes, in the input
  *
  * An array stays as text if it holds no string or object at any depth.
@@ -22,12 +22,12 @@
 extern "C" {
 #endif
 
-#define GPF_FORM_VALUES '\0'
-#define GPF_FORM_TEXT 't'
+#define GPF_HELD_AS_ITEMS '\0'
+#define GPF_HELD_AS_TEXT 't'
 
 typedef struct GpfOpenContainer
 {
-	GpfValue value;
+	GpfJson value;
 	size_t first; /* where its items start among the pending ones */
 } GpfOpenContainer;
 
@@ -35,8 +35,8 @@ typedef struct GpfOpenContainer
 typedef struct GpfAssembler
 {
 	GpfArena *arena;
-	const char *key;   /* of the member being read */
-	GpfValue *pending; /* the items of the open containers; in the end, the root */
+	const char *key;  /* of the member being read */
+	GpfJson *pending; /* the items of the open containers; in the end, the root */
 	size_t n_pending;
 	size_t capacity;
 	size_t n_values;
@@ -47,14 +47,15 @@ typedef struct GpfAssembler
 void gpf_assemble_key(GpfAssembler *assembler, const char *text, size_t length);
 
 /* Adds a value. A string is copied. A container of values or of text is left open. */
-void gpf_assemble_value(GpfAssembler *assembler, GpfValue value);
+void gpf_assemble_value(GpfAssembler *assembler, GpfJson value);
 void gpf_assemble_close(GpfAssembler *assembler);
 
 /* Counts a number, boolean or null if its array is still text; it then needs nothing more. */
 static inline bool
 gpf_assemble_in_place(GpfAssembler *assembler)
 {
-	if (assembler->depth == 0 || assembler->open[assembler->depth - 1].value.form != GPF_FORM_TEXT)
+	if (assembler->depth == 0 ||
+		assembler->open[assembler->depth - 1].value.form != GPF_HELD_AS_TEXT)
 		return false;
 	assembler->open[assembler->depth - 1].value.count++;
 	return true;
@@ -64,7 +65,7 @@ gpf_assemble_in_place(GpfAssembler *assembler)
 size_t gpf_marker_width(char marker);
 
 /* Reads the next item of an array that is still in the input, and moves *cursor past it. */
-GpfValue gpf_next_item(const GpfValue *array, const char **cursor);
+GpfJson gpf_next_item(const GpfJson *array, const char **cursor);
 
 /* What may come in a JSON number. Whether they make one is checked when it is converted. */
 static inline bool

@@ -18,13 +18,14 @@
 #define QUOTED_BYTES 40
 
 static bool
-is_text(const GpfValue *value)
+is_text(const GpfJson *value)
 {
-	return value->type == GPF_STRING || (value->type == GPF_NUMBER && value->form == GPF_FORM_TEXT);
+	return value->type == GPF_STRING ||
+		   (value->type == GPF_NUMBER && value->form == GPF_HELD_AS_TEXT);
 }
 
 __attribute__((noreturn)) static void
-refuse(const GpfValue *value, const char *wanted)
+refuse(const GpfJson *value, const char *wanted)
 {
 	static const char *const types[] = {"null",		"a boolean", "a number",
 										"a string", "an array",	 "an object"};
@@ -37,21 +38,21 @@ refuse(const GpfValue *value, const char *wanted)
 			 types[value->type], wanted);
 }
 
-const GpfValue *
-gpf_members(const GpfValue *object)
+const GpfJson *
+gpf_members(const GpfJson *object)
 {
 	if (object->type != GPF_OBJECT)
 		refuse(object, "an object");
 	return object->data;
 }
 
-const GpfValue *
-gpf_find(const GpfValue *object, const char *key)
+const GpfJson *
+gpf_find(const GpfJson *object, const char *key)
 {
 	if (object == NULL)
 		return NULL;
 
-	const GpfValue *members = gpf_members(object);
+	const GpfJson *members = gpf_members(object);
 
 	/* Of repeated keys the last counts, as in jsonb. */
 	for (uint32_t i = object->count; i-- > 0;)
@@ -62,10 +63,10 @@ gpf_find(const GpfValue *object, const char *key)
 	return NULL;
 }
 
-const GpfValue *
-gpf_get(const GpfValue *object, const char *key)
+const GpfJson *
+gpf_get(const GpfJson *object, const char *key)
 {
-	const GpfValue *member = gpf_find(object, key);
+	const GpfJson *member = gpf_find(object, key);
 
 	if (member == NULL)
 		gpf_fail(GPF_BAD_FILE, HINT_WRONG, "the key \"%s\" is missing", key);
@@ -73,7 +74,7 @@ gpf_get(const GpfValue *object, const char *key)
 }
 
 size_t
-gpf_count(const GpfValue *value)
+gpf_count(const GpfJson *value)
 {
 	if (value == NULL || value->type == GPF_NULL)
 		return 0;
@@ -83,7 +84,7 @@ gpf_count(const GpfValue *value)
 }
 
 void
-gpf_expect_items(const GpfValue *array, size_t count)
+gpf_expect_items(const GpfJson *array, size_t count)
 {
 	if (array != NULL && array->type == GPF_OBJECT)
 		refuse(array, "an array");
@@ -94,32 +95,32 @@ gpf_expect_items(const GpfValue *array, size_t count)
 
 /* Checks an array that is about to be converted, and returns a cursor for next_item(). */
 static const char *
-first_item(const GpfValue *array, size_t count)
+first_item(const GpfJson *array, size_t count)
 {
 	gpf_expect_items(array, count);
 	return count > 0 ? array->data : NULL;
 }
 
-static GpfValue
-next_item(const GpfValue *array, const char **cursor, size_t index)
+static GpfJson
+next_item(const GpfJson *array, const char **cursor, size_t index)
 {
 	if (index % 65536 == 65535)
 		gpf_check_cancel();
 	return gpf_next_item(array, cursor);
 }
 
-const GpfValue *
-gpf_items(GpfArena *arena, const GpfValue *array)
+const GpfJson *
+gpf_items(GpfArena *arena, const GpfJson *array)
 {
 	size_t count = gpf_count(array);
 	const char *cursor = first_item(array, count);
 
 	if (count == 0)
 		return NULL;
-	if (array->form == GPF_FORM_VALUES)
+	if (array->form == GPF_HELD_AS_ITEMS)
 		return array->data;
 
-	GpfValue *items = GPF_NEW(arena, GpfValue, count);
+	GpfJson *items = GPF_NEW(arena, GpfJson, count);
 
 	for (size_t i = 0; i < count; i++)
 		items[i] = next_item(array, &cursor, i);
@@ -127,7 +128,7 @@ gpf_items(GpfArena *arena, const GpfValue *array)
 }
 
 const char *
-gpf_string(const GpfValue *value)
+gpf_string(const GpfJson *value)
 {
 	if (value->type != GPF_STRING)
 		refuse(value, "a string");
@@ -136,14 +137,14 @@ gpf_string(const GpfValue *value)
 }
 
 static bool
-is_binary_float(const GpfValue *value)
+is_binary_float(const GpfJson *value)
 {
 	return value->type == GPF_NUMBER && (value->form == 'd' || value->form == 'D');
 }
 
 /* A UBJSON number's bytes, with the sign extended. */
 static int64_t
-big_endian(const GpfValue *value)
+big_endian(const GpfJson *value)
 {
 	const uint8_t *bytes = value->data;
 	size_t width = gpf_marker_width(value->form);
@@ -155,7 +156,7 @@ big_endian(const GpfValue *value)
 }
 
 static double
-binary_float(const GpfValue *value)
+binary_float(const GpfJson *value)
 {
 	union
 	{
@@ -172,7 +173,7 @@ binary_float(const GpfValue *value)
 }
 
 static bool
-to_int(const GpfValue *value, int64_t *number)
+to_int(const GpfJson *value, int64_t *number)
 {
 	if (is_text(value))
 		return gpf_parse_int(value->data, value->count, number);
@@ -183,7 +184,7 @@ to_int(const GpfValue *value, int64_t *number)
 }
 
 int64_t
-gpf_int(const GpfValue *value)
+gpf_int(const GpfJson *value)
 {
 	int64_t number;
 
@@ -193,7 +194,7 @@ gpf_int(const GpfValue *value)
 }
 
 bool
-gpf_bool(const GpfValue *value)
+gpf_bool(const GpfJson *value)
 {
 	int64_t number;
 
@@ -203,7 +204,7 @@ gpf_bool(const GpfValue *value)
 }
 
 double
-gpf_double(const GpfValue *value)
+gpf_double(const GpfJson *value)
 {
 	double number;
 	int64_t whole;
@@ -220,7 +221,7 @@ gpf_double(const GpfValue *value)
 }
 
 float
-gpf_float(const GpfValue *value)
+gpf_float(const GpfJson *value)
 {
 	float number;
 
@@ -230,7 +231,7 @@ gpf_float(const GpfValue *value)
 }
 
 const char *
-gpf_name(GpfArena *arena, const GpfValue *value)
+gpf_name(GpfArena *arena, const GpfJson *value)
 {
 	char number[GPF_NUMBER_BYTES];
 	const char *name = number;
@@ -250,14 +251,14 @@ gpf_name(GpfArena *arena, const GpfValue *value)
 }
 
 int64_t *
-gpf_ints(GpfArena *arena, const GpfValue *array, size_t count)
+gpf_ints(GpfArena *arena, const GpfJson *array, size_t count)
 {
 	const char *cursor = first_item(array, count);
 	int64_t *numbers = GPF_NEW(arena, int64_t, count);
 
 	for (size_t i = 0; i < count; i++)
 	{
-		GpfValue item = next_item(array, &cursor, i);
+		GpfJson item = next_item(array, &cursor, i);
 
 		numbers[i] = item.type == GPF_NULL ? -1 : gpf_int(&item);
 	}
@@ -265,20 +266,20 @@ gpf_ints(GpfArena *arena, const GpfValue *array, size_t count)
 }
 
 void
-gpf_read_doubles(const GpfValue *array, size_t count, double *numbers)
+gpf_read_doubles(const GpfJson *array, size_t count, double *numbers)
 {
 	const char *cursor = first_item(array, count);
 
 	for (size_t i = 0; i < count; i++)
 	{
-		GpfValue item = next_item(array, &cursor, i);
+		GpfJson item = next_item(array, &cursor, i);
 
 		numbers[i] = gpf_double(&item);
 	}
 }
 
 double *
-gpf_doubles(GpfArena *arena, const GpfValue *array, size_t count)
+gpf_doubles(GpfArena *arena, const GpfJson *array, size_t count)
 {
 	gpf_expect_items(array, count);
 
@@ -289,14 +290,14 @@ gpf_doubles(GpfArena *arena, const GpfValue *array, size_t count)
 }
 
 float *
-gpf_floats(GpfArena *arena, const GpfValue *array, size_t count)
+gpf_floats(GpfArena *arena, const GpfJson *array, size_t count)
 {
 	const char *cursor = first_item(array, count);
 	float *numbers = GPF_NEW(arena, float, count);
 
 	for (size_t i = 0; i < count; i++)
 	{
-		GpfValue item = next_item(array, &cursor, i);
+		GpfJson item = next_item(array, &cursor, i);
 
 		numbers[i] = gpf_float(&item);
 	}
@@ -304,7 +305,7 @@ gpf_floats(GpfArena *arena, const GpfValue *array, size_t count)
 }
 
 int
-gpf_choice(const GpfValue *value, const char *const *choices)
+gpf_choice(const GpfJson *value, const char *const *choices)
 {
 	const char *given = gpf_string(value);
 	char hint[sizeof(((GpfError *) NULL)->hint)] = "";

@@ -27,7 +27,7 @@ extern "C" {
 /* Not counting what is in arrays of numbers. */
 #define GPF_MAX_VALUES 50000000
 
-typedef enum GpfValueType
+typedef enum GpfJsonType
 {
 	GPF_NULL,
 	GPF_BOOLEAN,
@@ -35,67 +35,67 @@ typedef enum GpfValueType
 	GPF_STRING,
 	GPF_ARRAY,
 	GPF_OBJECT
-} GpfValueType;
+} GpfJsonType;
 
-typedef struct GpfValue
+typedef struct GpfJson
 {
 	const char *key; /* its own in an object; otherwise that of the array it is in */
-	uint8_t type;	 /* a GpfValueType */
+	uint8_t type;	 /* a GpfJsonType */
 
 	/* For the accessors alone: see assembler.h. */
 	char form;
 	uint32_t count;
 	const void *data;
-} GpfValue;
+} GpfJson;
 
 /* JSON may hold NaN, Infinity and -Infinity. Neither input needs a terminator. */
-const GpfValue *gpf_parse_json(GpfArena *arena, const char *text, size_t size);
-const GpfValue *gpf_parse_ubjson(GpfArena *arena, const uint8_t *bytes, size_t size);
+const GpfJson *gpf_parse_json(GpfArena *arena, const char *text, size_t size);
+const GpfJson *gpf_parse_ubjson(GpfArena *arena, const uint8_t *bytes, size_t size);
 
 /* The member, or NULL if it is absent or null, or if `object` is NULL. Takes linear time. */
-const GpfValue *gpf_find(const GpfValue *object, const char *key);
+const GpfJson *gpf_find(const GpfJson *object, const char *key);
 
 /* The member, which must be there. */
-const GpfValue *gpf_get(const GpfValue *object, const char *key);
+const GpfJson *gpf_get(const GpfJson *object, const char *key);
 
 /* How many items an array has, or members an object; 0 for NULL and for null. */
-size_t gpf_count(const GpfValue *value);
+size_t gpf_count(const GpfJson *value);
 
 /* The gpf_count() items of an array, or members of an object. */
-const GpfValue *gpf_items(GpfArena *arena, const GpfValue *array);
-const GpfValue *gpf_members(const GpfValue *object);
+const GpfJson *gpf_items(GpfArena *arena, const GpfJson *array);
+const GpfJson *gpf_members(const GpfJson *object);
 
 /* Terminated, valid UTF-8. */
-const char *gpf_string(const GpfValue *value);
+const char *gpf_string(const GpfJson *value);
 
 /*
  * A string, number or boolean as the name of a class or category, copied into the arena. A
  * number has one spelling, however the file wrote it: 1.0 and 1E0 are "1".
  */
-const char *gpf_name(GpfArena *arena, const GpfValue *value);
+const char *gpf_name(GpfArena *arena, const GpfJson *value);
 
 /*
  * These all take a number, a string that holds one, or a boolean as 0 or 1. An integer may be
  * spelled 3.0 or 3E0. As floating point, null is NaN.
  */
-bool gpf_bool(const GpfValue *value);
-int64_t gpf_int(const GpfValue *value);
-double gpf_double(const GpfValue *value);
-float gpf_float(const GpfValue *value);
+bool gpf_bool(const GpfJson *value);
+int64_t gpf_int(const GpfJson *value);
+double gpf_double(const GpfJson *value);
+float gpf_float(const GpfJson *value);
 
 /* The same for a whole array, which must have `count` items. As an integer, null is -1. */
-int64_t *gpf_ints(GpfArena *arena, const GpfValue *array, size_t count);
-double *gpf_doubles(GpfArena *arena, const GpfValue *array, size_t count);
-float *gpf_floats(GpfArena *arena, const GpfValue *array, size_t count);
+int64_t *gpf_ints(GpfArena *arena, const GpfJson *array, size_t count);
+double *gpf_doubles(GpfArena *arena, const GpfJson *array, size_t count);
+float *gpf_floats(GpfArena *arena, const GpfJson *array, size_t count);
 
 /* gpf_doubles() into the caller's memory. */
-void gpf_read_doubles(const GpfValue *array, size_t count, double *numbers);
+void gpf_read_doubles(const GpfJson *array, size_t count, double *numbers);
 
 /* Fails unless the value is an array of `count` items. */
-void gpf_expect_items(const GpfValue *array, size_t count);
+void gpf_expect_items(const GpfJson *array, size_t count);
 
 /* Which of `choices`, a list that ends in NULL, a string is. Refuses any other by name. */
-int gpf_choice(const GpfValue *value, const char *const *choices);
+int gpf_choice(const GpfJson *value, const char *const *choices);
 
 #ifdef __cplusplus
 }

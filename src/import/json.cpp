@@ -111,10 +111,10 @@ struct Handler : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler>
 		return gpf_try([](void *argument) { (*static_cast<Step *>(argument))(); }, &step, error);
 	}
 
-	bool add(GpfValueType type, char form, size_t count, const void *data)
+	bool add(GpfJsonType type, char form, size_t count, const void *data)
 	{
-		GpfValue value = {nullptr, static_cast<uint8_t>(type), form, static_cast<uint32_t>(count),
-						  data};
+		GpfJson value = {nullptr, static_cast<uint8_t>(type), form, static_cast<uint32_t>(count),
+						 data};
 
 		return attempt([&] { gpf_assemble_value(assembler, value); });
 	}
@@ -127,10 +127,10 @@ struct Handler : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler>
 		return attempt([] { gpf_check_cancel(); });
 	}
 
-	bool scalar(GpfValueType type, size_t count, const char *text)
+	bool scalar(GpfJsonType type, size_t count, const char *text)
 	{
 		return keep_going() &&
-			   (gpf_assemble_in_place(assembler) || add(type, GPF_FORM_TEXT, count, text));
+			   (gpf_assemble_in_place(assembler) || add(type, GPF_HELD_AS_TEXT, count, text));
 	}
 
 	bool Null()
@@ -147,7 +147,7 @@ struct Handler : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler>
 	}
 	bool String(const char *text, rapidjson::SizeType length, bool /*copy*/)
 	{
-		return add(GPF_STRING, GPF_FORM_VALUES, length, text);
+		return add(GPF_STRING, GPF_HELD_AS_ITEMS, length, text);
 	}
 	bool Key(const char *text, rapidjson::SizeType length, bool /*copy*/)
 	{
@@ -155,12 +155,12 @@ struct Handler : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler>
 	}
 	bool StartObject()
 	{
-		return add(GPF_OBJECT, GPF_FORM_VALUES, 0, nullptr);
+		return add(GPF_OBJECT, GPF_HELD_AS_ITEMS, 0, nullptr);
 	}
 	bool StartArray()
 	{
 		/* The iterative reader calls this before it takes the bracket. */
-		return keep_going() && add(GPF_ARRAY, GPF_FORM_TEXT, 0, stream->next + 1);
+		return keep_going() && add(GPF_ARRAY, GPF_HELD_AS_TEXT, 0, stream->next + 1);
 	}
 	bool EndObject(rapidjson::SizeType /*count*/)
 	{
@@ -219,7 +219,7 @@ parse(GpfAssembler *assembler, const char *text, size_t size, GpfError *error) n
 
 } // namespace
 
-const GpfValue *
+const GpfJson *
 gpf_parse_json(GpfArena *arena, const char *text, size_t size)
 {
 	GpfAssembler *assembler = GPF_NEW(arena, GpfAssembler, 1);

@@ -36,13 +36,13 @@ head_of(GpfImport *import)
 }
 
 static const char **
-read_names(GpfImport *import, const GpfValue *array, size_t count)
+read_names(GpfImport *import, const GpfJson *array, size_t count)
 {
 	GpfArena *arena = &head_of(import)->arena;
 
 	gpf_expect_items(array, count);
 
-	const GpfValue *items = gpf_items(import->scratch, array);
+	const GpfJson *items = gpf_items(import->scratch, array);
 	const char **names = GPF_NEW(arena, const char *, count);
 
 	for (size_t i = 0; i < count; i++)
@@ -62,7 +62,7 @@ gpf_note_categorical(GpfHead *head, int64_t feature)
 }
 
 void
-gpf_name_categories(GpfImport *import, GpfFeature *feature, const GpfValue *names)
+gpf_name_categories(GpfImport *import, GpfFeature *feature, const GpfJson *names)
 {
 	size_t count = gpf_count(names);
 
@@ -73,14 +73,14 @@ gpf_name_categories(GpfImport *import, GpfFeature *feature, const GpfValue *name
 	feature->categories = read_names(import, names, count);
 	feature->numeric_names = true;
 
-	const GpfValue *items = gpf_items(import->scratch, names);
+	const GpfJson *items = gpf_items(import->scratch, names);
 
 	for (size_t i = 0; i < count; i++)
 		feature->numeric_names &= items[i].type == GPF_NUMBER;
 }
 
 void
-gpf_name_features(GpfImport *import, const GpfValue *names)
+gpf_name_features(GpfImport *import, const GpfJson *names)
 {
 	GpfHead *head = head_of(import);
 
@@ -94,7 +94,7 @@ gpf_name_features(GpfImport *import, const GpfValue *names)
 }
 
 void
-gpf_name_classes(GpfImport *import, const GpfValue *labels)
+gpf_name_classes(GpfImport *import, const GpfJson *labels)
 {
 	GpfHead *head = head_of(import);
 

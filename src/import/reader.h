@@ -24,7 +24,7 @@ typedef struct GpfImport
 
 	const uint8_t *bytes; /* text is UTF-8 by now, with no byte-order mark or leading space */
 	size_t size;
-	const GpfValue *document; /* NULL unless the file is JSON or UBJSON */
+	const GpfJson *document; /* NULL unless the file is JSON or UBJSON */
 
 	GpfArena *scratch;	   /* lasts until the import ends */
 	GpfArena tree_scratch; /* the reader frees it after each tree; a failure frees it too */
@@ -50,13 +50,13 @@ gpf_import_span(const GpfImport *import)
 void gpf_note_categorical(GpfHead *head, int64_t feature);
 
 /* Gives a feature the category names in an array, unless that is empty. */
-void gpf_name_categories(GpfImport *import, GpfFeature *feature, const GpfValue *names);
+void gpf_name_categories(GpfImport *import, GpfFeature *feature, const GpfJson *names);
 
 /* Gives the features the names in an array, unless that is empty. */
-void gpf_name_features(GpfImport *import, const GpfValue *names);
+void gpf_name_features(GpfImport *import, const GpfJson *names);
 
 /* Gives a classifier the labels in an array, unless that is empty. */
-void gpf_name_classes(GpfImport *import, const GpfValue *labels);
+void gpf_name_classes(GpfImport *import, const GpfJson *labels);
 
 /* Checks the codes that a file lists for a split. Puts them in the tree's scratch memory. */
 uint32_t *gpf_category_members(GpfImport *import, const int64_t *codes, size_t count);

@@ -87,7 +87,7 @@ refuse_as(const char *what, const char *hint)
 }
 
 __attribute__((noreturn)) static void
-refuse_document(const GpfValue *document)
+refuse_document(const GpfJson *document)
 {
 	if (gpf_find(document, "tree_info") != NULL)
 		refuse_as("LightGBM's dump_model output; only what save_model writes can be read",

@@ -59,21 +59,21 @@ refuse_marker(const Parser *parser, char marker)
 			 (unsigned char) marker);
 }
 
-static GpfValue
+static GpfJson
 read_number(Parser *parser, char marker)
 {
 	size_t width = gpf_marker_width(marker);
 
 	if (width == 0)
 		refuse_marker(parser, marker);
-	return (GpfValue){
+	return (GpfJson){
 		.key = "a length", .type = GPF_NUMBER, .form = marker, .data = take(parser, width)};
 }
 
 static uint32_t
 read_count(Parser *parser)
 {
-	GpfValue number = read_number(parser, *take(parser, 1));
+	GpfJson number = read_number(parser, *take(parser, 1));
 	int64_t count = gpf_int(&number);
 
 	if (count < 0)
@@ -104,11 +104,11 @@ read_layout(Parser *parser)
 
 /* NOLINTBEGIN(misc-no-recursion): the assembler fails beyond GPF_MAX_NESTING. */
 static void
-read_container(Parser *parser, GpfValueType type)
+read_container(Parser *parser, GpfJsonType type)
 {
 	Layout layout = read_layout(parser);
 	size_t width = gpf_marker_width(layout.marker);
-	GpfValue value = {.type = type};
+	GpfJson value = {.type = type};
 
 	if (type == GPF_ARRAY && width > 0)
 	{
@@ -138,7 +138,7 @@ read_container(Parser *parser, GpfValueType type)
 static void
 read_value(Parser *parser, char marker)
 {
-	GpfValue value = {.type = GPF_NULL};
+	GpfJson value = {.type = GPF_NULL};
 
 	switch (marker)
 	{
@@ -166,7 +166,7 @@ read_value(Parser *parser, char marker)
 }
 /* NOLINTEND(misc-no-recursion) */
 
-const GpfValue *
+const GpfJson *
 gpf_parse_ubjson(GpfArena *arena, const uint8_t *bytes, size_t size)
 {
 	Parser *parser = GPF_NEW(arena, Parser, 1);

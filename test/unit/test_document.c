@@ -17,7 +17,7 @@ free_arena(void **state)
 	return 0;
 }
 
-static const GpfValue *
+static const GpfJson *
 json(const char *text)
 {
 	return gpf_parse_json(&arena, text, strlen(text));
@@ -27,7 +27,7 @@ json(const char *text)
 static void
 text_is_rounded_once(void **state)
 {
-	const GpfValue *list = json("[1.00000005960464477539062500000001]");
+	const GpfJson *list = json("[1.00000005960464477539062500000001]");
 
 	assert_true(gpf_floats(&arena, list, 1)[0] == nextafterf(1, 2));
 	assert_true((float) gpf_doubles(&arena, list, 1)[0] == 1);
@@ -36,7 +36,7 @@ text_is_rounded_once(void **state)
 static void
 numbers_out_of_range_become_zero_or_infinity(void **state)
 {
-	const GpfValue *list =
+	const GpfJson *list =
 		json("[1E-45, 1e-46, -1e39, 1e400, 0.0001e-400, 1e99999999999999999999, "
 			 "-1e-99999999999999999999, 0.000000000000000000000000000000000000000000001]");
 	const float *narrow = gpf_floats(&arena, list, 8);
@@ -77,7 +77,7 @@ static void
 a_number_has_one_name(void **state)
 {
 	static const char *const names[] = {"1", "100", "0", "1234567.5", "2.5e-07", "true", "1.0"};
-	const GpfValue *items =
+	const GpfJson *items =
 		gpf_items(&arena, json("[1.0, 1e2, -0.0, 1.2345675E6, 0.00000025, true, \"1.0\"]"));
 
 	for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
@@ -87,10 +87,10 @@ a_number_has_one_name(void **state)
 static void
 arrays_of_numbers_may_turn_out_to_hold_more(void **state)
 {
-	const GpfValue *root = json("[1, [ ], [2, [3 ,4], [5, \"6]\\\\\", {\"k\": [7]}], 8], 9]");
-	const GpfValue *outer = gpf_items(&arena, root);
-	const GpfValue *middle = gpf_items(&arena, &outer[2]);
-	const GpfValue *inner = gpf_items(&arena, &middle[2]);
+	const GpfJson *root = json("[1, [ ], [2, [3 ,4], [5, \"6]\\\\\", {\"k\": [7]}], 8], 9]");
+	const GpfJson *outer = gpf_items(&arena, root);
+	const GpfJson *middle = gpf_items(&arena, &outer[2]);
+	const GpfJson *inner = gpf_items(&arena, &middle[2]);
 
 	assert_int_equal(gpf_count(root), 4);
 	assert_int_equal(gpf_count(&outer[1]), 0);
@@ -121,7 +121,7 @@ arrays_of_numbers_take_no_memory(void **state)
 static void
 the_last_of_repeated_keys_counts_and_null_is_absent(void **state)
 {
-	const GpfValue *object = json("{\"a\": 1, \"b\": null, \"\\u0061\": 2}");
+	const GpfJson *object = json("{\"a\": 1, \"b\": null, \"\\u0061\": 2}");
 
 	assert_int_equal(gpf_int(gpf_get(object, "a")), 2);
 	assert_null(gpf_find(object, "b"));
@@ -148,9 +148,9 @@ static const char ubjson[] = "{" KEY("f") "[$d#U\2\x3f\x00\x00\x00\xc0\x20\x00\x
 static void
 ubjson_has_three_kinds_of_array(void **state)
 {
-	const GpfValue *root = gpf_parse_ubjson(&arena, (const uint8_t *) ubjson, sizeof(ubjson) - 1);
+	const GpfJson *root = gpf_parse_ubjson(&arena, (const uint8_t *) ubjson, sizeof(ubjson) - 1);
 	const float *floats = gpf_floats(&arena, gpf_get(root, "f"), 2);
-	const GpfValue *plain = gpf_items(&arena, gpf_get(root, "p"));
+	const GpfJson *plain = gpf_items(&arena, gpf_get(root, "p"));
 
 	assert_true(floats[0] == 0.5 && floats[1] == -2.5);
 	assert_memory_equal(gpf_ints(&arena, gpf_get(root, "n"), 4),

@@ -47,7 +47,7 @@ typedef struct Model
 } Model;
 
 bool
-gpf_catboost_missing_is_greater(const GpfValue *feature)
+gpf_catboost_missing_is_greater(const GpfJson *feature)
 {
 	static const char *const treatments[] = {"AsTrue", "AsFalse", "AsIs", NULL};
 
@@ -63,19 +63,19 @@ gpf_catboost_hash(int64_t hash)
 
 /* Sets `taken` for each feature, so that none is described twice. */
 static GpfCatBoostKind
-read_kind(Model *model, const GpfValue *list, GpfFeatureKind feature_kind, bool *taken)
+read_kind(Model *model, const GpfJson *list, GpfFeatureKind feature_kind, bool *taken)
 {
 	GpfArena *scratch = model->import->scratch;
 	GpfHead *head = model->head;
 	GpfCatBoostKind kind = {.count = gpf_count(list)};
-	const GpfValue *entries = kind.count > 0 ? gpf_items(scratch, list) : NULL;
+	const GpfJson *entries = kind.count > 0 ? gpf_items(scratch, list) : NULL;
 
-	kind.entries = GPF_NEW(scratch, const GpfValue *, kind.count);
+	kind.entries = GPF_NEW(scratch, const GpfJson *, kind.count);
 	kind.features = GPF_NEW(scratch, uint32_t, kind.count);
 	for (size_t i = 0; i < kind.count; i++)
 	{
 		int64_t feature = gpf_int(gpf_get(&entries[i], "flat_feature_index"));
-		const GpfValue *name = gpf_find(&entries[i], "feature_id");
+		const GpfJson *name = gpf_find(&entries[i], "feature_id");
 
 		if (gpf_int(gpf_get(&entries[i], "feature_index")) != (int64_t) i || feature < 0 ||
 			feature >= head->inputs.n_features || taken[feature])
@@ -118,9 +118,9 @@ add_test(Model *model, Test test)
 }
 
 static void
-add_borders(Model *model, const GpfValue *entry, Test test)
+add_borders(Model *model, const GpfJson *entry, Test test)
 {
-	const GpfValue *list = gpf_find(entry, "borders");
+	const GpfJson *list = gpf_find(entry, "borders");
 	size_t count = gpf_count(list);
 	float *borders = count > 0 ? gpf_floats(&model->import->tree_scratch, list, count) : NULL;
 
@@ -132,9 +132,9 @@ add_borders(Model *model, const GpfValue *entry, Test test)
 }
 
 static void
-add_one_hot_values(Model *model, const GpfValue *entry, uint32_t feature)
+add_one_hot_values(Model *model, const GpfJson *entry, uint32_t feature)
 {
-	const GpfValue *list = gpf_find(entry, "values");
+	const GpfJson *list = gpf_find(entry, "values");
 	size_t count = gpf_count(list);
 	int64_t *hashes = count > 0 ? gpf_ints(&model->import->tree_scratch, list, count) : NULL;
 
@@ -149,7 +149,7 @@ add_one_hot_values(Model *model, const GpfValue *entry, uint32_t feature)
 
 /* In the order that a split's split_index counts them. */
 static void
-list_tests(Model *model, const GpfValue *ctrs)
+list_tests(Model *model, const GpfJson *ctrs)
 {
 	const GpfCatBoostKind *numeric = &model->features.numeric;
 	const GpfCatBoostKind *categorical = &model->features.categorical;
@@ -171,14 +171,14 @@ list_tests(Model *model, const GpfValue *ctrs)
 		return;
 
 	const uint32_t *columns = gpf_catboost_add_ctrs(model->import, &model->features, ctrs);
-	const GpfValue *entries = gpf_items(model->import->scratch, ctrs);
+	const GpfJson *entries = gpf_items(model->import->scratch, ctrs);
 
 	for (size_t i = 0; i < gpf_count(ctrs); i++)
 		add_borders(model, &entries[i], (Test){.kind = CTR_BORDER, .column = columns[i]});
 }
 
 static const Test *
-find_test(const Model *model, const GpfValue *split)
+find_test(const Model *model, const GpfJson *split)
 {
 	int kind = gpf_choice(gpf_get(split, "split_type"), test_kinds);
 	int64_t index = gpf_int(gpf_get(split, "split_index"));
@@ -248,7 +248,7 @@ read_symmetric_node(void *argument, int64_t index, GpfSourceNode *node)
 }
 
 static int
-symmetric_depth(const GpfValue *tree)
+symmetric_depth(const GpfJson *tree)
 {
 	size_t depth = gpf_count(gpf_find(tree, "splits"));
 
@@ -258,13 +258,13 @@ symmetric_depth(const GpfValue *tree)
 }
 
 static void
-add_symmetric_tree(Model *model, const GpfValue *source)
+add_symmetric_tree(Model *model, const GpfJson *source)
 {
 	GpfArena *scratch = &model->import->tree_scratch;
 	SymmetricTree tree = {.model = model, .depth = symmetric_depth(source)};
 	size_t n_leaves = (size_t) 1 << tree.depth;
-	const GpfValue *weights = gpf_find(source, "leaf_weights");
-	const GpfValue *splits = tree.depth > 0 ? gpf_items(scratch, gpf_get(source, "splits")) : NULL;
+	const GpfJson *weights = gpf_find(source, "leaf_weights");
+	const GpfJson *splits = tree.depth > 0 ? gpf_items(scratch, gpf_get(source, "splits")) : NULL;
 
 	for (int level = 0; level < tree.depth; level++)
 		tree.tests[level] = find_test(model, &splits[tree.depth - 1 - level]);
@@ -278,7 +278,7 @@ add_symmetric_tree(Model *model, const GpfValue *source)
 /* A nested tree, listed depth first, which is how CatBoost numbers its leaves. */
 typedef struct NestedNode
 {
-	const GpfValue *source;
+	const GpfJson *source;
 	int64_t right; /* 0 at a leaf; the left child is the next node */
 	int64_t leaf_number;
 } NestedNode;
@@ -294,7 +294,7 @@ typedef struct NestedTree
 
 /* Recurses no deeper than GPF_MAX_NESTING. */
 static void
-list_nested_nodes(NestedTree *tree, const GpfValue *source)
+list_nested_nodes(NestedTree *tree, const GpfJson *source)
 {
 	size_t at = tree->n_nodes++;
 
@@ -314,8 +314,8 @@ list_nested_nodes(NestedTree *tree, const GpfValue *source)
 static void
 read_nested_leaf(Model *model, const NestedNode *leaf, GpfSourceNode *node)
 {
-	const GpfValue *value = gpf_get(leaf->source, "value");
-	const GpfValue *weight = gpf_find(leaf->source, "weight");
+	const GpfJson *value = gpf_get(leaf->source, "value");
+	const GpfJson *weight = gpf_find(leaf->source, "weight");
 
 	if (model->width == 1 && value->type != GPF_ARRAY)
 		describe_leaf(model, leaf->leaf_number, (double[]){gpf_double(value)}, node);
@@ -343,7 +343,7 @@ read_nested_node(void *argument, int64_t index, GpfSourceNode *node)
 }
 
 static void
-add_nested_tree(Model *model, const GpfValue *source)
+add_nested_tree(Model *model, const GpfJson *source)
 {
 	NestedTree tree = {.model = model};
 
@@ -354,26 +354,26 @@ add_nested_tree(Model *model, const GpfValue *source)
 
 /* Only the leaves themselves say how many values they hold. */
 static size_t
-leaf_width(const GpfValue *tree, bool is_symmetric)
+leaf_width(const GpfJson *tree, bool is_symmetric)
 {
 	if (is_symmetric)
 		return gpf_count(gpf_get(tree, "leaf_values")) >> symmetric_depth(tree);
 	while (gpf_find(tree, "split") != NULL)
 		tree = gpf_get(tree, "left");
 
-	const GpfValue *value = gpf_get(tree, "value");
+	const GpfJson *value = gpf_get(tree, "value");
 
 	return value->type == GPF_ARRAY ? gpf_count(value) : 1;
 }
 
 static void
-read_features(Model *model, const GpfValue *info)
+read_features(Model *model, const GpfJson *info)
 {
 	static const char *const refused[] = {"text_features", "embedding_features",
 										  "estimated_features"};
 	GpfImport *import = model->import;
-	const GpfValue *numeric = gpf_find(info, "float_features");
-	const GpfValue *categorical = gpf_find(info, "categorical_features");
+	const GpfJson *numeric = gpf_find(info, "float_features");
+	const GpfJson *categorical = gpf_find(info, "categorical_features");
 
 	for (size_t i = 0; i < sizeof(refused) / sizeof(*refused); i++)
 		if (gpf_count(gpf_find(info, refused[i])) > 0)
@@ -396,15 +396,15 @@ read_features(Model *model, const GpfValue *info)
 static void
 read_catboost(GpfImport *import)
 {
-	const GpfValue *symmetric = gpf_find(import->document, "oblivious_trees");
-	const GpfValue *list = symmetric != NULL ? symmetric : gpf_find(import->document, "trees");
+	const GpfJson *symmetric = gpf_find(import->document, "oblivious_trees");
+	const GpfJson *list = symmetric != NULL ? symmetric : gpf_find(import->document, "trees");
 
 	if (gpf_count(list) == 0)
 		gpf_fail(GPF_UNSUPPORTED,
 				 "Save a trained model with save_model('model.json', format='json').",
 				 "the CatBoost model has no trees");
 
-	const GpfValue *trees = gpf_items(import->scratch, list);
+	const GpfJson *trees = gpf_items(import->scratch, list);
 	Model model = {
 		.import = import,
 		.exact = {.builder = import->builder},

@@ -10,7 +10,7 @@
 typedef struct GpfCatBoostKind
 {
 	size_t count;
-	const GpfValue **entries;
+	const GpfJson **entries;
 	uint32_t *features; /* each one's place among all the features */
 } GpfCatBoostKind;
 
@@ -21,7 +21,7 @@ typedef struct GpfCatBoostFeatures
 } GpfCatBoostFeatures;
 
 /* Whether NaN is above all of a numeric feature's borders; otherwise it is below them all. */
-bool gpf_catboost_missing_is_greater(const GpfValue *feature);
+bool gpf_catboost_missing_is_greater(const GpfJson *feature);
 
 /* A hash as a GPF_HASHED feature holds it. The file has it signed. */
 double gpf_catboost_hash(int64_t hash);
@@ -34,7 +34,7 @@ void gpf_catboost_check_target_tables(GpfImport *import);
 
 /* Adds a derived column for each entry of `ctrs`, and returns those columns. */
 uint32_t *gpf_catboost_add_ctrs(GpfImport *import, const GpfCatBoostFeatures *features,
-								const GpfValue *ctrs);
+								const GpfJson *ctrs);
 
 /*
  * Begins the forest, with its task, link, classes, scale and bias, for leaves that hold `width`

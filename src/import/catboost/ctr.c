@@ -32,7 +32,7 @@ static const char *const ctr_types[] = {
 typedef struct Named
 {
 	const char *identifier;
-	const GpfValue *value;
+	const GpfJson *value;
 } Named;
 
 /* One key's counts. */
@@ -70,8 +70,8 @@ compare_identifiers(const void *a, const void *b)
 static int
 compare_stably(const void *a, const void *b)
 {
-	const GpfValue *first = ((const Named *) a)->value;
-	const GpfValue *second = ((const Named *) b)->value;
+	const GpfJson *first = ((const Named *) a)->value;
+	const GpfJson *second = ((const Named *) b)->value;
 	int order = compare_identifiers(a, b);
 
 	return order != 0 ? order : (first > second) - (first < second);
@@ -88,7 +88,7 @@ compare_keys(const void *a, const void *b)
 
 /* By the member `key` of each value, or with no key, by its own name. */
 static Named *
-sort_by_identifier(GpfArena *arena, const GpfValue *values, size_t count, const char *key)
+sort_by_identifier(GpfArena *arena, const GpfJson *values, size_t count, const char *key)
 {
 	Named *sorted = GPF_NEW(arena, Named, count);
 
@@ -99,7 +99,7 @@ sort_by_identifier(GpfArena *arena, const GpfValue *values, size_t count, const 
 }
 
 static size_t
-index_in_kind(const GpfCatBoostKind *kind, const GpfValue *value)
+index_in_kind(const GpfCatBoostKind *kind, const GpfJson *value)
 {
 	int64_t index = gpf_int(value);
 
@@ -110,7 +110,7 @@ index_in_kind(const GpfCatBoostKind *kind, const GpfValue *value)
 }
 
 static GpfKeyPart
-read_part(const GpfCatBoostFeatures *features, const GpfValue *element)
+read_part(const GpfCatBoostFeatures *features, const GpfJson *element)
 {
 	enum
 	{
@@ -142,7 +142,7 @@ read_part(const GpfCatBoostFeatures *features, const GpfValue *element)
 }
 
 static uint64_t
-read_key(const GpfValue *value)
+read_key(const GpfJson *value)
 {
 	const char *text = gpf_string(value);
 
@@ -152,16 +152,16 @@ read_key(const GpfValue *value)
 }
 
 static Counts
-read_counts(GpfArena *arena, const GpfValue *source)
+read_counts(GpfArena *arena, const GpfJson *source)
 {
-	const GpfValue *map = gpf_get(source, "hash_map");
+	const GpfJson *map = gpf_get(source, "hash_map");
 	size_t n_items = gpf_count(map);
 	int64_t stride = gpf_int(gpf_get(source, "hash_stride"));
 
 	if (stride < 2 || stride > GPF_MAX_SUMS + 1 || n_items % (size_t) stride != 0)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "a CTR's hash_stride does not fit its hash_map");
 
-	const GpfValue *items = gpf_items(arena, map);
+	const GpfJson *items = gpf_items(arena, map);
 	double *numbers = GPF_NEW(arena, double, n_items);
 	Counts counts = {
 		.records = GPF_NEW(arena, Record, n_items / (size_t) stride + 1),
@@ -184,7 +184,7 @@ read_counts(GpfArena *arena, const GpfValue *source)
 }
 
 static Formula
-read_formula(const GpfValue *ctr, const Counts *counts)
+read_formula(const GpfJson *ctr, const Counts *counts)
 {
 	Formula formula = {
 		.type = gpf_choice(gpf_get(ctr, "ctr_type"), ctr_types),
@@ -230,12 +230,12 @@ apply_formula(const Formula *formula, const Counts *table, const double *counts)
 
 /* One table, with a column for each of the CTRs that share it. */
 static GpfTable
-make_table(GpfImport *import, const GpfCatBoostFeatures *features, const GpfValue *source,
+make_table(GpfImport *import, const GpfCatBoostFeatures *features, const GpfJson *source,
 		   const Named *ctrs, size_t n_ctrs)
 {
 	GpfArena *arena = &gpf_builder_forest(import->builder)->head.arena;
-	const GpfValue *list = gpf_get(ctrs[0].value, "elements");
-	const GpfValue *elements = gpf_items(&import->tree_scratch, list);
+	const GpfJson *list = gpf_get(ctrs[0].value, "elements");
+	const GpfJson *elements = gpf_items(&import->tree_scratch, list);
 	Counts counts = read_counts(&import->tree_scratch, source);
 	size_t n_rows = counts.n_records + 1;
 	size_t n_values = n_rows * n_ctrs;
@@ -267,7 +267,7 @@ make_table(GpfImport *import, const GpfCatBoostFeatures *features, const GpfValu
 }
 
 static bool
-any_uses_target(const GpfValue *ctrs, size_t count)
+any_uses_target(const GpfJson *ctrs, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		if (gpf_choice(gpf_get(&ctrs[i], "ctr_type"), ctr_types) < COUNTER)
@@ -276,13 +276,13 @@ any_uses_target(const GpfValue *ctrs, size_t count)
 }
 
 uint32_t *
-gpf_catboost_add_ctrs(GpfImport *import, const GpfCatBoostFeatures *features, const GpfValue *ctrs)
+gpf_catboost_add_ctrs(GpfImport *import, const GpfCatBoostFeatures *features, const GpfJson *ctrs)
 {
 	GpfArena *scratch = import->scratch;
 	GpfHead *head = &gpf_builder_forest(import->builder)->head;
 	GpfDerived *derived = gpf_derived_of(head);
-	const GpfValue *data = gpf_get(import->document, "ctr_data");
-	const GpfValue *entries = gpf_items(scratch, ctrs);
+	const GpfJson *data = gpf_get(import->document, "ctr_data");
+	const GpfJson *entries = gpf_items(scratch, ctrs);
 	size_t count = gpf_count(ctrs);
 	const Named *sorted = sort_by_identifier(scratch, entries, count, "identifier");
 	const Named *sources = sort_by_identifier(scratch, gpf_members(data), gpf_count(data), NULL);

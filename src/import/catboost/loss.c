@@ -57,10 +57,10 @@ static const Loss losses[] = {
 };
 
 /* An object of model_info. Some releases write one as a string of JSON. */
-static const GpfValue *
+static const GpfJson *
 find_info(GpfImport *import, const char *key)
 {
-	const GpfValue *value = gpf_find(gpf_find(import->document, "model_info"), key);
+	const GpfJson *value = gpf_find(gpf_find(import->document, "model_info"), key);
 
 	if (value == NULL || value->type != GPF_STRING)
 		return value;
@@ -71,7 +71,7 @@ find_info(GpfImport *import, const char *key)
 static const char *
 loss_name(GpfImport *import)
 {
-	const GpfValue *function = find_info(import, "loss_function");
+	const GpfJson *function = find_info(import, "loss_function");
 
 	if (function == NULL)
 		function = gpf_find(find_info(import, "params"), "loss_function");
@@ -103,24 +103,24 @@ find_loss(GpfImport *import, bool has_classes, size_t width)
 }
 
 static bool
-agree(const GpfValue *first, const GpfValue *second, const char *key)
+agree(const GpfJson *first, const GpfJson *second, const char *key)
 {
 	return strcmp(gpf_string(gpf_get(first, key)), gpf_string(gpf_get(second, key))) == 0;
 }
 
 /* Whether a list of CTR settings has one type twice, with the target cut in different ways. */
 static bool
-cuts_target_twice(GpfImport *import, const GpfValue *list)
+cuts_target_twice(GpfImport *import, const GpfJson *list)
 {
 	size_t count = gpf_count(list) < MOST_CTR_SETTINGS ? gpf_count(list) : MOST_CTR_SETTINGS;
-	const GpfValue *settings = count > 0 ? gpf_items(import->scratch, list) : NULL;
+	const GpfJson *settings = count > 0 ? gpf_items(import->scratch, list) : NULL;
 
 	for (size_t i = 0; i < count; i++)
 	{
 		for (size_t j = 0; j < i; j++)
 		{
-			const GpfValue *first = gpf_find(&settings[i], "target_binarization");
-			const GpfValue *second = gpf_find(&settings[j], "target_binarization");
+			const GpfJson *first = gpf_find(&settings[i], "target_binarization");
+			const GpfJson *second = gpf_find(&settings[j], "target_binarization");
 
 			if (first != NULL && second != NULL && agree(&settings[i], &settings[j], "ctr_type") &&
 				(!agree(first, second, "border_type") ||
@@ -139,8 +139,8 @@ gpf_catboost_check_target_tables(GpfImport *import)
 											   "MultiLogloss", "MultiCrossEntropy",
 											   "SurvivalAft",  "PythonUserDefinedMultiTarget"};
 	const char *loss = loss_name(import);
-	const GpfValue *settings = gpf_find(find_info(import, "params"), "cat_feature_params");
-	const GpfValue *per_feature = gpf_find(settings, "per_feature_ctrs");
+	const GpfJson *settings = gpf_find(find_info(import, "params"), "cat_feature_params");
+	const GpfJson *per_feature = gpf_find(settings, "per_feature_ctrs");
 	bool is_cut_twice = cuts_target_twice(import, gpf_find(settings, "simple_ctrs")) ||
 						cuts_target_twice(import, gpf_find(settings, "combinations_ctrs"));
 
@@ -163,9 +163,9 @@ gpf_catboost_check_target_tables(GpfImport *import)
 
 /* The classes that a user declared, of which training may have seen only some; otherwise 0. */
 static int64_t
-count_declared_classes(const GpfValue *classes)
+count_declared_classes(const GpfJson *classes)
 {
-	const GpfValue *count = gpf_find(classes, "classes_count");
+	const GpfJson *count = gpf_find(classes, "classes_count");
 
 	if (count != NULL && gpf_int(count) > 0)
 		return gpf_int(count);
@@ -173,7 +173,7 @@ count_declared_classes(const GpfValue *classes)
 }
 
 static void
-map_seen_classes(GpfImport *import, GpfHead *head, const GpfValue *classes, uint32_t *sum_of,
+map_seen_classes(GpfImport *import, GpfHead *head, const GpfJson *classes, uint32_t *sum_of,
 				 size_t width)
 {
 	const int64_t *seen = gpf_ints(import->scratch, gpf_get(classes, "class_to_label"), width);
@@ -192,11 +192,11 @@ map_seen_classes(GpfImport *import, GpfHead *head, const GpfValue *classes, uint
 }
 
 static void
-read_labels(GpfImport *import, GpfHead *head, const GpfValue *classes)
+read_labels(GpfImport *import, GpfHead *head, const GpfJson *classes)
 {
 	size_t count = head->outputs.task == GPF_BINARY ? 2 : head->outputs.n_sums;
-	const GpfValue *names = gpf_find(classes, "class_names");
-	const GpfValue *threshold =
+	const GpfJson *names = gpf_find(classes, "class_names");
+	const GpfJson *threshold =
 		gpf_find(gpf_find(import->document, "model_info"), "binclass_probability_threshold");
 
 	if (head->outputs.task == GPF_BINARY && threshold != NULL)
@@ -209,14 +209,14 @@ read_labels(GpfImport *import, GpfHead *head, const GpfValue *classes)
 static void
 read_scale_and_bias(GpfImport *import, GpfHead *head, const uint32_t *sum_of, size_t width)
 {
-	const GpfValue *pair = gpf_find(import->document, "scale_and_bias");
+	const GpfJson *pair = gpf_find(import->document, "scale_and_bias");
 
 	if (pair == NULL)
 		return;
 	gpf_expect_items(pair, 2);
 
-	const GpfValue *items = gpf_items(import->scratch, pair);
-	const GpfValue *bias = &items[1];
+	const GpfJson *items = gpf_items(import->scratch, pair);
+	const GpfJson *bias = &items[1];
 
 	head->outputs.scale = gpf_double(&items[0]);
 	if (bias->type != GPF_NUMBER && gpf_count(bias) == 0)
@@ -232,7 +232,7 @@ read_scale_and_bias(GpfImport *import, GpfHead *head, const uint32_t *sum_of, si
 uint32_t *
 gpf_catboost_begin(GpfImport *import, size_t n_features, size_t width)
 {
-	const GpfValue *classes = find_info(import, "class_params");
+	const GpfJson *classes = find_info(import, "class_params");
 
 	if (classes == NULL)
 		classes = find_info(import, "multiclass_params");

@@ -330,7 +330,7 @@ read_trailer(const Model *model, const GpfSpan *infos)
 		if (gpf_span_starts(line, PANDAS_LINE))
 		{
 			GpfSpan json = gpf_span_tail(line, strlen(PANDAS_LINE));
-			const GpfValue *lists = gpf_parse_json(model->import->scratch, json.start, json.length);
+			const GpfJson *lists = gpf_parse_json(model->import->scratch, json.start, json.length);
 
 			gpf_lightgbm_name_categories(model->import, lists, infos);
 			return;

@@ -31,6 +31,6 @@ void gpf_lightgbm_add_tree(GpfImport *import, GpfSpan *rest, int64_t output);
  * Gives the lists of the pandas_categorical line to the features that they are for. `infos` has
  * each feature's entry in feature_infos. Features known to be categorical must be GPF_CODED by now.
  */
-void gpf_lightgbm_name_categories(GpfImport *import, const GpfValue *lists, const GpfSpan *infos);
+void gpf_lightgbm_name_categories(GpfImport *import, const GpfJson *lists, const GpfSpan *infos);
 
 #endif

@@ -71,7 +71,7 @@ pair_cost(const GpfFeature *feature, double largest, size_t n_names)
 }
 
 static void
-fill_costs(GpfImport *import, Alignment *alignment, const GpfValue *lists, const GpfSpan *infos)
+fill_costs(GpfImport *import, Alignment *alignment, const GpfJson *lists, const GpfSpan *infos)
 {
 	const GpfHead *head = &gpf_builder_forest(import->builder)->head;
 	double *largest = GPF_NEW(import->scratch, double, head->inputs.n_features);
@@ -143,7 +143,7 @@ is_doubtful(const Alignment *alignment, size_t list, size_t feature)
 }
 
 static Alignment
-align(GpfImport *import, const GpfValue *lists, size_t n_lists, const GpfSpan *infos)
+align(GpfImport *import, const GpfJson *lists, size_t n_lists, const GpfSpan *infos)
 {
 	size_t n_features = gpf_builder_forest(import->builder)->head.inputs.n_features;
 	Alignment alignment = {.n_lists = n_lists};
@@ -164,11 +164,11 @@ align(GpfImport *import, const GpfValue *lists, size_t n_lists, const GpfSpan *i
 }
 
 void
-gpf_lightgbm_name_categories(GpfImport *import, const GpfValue *lists, const GpfSpan *infos)
+gpf_lightgbm_name_categories(GpfImport *import, const GpfJson *lists, const GpfSpan *infos)
 {
 	GpfHead *head = &gpf_builder_forest(import->builder)->head;
 	size_t n_lists = gpf_count(lists);
-	const GpfValue *items = gpf_items(import->scratch, lists);
+	const GpfJson *items = gpf_items(import->scratch, lists);
 	Alignment alignment = align(import, items, n_lists, infos);
 	size_t n_categorical = 0;
 	size_t n_unplaced = 0;

@@ -25,7 +25,7 @@ typedef struct Model
 {
 	GpfImport *import;
 	GpfHead *head;
-	const GpfValue *trees;
+	const GpfJson *trees;
 	size_t n_trees;
 	GpfTask task;
 	GpfLink link;
@@ -44,33 +44,33 @@ typedef struct Tree
 	int64_t *right;
 	int64_t *features;
 	double *thresholds;
-	const GpfValue *leaves;
-	const GpfValue *missing_left;
-	const GpfValue *categories;
+	const GpfJson *leaves;
+	const GpfJson *missing_left;
+	const GpfJson *categories;
 	double *covers;
 	double *gains;
 } Tree;
 
 static int
-choice_or(const GpfValue *object, const char *key, const char *const *choices, int otherwise)
+choice_or(const GpfJson *object, const char *key, const char *const *choices, int otherwise)
 {
-	const GpfValue *value = gpf_find(object, key);
+	const GpfJson *value = gpf_find(object, key);
 
 	return value != NULL ? gpf_choice(value, choices) : otherwise;
 }
 
 static double
-number_or(const GpfValue *object, const char *key, double otherwise)
+number_or(const GpfJson *object, const char *key, double otherwise)
 {
-	const GpfValue *value = gpf_find(object, key);
+	const GpfJson *value = gpf_find(object, key);
 
 	return value != NULL ? gpf_double(value) : otherwise;
 }
 
 static int64_t
-tree_output(const GpfValue *tree)
+tree_output(const GpfJson *tree)
 {
-	const GpfValue *output = gpf_find(tree, "output");
+	const GpfJson *output = gpf_find(tree, "output");
 	int64_t index = output != NULL ? gpf_int(output) : 0;
 
 	if (index < 0 || index >= GPF_MAX_SUMS)
@@ -132,7 +132,7 @@ check_probabilities(const Model *model, const double *shares, int64_t count)
 }
 
 static void
-read_class_index(const Model *model, const GpfValue *leaf)
+read_class_index(const Model *model, const GpfJson *leaf)
 {
 	int64_t index = gpf_int(leaf);
 
@@ -145,7 +145,7 @@ read_class_index(const Model *model, const GpfValue *leaf)
 }
 
 static void
-read_scores(const Model *model, const GpfValue *leaf)
+read_scores(const Model *model, const GpfJson *leaf)
 {
 	int64_t count = model->leaf_width > 0 ? model->leaf_width : 1;
 
@@ -191,7 +191,7 @@ read_leaf(const Tree *tree, int64_t index, GpfSourceNode *node)
 }
 
 static void
-read_category_set(const Tree *tree, const GpfValue *set, GpfSourceNode *node)
+read_category_set(const Tree *tree, const GpfJson *set, GpfSourceNode *node)
 {
 	GpfImport *import = tree->model->import;
 
@@ -203,7 +203,7 @@ read_category_set(const Tree *tree, const GpfValue *set, GpfSourceNode *node)
 }
 
 static bool
-is_given(const GpfValue *items, int64_t index)
+is_given(const GpfJson *items, int64_t index)
 {
 	return items != NULL && items[index].type != GPF_NULL;
 }
@@ -239,8 +239,8 @@ read_node(void *argument, int64_t index, GpfSourceNode *node)
 				 tree->model->head->trees.n_trees);
 }
 
-static const GpfValue *
-node_items(GpfArena *arena, const GpfValue *array, size_t n_nodes)
+static const GpfJson *
+node_items(GpfArena *arena, const GpfJson *array, size_t n_nodes)
 {
 	if (array == NULL)
 		return NULL;
@@ -249,13 +249,13 @@ node_items(GpfArena *arena, const GpfValue *array, size_t n_nodes)
 }
 
 static double *
-node_numbers(GpfArena *arena, const GpfValue *array, size_t n_nodes)
+node_numbers(GpfArena *arena, const GpfJson *array, size_t n_nodes)
 {
 	return array != NULL ? gpf_doubles(arena, array, n_nodes) : NULL;
 }
 
 static void
-add_tree(const Model *model, const GpfValue *source)
+add_tree(const Model *model, const GpfJson *source)
 {
 	GpfArena *arena = &model->import->tree_scratch;
 	size_t n_nodes = gpf_count(gpf_get(source, "left_child"));
@@ -286,10 +286,10 @@ static int64_t
 find_leaf_width(const Model *model)
 {
 	GpfArena *arena = &model->import->tree_scratch;
-	const GpfValue *children = gpf_get(&model->trees[0], "left_child");
+	const GpfJson *children = gpf_get(&model->trees[0], "left_child");
 	size_t n_nodes = gpf_count(children);
 	const int64_t *left = gpf_ints(arena, children, n_nodes);
-	const GpfValue *leaves = node_items(arena, gpf_get(&model->trees[0], "leaf_value"), n_nodes);
+	const GpfJson *leaves = node_items(arena, gpf_get(&model->trees[0], "leaf_value"), n_nodes);
 	size_t at = 0;
 
 	/* The builder will report a tree that is broken. */
@@ -322,7 +322,7 @@ count_outputs(const Model *model, size_t n_labels)
 static int64_t
 count_features(const Model *model)
 {
-	const GpfValue *document = model->import->document;
+	const GpfJson *document = model->import->document;
 	GpfArena *arena = &model->import->tree_scratch;
 	size_t n_named = gpf_count(gpf_find(document, "feature_names"));
 	int64_t count = 1;
@@ -365,7 +365,7 @@ read_shape(Model *model)
 	static const GpfLink links[] = {GPF_LINK_IDENTITY,	   GPF_LINK_SIGMOID, GPF_LINK_SOFTMAX,
 									GPF_LINK_EXP,		   GPF_LINK_EXP2,	 GPF_LINK_SOFTPLUS,
 									GPF_LINK_SIGNED_SQUARE};
-	const GpfValue *document = model->import->document;
+	const GpfJson *document = model->import->document;
 	size_t n_labels = gpf_count(gpf_find(document, "class_labels"));
 	GpfTask implied = n_labels == 2 ? GPF_BINARY : GPF_MULTICLASS;
 
@@ -404,9 +404,9 @@ read_features(const Model *model)
 	static const char *const unknowns[] = {"error", "missing", NULL};
 	static const char *const arrays[] = {"codes", "names", NULL};
 	GpfImport *import = model->import;
-	const GpfValue *document = import->document;
+	const GpfJson *document = import->document;
 	GpfHead *head = model->head;
-	const GpfValue *lists =
+	const GpfJson *lists =
 		node_items(import->scratch, gpf_find(document, "category_names"), head->inputs.n_features);
 
 	gpf_name_features(import, gpf_find(document, "feature_names"));
@@ -422,7 +422,7 @@ read_features(const Model *model)
 static void
 read_base(const Model *model)
 {
-	const GpfValue *base = gpf_find(model->import->document, "base_score");
+	const GpfJson *base = gpf_find(model->import->document, "base_score");
 	double *scores = model->leaf;
 
 	if (base == NULL)
@@ -449,7 +449,7 @@ read_base(const Model *model)
 static void
 read_link(const Model *model)
 {
-	const GpfValue *document = model->import->document;
+	const GpfJson *document = model->import->document;
 	GpfHead *head = model->head;
 	bool log_odds = model->task == GPF_BINARY && model->link == GPF_LINK_SOFTMAX;
 
@@ -490,7 +490,7 @@ static void
 begin_forest(Model *model)
 {
 	GpfImport *import = model->import;
-	const GpfValue *library = gpf_find(import->document, "library");
+	const GpfJson *library = gpf_find(import->document, "library");
 	int64_t n_sums = model->task == GPF_BINARY ? 1 : model->n_outputs;
 	bool vectors = n_sums > 1 && (model->leaf_width > 0 || leaves_are_class_indexes(model));
 
@@ -511,7 +511,7 @@ begin_forest(Model *model)
 static void
 read_plain(GpfImport *import)
 {
-	const GpfValue *version = gpf_find(import->document, "version");
+	const GpfJson *version = gpf_find(import->document, "version");
 	Model model = {.import = import};
 
 	if (version != NULL && gpf_int(version) != FORMAT_VERSION)
@@ -537,7 +537,7 @@ read_plain(GpfImport *import)
 static bool
 is_plain(const GpfImport *import)
 {
-	const GpfValue *format = gpf_find(import->document, "format");
+	const GpfJson *format = gpf_find(import->document, "format");
 
 	return format != NULL && format->type == GPF_STRING &&
 		   strcmp(gpf_string(format), "gpuforest") == 0;

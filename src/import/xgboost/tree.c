@@ -44,9 +44,9 @@ typedef struct Tree
 } Tree;
 
 int64_t
-gpf_xgboost_leaf_width(const GpfValue *tree)
+gpf_xgboost_leaf_width(const GpfJson *tree)
 {
-	const GpfValue *size = gpf_find(gpf_get(tree, "tree_param"), "size_leaf_vector");
+	const GpfJson *size = gpf_find(gpf_get(tree, "tree_param"), "size_leaf_vector");
 	int64_t width = size != NULL ? gpf_int(size) : 1;
 
 	return width == 0 ? 1 : width;
@@ -161,7 +161,7 @@ read_node(void *argument, int64_t index, GpfSourceNode *node)
 }
 
 static const uint32_t *
-read_codes(const Tree *tree, const GpfValue *categories)
+read_codes(const Tree *tree, const GpfJson *categories)
 {
 	size_t count = gpf_count(categories);
 	const int64_t *codes = gpf_ints(&tree->import->tree_scratch, categories, count);
@@ -177,7 +177,7 @@ read_codes(const Tree *tree, const GpfValue *categories)
 }
 
 static void
-read_category_sets(Tree *tree, const GpfValue *source)
+read_category_sets(Tree *tree, const GpfJson *source)
 {
 	GpfArena *arena = &tree->import->tree_scratch;
 	size_t n_sets = gpf_count(gpf_find(source, "categories_nodes"));
@@ -209,10 +209,10 @@ read_category_sets(Tree *tree, const GpfValue *source)
 
 /* From 3.2 leaves have their own array. Before, they were among the nodes' base weights. */
 static void
-read_vectors(Tree *tree, const GpfValue *source)
+read_vectors(Tree *tree, const GpfJson *source)
 {
 	GpfArena *arena = &tree->import->tree_scratch;
-	const GpfValue *weights = gpf_find(source, "leaf_weights");
+	const GpfJson *weights = gpf_find(source, "leaf_weights");
 
 	tree->vectors_by_right_child = weights != NULL;
 	if (weights == NULL)
@@ -225,7 +225,7 @@ read_vectors(Tree *tree, const GpfValue *source)
 
 /* Vector trees lack these before 3.2. They never change a score. */
 static float *
-read_statistic(const Tree *tree, const GpfValue *array)
+read_statistic(const Tree *tree, const GpfJson *array)
 {
 	if (gpf_count(array) != tree->n_nodes)
 		return NULL;
@@ -233,7 +233,7 @@ read_statistic(const Tree *tree, const GpfValue *array)
 }
 
 void
-gpf_xgboost_add_tree(GpfImport *import, const GpfValue *source, int version, int64_t output,
+gpf_xgboost_add_tree(GpfImport *import, const GpfJson *source, int version, int64_t output,
 					 double weight)
 {
 	GpfArena *arena = &import->tree_scratch;

@@ -57,21 +57,21 @@ typedef struct Model
 	GpfImport *import;
 	GpfHead *head;
 	int version;
-	const GpfValue *learner;
-	const GpfValue *parameters;
-	const GpfValue *attributes; /* may be NULL */
-	const GpfValue *estimator;	/* what a scikit-learn class saved; may be NULL */
-	const GpfValue *booster;
-	const GpfValue *ensemble; /* the booster's "model" */
+	const GpfJson *learner;
+	const GpfJson *parameters;
+	const GpfJson *attributes; /* may be NULL */
+	const GpfJson *estimator;  /* what a scikit-learn class saved; may be NULL */
+	const GpfJson *booster;
+	const GpfJson *ensemble; /* the booster's "model" */
 	size_t n_trees;
-	const GpfValue *trees;
+	const GpfJson *trees;
 	const int64_t *outputs; /* of each tree */
 } Model;
 
 static int64_t
-int_or(const GpfValue *object, const char *key, int64_t otherwise)
+int_or(const GpfJson *object, const char *key, int64_t otherwise)
 {
-	const GpfValue *value = gpf_find(object, key);
+	const GpfJson *value = gpf_find(object, key);
 
 	return value != NULL ? gpf_int(value) : otherwise;
 }
@@ -107,7 +107,7 @@ find_trees(Model *model)
 		gpf_fail(GPF_BAD_FILE, "Save the model with save_model('model.json').",
 				 "the file has no trees: it is XGBoost's configuration, from save_config");
 
-	const GpfValue *trees = gpf_get(model->ensemble, "trees");
+	const GpfJson *trees = gpf_get(model->ensemble, "trees");
 	int64_t declared = int_or(gpf_find(model->ensemble, "gbtree_model_param"), "num_trees",
 							  (int64_t) gpf_count(trees));
 
@@ -146,12 +146,12 @@ static const float *
 read_base_scores(const Model *model)
 {
 	GpfArena *scratch = model->import->scratch;
-	const GpfValue *value = gpf_get(model->parameters, "base_score");
+	const GpfJson *value = gpf_get(model->parameters, "base_score");
 	float *scores = GPF_NEW(scratch, float, model->head->outputs.n_sums);
 
 	if (value->type == GPF_STRING && gpf_string(value)[0] == '[')
 	{
-		GpfValue *list = GPF_NEW(scratch, GpfValue, 1);
+		GpfJson *list = GPF_NEW(scratch, GpfJson, 1);
 
 		*list = *gpf_parse_json(scratch, gpf_string(value), strlen(gpf_string(value)));
 		list->key = value->key;
@@ -206,7 +206,7 @@ read_base(const Model *model)
 
 /* UBJSON has no wide unsigned integers, so they come as signed ones of the same width. */
 static void
-read_integer_names(const Model *model, GpfFeature *feature, const GpfValue *encoding)
+read_integer_names(const Model *model, GpfFeature *feature, const GpfJson *encoding)
 {
 	int64_t type = gpf_int(gpf_get(encoding, "type"));
 
@@ -242,7 +242,7 @@ read_integer_names(const Model *model, GpfFeature *feature, const GpfValue *enco
  * Nothing in the file shows whether that happened.
  */
 static bool
-read_string_names(const Model *model, GpfFeature *feature, const GpfValue *encoding)
+read_string_names(const Model *model, GpfFeature *feature, const GpfJson *encoding)
 {
 	GpfArena *scratch = model->import->scratch;
 	size_t n_bytes = gpf_count(gpf_get(encoding, "values"));
@@ -279,18 +279,18 @@ read_string_names(const Model *model, GpfFeature *feature, const GpfValue *encod
 static void
 read_category_names(const Model *model)
 {
-	const GpfValue *list = gpf_find(gpf_find(model->ensemble, "cats"), "enc");
+	const GpfJson *list = gpf_find(gpf_find(model->ensemble, "cats"), "enc");
 
 	if (gpf_count(list) == 0)
 		return;
 	gpf_expect_items(list, model->head->inputs.n_features);
 
-	const GpfValue *encodings = gpf_items(model->import->scratch, list);
+	const GpfJson *encodings = gpf_items(model->import->scratch, list);
 
 	for (uint32_t i = 0; i < model->head->inputs.n_features; i++)
 	{
 		GpfFeature *feature = &model->head->inputs.features[i];
-		const GpfValue *offsets = gpf_find(&encodings[i], "offsets");
+		const GpfJson *offsets = gpf_find(&encodings[i], "offsets");
 
 		if (offsets == NULL && gpf_count(gpf_find(&encodings[i], "values")) > 0)
 			read_integer_names(model, feature, &encodings[i]);
@@ -306,8 +306,8 @@ read_category_names(const Model *model)
 static void
 read_features(const Model *model)
 {
-	const GpfValue *list = gpf_find(model->learner, "feature_types");
-	const GpfValue *types = gpf_items(model->import->scratch, list);
+	const GpfJson *list = gpf_find(model->learner, "feature_types");
+	const GpfJson *types = gpf_items(model->import->scratch, list);
 
 	gpf_name_features(model->import, gpf_find(model->learner, "feature_names"));
 	for (size_t i = 0; i < gpf_count(list); i++)
@@ -322,7 +322,7 @@ read_features(const Model *model)
 static void
 read_estimator(Model *model)
 {
-	const GpfValue *attribute = gpf_find(model->attributes, "scikit_learn");
+	const GpfJson *attribute = gpf_find(model->attributes, "scikit_learn");
 	GpfHead *head = model->head;
 
 	if (attribute == NULL || gpf_string(attribute)[0] != '{')
@@ -332,8 +332,8 @@ read_estimator(Model *model)
 
 	model->estimator = gpf_parse_json(model->import->scratch, text, strlen(text));
 
-	const GpfValue *missing = gpf_find(model->estimator, "missing");
-	const GpfValue *classes = gpf_find(model->estimator, "classes_");
+	const GpfJson *missing = gpf_find(model->estimator, "missing");
+	const GpfJson *classes = gpf_find(model->estimator, "classes_");
 
 	if (missing != NULL)
 		head->inputs.missing_value = gpf_float(missing);
@@ -371,7 +371,7 @@ count_parallel_trees(const Model *model, int64_t best_iteration)
 static size_t
 count_best_trees(const Model *model, int64_t best_iteration)
 {
-	const GpfValue *list = gpf_find(model->ensemble, "iteration_indptr");
+	const GpfJson *list = gpf_find(model->ensemble, "iteration_indptr");
 	size_t n_starts = gpf_count(list);
 	double count = (double) model->n_trees;
 
@@ -394,7 +394,7 @@ count_best_trees(const Model *model, int64_t best_iteration)
 static size_t
 count_trees_to_use(const Model *model)
 {
-	const GpfValue *best_iteration = gpf_find(model->attributes, "best_iteration");
+	const GpfJson *best_iteration = gpf_find(model->attributes, "best_iteration");
 	GpfChoice choice = model->import->options->best_trees_only;
 
 	model->import->has_best_iteration = best_iteration != NULL;
@@ -424,7 +424,7 @@ count_trees_to_use(const Model *model)
 static void
 add_trees(const Model *model)
 {
-	const GpfValue *drops = gpf_find(model->booster, "weight_drop");
+	const GpfJson *drops = gpf_find(model->booster, "weight_drop");
 	const float *weights = NULL;
 	size_t count = count_trees_to_use(model);
 

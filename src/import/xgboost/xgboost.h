@@ -11,10 +11,10 @@
 #define GPF_XGBOOST(major, minor, patch) (((major) *1000 + (minor)) * 1000 + (patch))
 
 /* How many outputs a leaf of this tree has; 1 for a scalar. */
-int64_t gpf_xgboost_leaf_width(const GpfValue *tree);
+int64_t gpf_xgboost_leaf_width(const GpfJson *tree);
 
 /* `version` is that of the release that saved the file. Leaves are multiplied by `weight`. */
-void gpf_xgboost_add_tree(GpfImport *import, const GpfValue *source, int version, int64_t output,
+void gpf_xgboost_add_tree(GpfImport *import, const GpfJson *source, int version, int64_t output,
 						  double weight);
 
 #endif
