@@ -10,7 +10,7 @@
 
 #include "import/assembler.h"
 #include "import/number.h"
-#include "import/text.h"
+#include "import/span.h"
 
 #define HINT_WRONG "Correct the file. If a library wrote it, copy it or save the model again."
 

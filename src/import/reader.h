@@ -12,7 +12,7 @@
 #include "forest/builder.h"
 #include "import/document.h"
 #include "import/import.h"
-#include "import/text.h"
+#include "import/span.h"
 
 typedef struct GpfImport
 {

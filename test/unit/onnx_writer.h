@@ -12,7 +12,7 @@
 #ifndef GPF_TEST_ONNX_WRITER_H
 #define GPF_TEST_ONNX_WRITER_H
 
-#include "import/text.h"
+#include "import/span.h"
 
 /* The bytes last until gpf_test_release(). */
 GpfSpan gpf_test_onnx(const char *text);

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "import/exact.h"
+#include "import/equality.h"
 
 /* CatBoost's own limit is 16. */
 #define MOST_SYMMETRIC_DEPTH 24

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "import/catboost/catboost.h"
-#include "import/exact.h"
+#include "import/equality.h"
 #include "model/derived.h"
 
 #define EMPTY_SLOT UINT64_MAX

@@ -5,8 +5,8 @@
  */
 #include <math.h>
 
+#include "import/exact_hints.h"
 #include "import/onnx/ensemble.h"
-#include "import/routes.h"
 
 /* Converters round each weight to float32. */
 #define SHARE_TOLERANCE 1e-5

@@ -4,8 +4,8 @@
  */
 #include <string.h>
 
+#include "import/exact_hints.h"
 #include "import/onnx/flow.h"
-#include "import/routes.h"
 
 /* onnxmltools divides every LightGBM random forest by this. */
 #define ASSUMED_TREES 100

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "import/exact_hints.h"
 #include "import/onnx/flow.h"
-#include "import/routes.h"
 
 typedef struct Tensor
 {

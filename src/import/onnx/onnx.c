@@ -4,9 +4,9 @@
  */
 #include <string.h>
 
-#include "import/exact.h"
+#include "import/equality.h"
+#include "import/exact_hints.h"
 #include "import/onnx/flow.h"
-#include "import/routes.h"
 
 #define NO_TARGET (-1)
 

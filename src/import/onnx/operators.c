@@ -4,8 +4,8 @@
  */
 #include <string.h>
 
+#include "import/exact_hints.h"
 #include "import/onnx/flow.h"
-#include "import/routes.h"
 
 #define ML "ai.onnx.ml"
 #define ANY SIZE_MAX

@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-#include "import/text.h"
+#include "import/span.h"
 
 typedef enum GpfWireStatus
 {

@@ -4,9 +4,9 @@
  */
 #include <math.h>
 
-#include "import/exact.h"
+#include "import/equality.h"
+#include "import/exact_hints.h"
 #include "import/reader.h"
-#include "import/routes.h"
 #include "import/treelite/file.h"
 
 #define ALL (-1)

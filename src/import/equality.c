@@ -1,7 +1,7 @@
 /*
  * Gathers the values that a model tests for equality into one lookup column a feature.
  */
-#include "import/exact.h"
+#include "import/equality.h"
 
 #include <inttypes.h>
 #include <math.h>

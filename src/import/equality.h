@@ -2,8 +2,8 @@
  * Tests of exact equality, which the Forest makes through lookup columns (forest/derived.h). A
  * reader notes every value that its trees compare with, adds the columns, and only then the trees.
  */
-#ifndef GPF_EXACT_H
-#define GPF_EXACT_H
+#ifndef GPF_EQUALITY_H
+#define GPF_EQUALITY_H
 
 #include "forest/builder.h"
 

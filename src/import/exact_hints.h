@@ -1,8 +1,8 @@
 /*
  * Hints that name the exact route for a model, for when a converter has lost something of it.
  */
-#ifndef GPF_ROUTES_H
-#define GPF_ROUTES_H
+#ifndef GPF_EXACT_HINTS_H
+#define GPF_EXACT_HINTS_H
 
 #define GPF_HINT_EXACT_SKLEARN                                                                     \
 	"For scikit-learn's own answers, load the model with gpuforest.deploy() or gpuforest.export() in Python."

@@ -1,7 +1,7 @@
 /*
  * Stretches of the input, and the encodings that text files come in.
  */
-#include "import/text.h"
+#include "import/span.h"
 
 #include <stdint.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /*
  * Stretches of the input, and the encodings that text files come in.
  */
-#ifndef GPF_TEXT_H
-#define GPF_TEXT_H
+#ifndef GPF_SPAN_H
+#define GPF_SPAN_H
 
 #include <stdbool.h>
 
