@@ -1,5 +1,6 @@
 /*
- * Keeps a few idle buffers, in sizes that are rounded so that they are asked for again.
+ * A small buffer comes from the heap, at the size asked for. A large one is mapped, so that a GPU
+ * can pin it, and is kept for reuse; its size is rounded so that it is asked for again.
  */
 #include "postgres.h"
 
@@ -14,16 +15,36 @@
 #define GRAIN ((size_t) 64 * 1024)
 #define MOST_IDLE_BYTES ((size_t) 24 * 1024 * 1024)
 
-static dlist_head idle = DLIST_STATIC_INIT(idle); /* the warmest first */
+static dlist_head idle = DLIST_STATIC_INIT(idle); /* the most recently used first */
 static size_t idle_bytes;
 
-/* Four sizes to each doubling. */
-static size_t
-round_size(size_t bytes)
+size_t
+gpf_buffer_bytes(size_t bytes)
 {
-	size_t step = Max(GRAIN, pg_prevpower2_size_t(Max(bytes, 1)) / 4);
+	if (bytes <= GRAIN / 2)
+		return CACHELINEALIGN(Max(bytes, 1));
 
-	return TYPEALIGN(step, Max(bytes, 1));
+	/* Four sizes to each doubling. */
+	size_t step = Max(GRAIN, pg_prevpower2_size_t(bytes) / 4);
+
+	return TYPEALIGN(step, bytes);
+}
+
+bool
+gpf_buffer_is_mapped(const GpfBuffer *buffer)
+{
+	return buffer->bytes >= GRAIN;
+}
+
+static void *
+allocate(size_t bytes)
+{
+	if (bytes < GRAIN)
+		return aligned_alloc(PG_CACHE_LINE_SIZE, bytes);
+
+	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
 }
 
 static GpfBuffer *
@@ -56,17 +77,15 @@ gpf_buffer_get(size_t bytes)
 {
 	dlist_iter iter;
 
-	bytes = round_size(bytes);
+	bytes = gpf_buffer_bytes(bytes);
 	dlist_foreach (iter, &idle)
 		if (dlist_container(GpfBuffer, idle, iter.cur)->bytes == bytes)
 			return take_idle(iter.cur);
 
 	GpfBuffer *buffer = malloc(sizeof(GpfBuffer));
-	void *memory =
-		buffer ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-			   : MAP_FAILED;
+	void *memory = buffer ? allocate(bytes) : NULL;
 
-	if (memory == MAP_FAILED)
+	if (!memory)
 	{
 		free(buffer);
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
@@ -79,6 +98,12 @@ gpf_buffer_get(size_t bytes)
 void
 gpf_buffer_put(GpfBuffer *buffer)
 {
+	if (!gpf_buffer_is_mapped(buffer))
+	{
+		free(buffer->memory);
+		free(buffer);
+		return;
+	}
 	dlist_push_head(&idle, &buffer->idle);
 	idle_bytes += buffer->bytes;
 	if (!proc_exit_inprogress)

@@ -1,6 +1,6 @@
 /*
- * The memory of batches. It is kept from one batch and query to the next, because touching a fresh
- * page costs more than filling it, and pinning one costs more still.
+ * The memory of batches. Up to 24 MB is kept from one batch and query to the next, because touching
+ * a fresh page costs more than filling it, and pinning one costs more still.
  */
 #ifndef GPF_BUFFER_H
 #define GPF_BUFFER_H
@@ -11,13 +11,19 @@
 
 typedef struct GpfBuffer
 {
-	char *memory; /* whole pages */
+	char *memory; /* aligned to a cache line */
 	size_t bytes;
 	const GpfDevice *pinned_by;
 	dlist_node idle;
 } GpfBuffer;
 
+/* The size of the buffer that gpf_buffer_get() would return. */
+size_t gpf_buffer_bytes(size_t bytes);
+
 GpfBuffer *gpf_buffer_get(size_t bytes);
+
+/* Whether it is whole pages of its own, and so may be pinned. */
+bool gpf_buffer_is_mapped(const GpfBuffer *buffer);
 
 /* Never fails. No device may still be using the buffer. */
 void gpf_buffer_put(GpfBuffer *buffer);

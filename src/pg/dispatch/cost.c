@@ -26,6 +26,9 @@
 #define CPU_COMPILE_UNCACHED_NODE 4.0 /* large trees are hardly laid out */
 #define GPU_COMPILE_NODE 100.0
 
+/* For any model: a program has working memory for a block of rows, some tens of kilobytes. */
+#define CPU_COMPILE_MODEL (20 * GPF_MICROSECOND)
+
 /* The additions that vector leaves make, in steps. */
 static double
 steps(const GpfHead *head)
@@ -74,7 +77,8 @@ gpf_cpu_compile_cost(const GpfHead *head)
 {
 	double cached = Min(head->trees.n_nodes, CACHED_NODES);
 
-	return CPU_COMPILE_NODE * cached + CPU_COMPILE_UNCACHED_NODE * (head->trees.n_nodes - cached);
+	return CPU_COMPILE_MODEL + CPU_COMPILE_NODE * cached +
+		   CPU_COMPILE_UNCACHED_NODE * (head->trees.n_nodes - cached);
 }
 
 double

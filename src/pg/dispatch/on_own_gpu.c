@@ -61,7 +61,8 @@ pin(GpfBuffer *buffer)
 	const GpfDevice *device = gpf_device_of(gpf_context_gpu());
 	GpfError error;
 
-	if (!buffer->pinned_by && device->pin(buffer->memory, buffer->bytes, &error))
+	if (gpf_buffer_is_mapped(buffer) && !buffer->pinned_by &&
+		device->pin(buffer->memory, buffer->bytes, &error))
 		buffer->pinned_by = device;
 }
 

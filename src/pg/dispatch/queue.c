@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
 #include "pg/dispatch/cost.h"
@@ -73,28 +74,43 @@ row_bytes(const GpfWorkload *workload)
 	return gpf_row_bytes(&workload->jobs[0].model->head->inputs, workload->type);
 }
 
+/* Where a job's results start in a batch's buffer. For job n_jobs, the size of the whole. */
+static size_t
+results_offset(const GpfWorkload *workload, size_t capacity, int job)
+{
+	size_t offset = CACHELINEALIGN(capacity * row_bytes(workload));
+
+	for (const GpfJob *before = workload->jobs; before < workload->jobs + job; before++)
+		offset += CACHELINEALIGN(capacity * gpf_result_bytes(before->model->head, before->work));
+	return offset;
+}
+
+uint32
+gpf_queue_most_rows(const GpfQueue *queue)
+{
+	return queue->workload.most_rows;
+}
+
+size_t
+gpf_batch_bytes(const GpfQueue *queue, uint32 rows)
+{
+	const GpfWorkload *workload = &queue->workload;
+
+	return pg_nextpower2_size_t(sizeof(Batch)) + sizeof(GpfBuffer) +
+		   gpf_buffer_bytes(results_offset(workload, Max(rows, 1), workload->n_jobs));
+}
+
 GpfBatch *
 gpf_batch_open(GpfQueue *queue, uint32 most_rows)
 {
 	const GpfWorkload *workload = &queue->workload;
 	Batch *batch = MemoryContextAlloc(queue->context, sizeof(Batch));
 	uint32 capacity = Max(1, Min(most_rows, workload->most_rows));
-	size_t offsets[GPF_MAX_JOBS];
-	size_t bytes = CACHELINEALIGN(capacity * row_bytes(workload));
-
-	for (int i = 0; i < workload->n_jobs; i++)
-	{
-		const GpfJob *job = &workload->jobs[i];
-
-		offsets[i] = bytes;
-		bytes += CACHELINEALIGN(capacity * gpf_result_bytes(job->model->head, job->work));
-	}
-
-	GpfBuffer *buffer = gpf_buffer_get(bytes);
+	GpfBuffer *buffer = gpf_buffer_get(results_offset(workload, capacity, workload->n_jobs));
 
 	batch->shown = (GpfBatch){.rows = buffer->memory, .capacity = capacity};
 	for (int i = 0; i < workload->n_jobs; i++)
-		batch->shown.results[i] = buffer->memory + offsets[i];
+		batch->shown.results[i] = buffer->memory + results_offset(workload, capacity, i);
 	batch->queue = queue;
 	batch->route = GPF_ON_CPU;
 	batch->flight.jobs = workload->jobs;

@@ -54,9 +54,17 @@ GpfQueue *gpf_queue_create(const GpfJob *jobs, int n_jobs, GpfRowType type, doub
 						   GpfQueueStats *stats);
 
 /*
- * An empty batch. Its capacity is at most most_rows, and is also capped by gpuforest.batch_rows,
- * by bytes, and by the time that a cancel may have to wait. Any number may be open or in flight,
- * and for any length of time, without holding up another backend.
+ * The most rows that a batch may have: at least 1, and capped by gpuforest.batch_rows, by bytes,
+ * and by the time that a cancel may have to wait. It changes as the GPU is timed.
+ */
+uint32 gpf_queue_most_rows(const GpfQueue *queue);
+
+/* The memory that an open batch with this capacity occupies: rows, results and bookkeeping. */
+size_t gpf_batch_bytes(const GpfQueue *queue, uint32 rows);
+
+/*
+ * An empty batch, whose capacity is the lesser of most_rows and gpf_queue_most_rows(). Any number
+ * may be open or submitted, for any length of time, without holding up another backend.
  */
 GpfBatch *gpf_batch_open(GpfQueue *queue, uint32 most_rows);
 
