@@ -31,5 +31,30 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 .DEFAULT_GOAL = all
 include $(PGXS)
 
+# ASSERT=1 turns assertions on, as they always are for a server that was built with its own. An
+# ordinary server has what Assert() calls. These come after the server's flags, which may set NDEBUG.
+SERVER_CONFIG = $(includedir_server)/pg_config.h
+SERVER_ASSERTS := $(shell grep -s '^.define USE_ASSERT_CHECKING' $(SERVER_CONFIG))
+ASSERT_FLAGS = $(if $(ASSERT)$(SERVER_ASSERTS),-UNDEBUG -DUSE_ASSERT_CHECKING=1,-DNDEBUG)
+override CPPFLAGS += $(ASSERT_FLAGS)
+NVCC_FLAGS += $(ASSERT_FLAGS)
+
+# SANITIZE=1 adds ASan and UBSan. scripts/with-server starts a server that can load such a build.
+SANITIZE_FLAGS = $(if $(SANITIZE),$(SANITIZERS))
+SANITIZERS = -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+override CPPFLAGS += $(SANITIZE_FLAGS)
+override LDFLAGS += $(SANITIZE_FLAGS)
+
+# These files are touched only when the choice changes. Another server rebuilds src/pg alone.
+$(OBJS): build/checks-choice
+$(filter src/pg/%,$(OBJS)): build/server-choice
+build/checks-choice: check-choices
+	@mkdir -p $(@D)
+	@echo '$(ASSERT_FLAGS) $(SANITIZE_FLAGS)' | cmp -s - $@ || echo '$(ASSERT_FLAGS) $(SANITIZE_FLAGS)' >$@
+build/server-choice: check-choices
+	@mkdir -p $(@D)
+	@cmp -s $(SERVER_CONFIG) $@ || cat $(SERVER_CONFIG) >$@
+.PHONY: check-choices
+
 -include $(OBJS:.o=.d)
 include $(wildcard test/*.mk bench/*.mk packaging/*.mk)

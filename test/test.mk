@@ -9,6 +9,7 @@ UNIT_SUPPORT = $(patsubst %.c,%.o,$(filter-out $(UNIT_SOURCES),$(wildcard test/u
 UNIT_OBJS = $(UNIT_SOURCES:.c=.o) $(UNIT_SUPPORT)
 EXTRA_CLEAN += $(UNIT_OBJS) $(UNIT_OBJS:.o=.d)
 -include $(UNIT_OBJS:.o=.d)
+$(UNIT_OBJS): build/checks-choice
 
 $(UNIT_PROGRAMS): build/unit/%: test/unit/%.o $(UNIT_SUPPORT) $(CORE_OBJS)
 	@mkdir -p $(@D)
