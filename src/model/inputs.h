@@ -73,6 +73,12 @@ gpf_row_bytes(const GpfInputs *inputs, GpfRowType type)
 	return (size_t) inputs->n_columns * type;
 }
 
+/*
+ * Whether two models make the same columns of the same features. It compares all that is stored, so
+ * no field can be overlooked. Never jumps: it says false if memory runs out.
+ */
+bool gpf_inputs_equal(const GpfInputs *a, const GpfInputs *b);
+
 /* Whether columns are just the features, so that they can be copied without gpf_encode_row(). */
 bool gpf_columns_are_features(const GpfInputs *inputs);
 

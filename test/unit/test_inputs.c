@@ -1,6 +1,7 @@
 /*
  * From features to columns: rounding, missing values, category names and derived columns.
  */
+#include <math.h>
 #include <string.h>
 
 #include "forest/forest.h"
@@ -145,6 +146,23 @@ derived_columns_follow_the_features(void **state)
 	gpf_arena_free(&head.arena);
 }
 
+static void
+inputs_are_equal_if_all_that_is_stored_is(void **state)
+{
+	const char *names[] = {"web", "app", "web", "atm"};
+	GpfFeature first = {.kind = GPF_NAMED, .n_categories = 2, .categories = names};
+	GpfFeature second = first;
+	GpfInputs a = {.n_features = 1, .features = &first, .missing_value = NAN, .n_columns = 1};
+	GpfInputs b = {.n_features = 1, .features = &second, .missing_value = -NAN, .n_columns = 1};
+
+	assert_true(gpf_inputs_equal(&a, &b));
+	b.float32_input = true;
+	assert_false(gpf_inputs_equal(&a, &b));
+	b.float32_input = false;
+	second.categories = names + 2;
+	assert_false(gpf_inputs_equal(&a, &b));
+}
+
 int
 main(void)
 {
@@ -154,6 +172,7 @@ main(void)
 		IMPORT_TEST(the_missing_value_is_rounded_like_the_features),
 		IMPORT_TEST(a_lookup_finds_only_exact_values),
 		IMPORT_TEST(derived_columns_follow_the_features),
+		IMPORT_TEST(inputs_are_equal_if_all_that_is_stored_is),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
