@@ -28,14 +28,13 @@ build_projection(const List *expressions, PlanState *node, ExprContext *context)
 
 void
 gpf_arguments_init(GpfArguments *arguments, List *expressions, PlanState *node,
-				   ExprContext *context, bool catches)
+				   ExprContext *context)
 {
 	bool are_columns = true;
 	ListCell *cell;
 
 	*arguments = (GpfArguments){.expressions = expressions,
-								.places = palloc(sizeof(int) * list_length(expressions)),
-								.catches = catches};
+								.places = palloc(sizeof(int) * list_length(expressions))};
 	foreach (cell, expressions)
 		are_columns = are_columns && IsA(lfirst(cell), Var);
 	foreach (cell, expressions)
@@ -89,10 +88,7 @@ try_projection(ProjectionInfo *projection)
 bool
 gpf_project_arguments(GpfArguments *arguments)
 {
-	if (arguments->catches)
-		return try_projection(arguments->projection);
-	ExecProject(arguments->projection);
-	return true;
+	return try_projection(arguments->projection);
 }
 
 static bool

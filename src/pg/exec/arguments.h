@@ -14,12 +14,10 @@ typedef struct GpfArguments
 	const Datum *values;
 	const bool *nulls;
 	ProjectionInfo *projection; /* NULL if each is a column, to be read where it lies */
-	bool catches;
 } GpfArguments;
 
-/* With `catches`, the expressions may raise errors, of the kind that plan.h calls catchable. */
 void gpf_arguments_init(GpfArguments *arguments, List *expressions, PlanState *node,
-						ExprContext *context, bool catches);
+						ExprContext *context);
 
 bool gpf_project_arguments(GpfArguments *arguments);
 

@@ -76,7 +76,7 @@ input_members(GpfInput *input)
 
 void
 gpf_node_call_init(GpfNodeCall *call, const FuncExpr *expression, List **inputs, PlanState *node,
-				   ExprContext *context, bool catches)
+				   ExprContext *context)
 {
 	const GpfFunction *function = gpf_function_by_oid(expression->funcid);
 	Expr *features = list_nth(expression->args, GPF_FEATURES_ARG);
@@ -89,14 +89,13 @@ gpf_node_call_init(GpfNodeCall *call, const FuncExpr *expression, List **inputs,
 						  .model_varies = gpf_varies(linitial(expression->args)),
 						  .bindings = {CurrentMemoryContext}};
 	call->extras_vary = function->shows_features || gpf_varies((Node *) extras);
-	gpf_arguments_init(&call->others, lcons(linitial(expression->args), extras), node, context,
-					   catches);
+	gpf_arguments_init(&call->others, lcons(linitial(expression->args), extras), node, context);
 	if (call->input)
 		return;
 	call->input = palloc0(sizeof(GpfInput));
 	call->input->expression = features;
 	call->input->is_split = is_split;
-	gpf_arguments_init(&call->input->arguments, input_members(call->input), node, context, catches);
+	gpf_arguments_init(&call->input->arguments, input_members(call->input), node, context);
 	*inputs = lappend(*inputs, call->input);
 }
 

@@ -59,7 +59,7 @@ typedef struct GpfNodeCall
 
 /* Sets up a call, sharing one of *inputs if it can, or else adding to them. */
 void gpf_node_call_init(GpfNodeCall *call, const FuncExpr *expression, List **inputs,
-						PlanState *node, ExprContext *context, bool catches);
+						PlanState *node, ExprContext *context);
 
 /* Gathers the call's arguments other than the features, once evaluated. False if any is NULL. */
 bool gpf_collect_arguments(const GpfNodeCall *call, NullableDatum *args);

@@ -43,13 +43,13 @@ begin_node(CustomScanState *node, EState *estate, int eflags)
 	*settings = gpf_unpack_settings(plan->custom_private);
 	outerPlanState(node) = child;
 	state->calls = list_calls(plan, settings->n_columns);
-	state->layout =
-		(GpfChunkLayout){.held = gpf_describe_columns(slot->tts_tupleDescriptor, settings->held),
-						 .spare = gpf_describe_columns(
-							 slot->tts_tupleDescriptor,
-							 bms_difference(gpf_columns_in((Node *) state->calls), settings->held)),
-						 .n_calls = list_length(state->calls),
-						 .tracks_row = pose_as_scan(state, child)};
+	state->layout = (GpfChunkLayout){
+		.held = gpf_describe_columns(slot->tts_tupleDescriptor, settings->used_above),
+		.spare = gpf_describe_columns(
+			slot->tts_tupleDescriptor,
+			bms_difference(gpf_columns_in((Node *) state->calls), settings->used_above)),
+		.n_calls = list_length(state->calls),
+		.tracks_row = pose_as_scan(state, child)};
 	state->can_scroll = (eflags & EXEC_FLAG_BACKWARD) != 0;
 	state->feed = gpf_feed_create(child, !state->layout.tracks_row && !state->can_scroll);
 	for (int i = 0; i < GPF_CHUNKS; i++)

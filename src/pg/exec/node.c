@@ -7,36 +7,34 @@
 
 #include "pg/exec/node.h"
 
-/* Positions in the first of the two packed lists. The held columns come last. */
+/* Positions in the first of the two packed lists. The members of used_above come last. */
 enum
 {
 	N_COLUMNS,
-	APPETITE,
+	EXTENT,
 	LIMIT_ID,
 	CHILD_CAN_FAIL,
-	CATCHES,
 	TRACKS_ROW,
 	ROWS,
 	QUERY_ROWS,
-	FIRST_HELD
+	FIRST_USED_ABOVE
 };
 
 List *
 gpf_pack_settings(const GpfNodeSettings *settings)
 {
-	int fields[FIRST_HELD] = {[N_COLUMNS] = settings->n_columns,
-							  [APPETITE] = settings->appetite,
-							  [LIMIT_ID] = settings->limit_id,
-							  [CHILD_CAN_FAIL] = settings->child_can_fail,
-							  [CATCHES] = settings->catches,
-							  [TRACKS_ROW] = settings->tracks_row,
-							  [ROWS] = (int) Min(settings->rows, PG_INT32_MAX),
-							  [QUERY_ROWS] = (int) Min(settings->query_rows, PG_INT32_MAX)};
+	int fields[FIRST_USED_ABOVE] = {[N_COLUMNS] = settings->n_columns,
+									[EXTENT] = settings->extent,
+									[LIMIT_ID] = settings->limit_id,
+									[CHILD_CAN_FAIL] = settings->child_can_fail,
+									[TRACKS_ROW] = settings->tracks_row,
+									[ROWS] = (int) Min(settings->rows, PG_INT32_MAX),
+									[QUERY_ROWS] = (int) Min(settings->query_rows, PG_INT32_MAX)};
 	List *packed = NIL;
 
-	for (int i = 0; i < FIRST_HELD; i++)
+	for (int i = 0; i < FIRST_USED_ABOVE; i++)
 		packed = lappend_int(packed, fields[i]);
-	for (int column = -1; (column = bms_next_member(settings->held, column)) >= 0;)
+	for (int column = -1; (column = bms_next_member(settings->used_above, column)) >= 0;)
 		packed = lappend_int(packed, column);
 	return list_make2(packed, settings->hash_join_ids);
 }
@@ -46,17 +44,16 @@ gpf_unpack_settings(const List *lists)
 {
 	const List *packed = linitial(lists);
 	GpfNodeSettings settings = {.n_columns = list_nth_int(packed, N_COLUMNS),
-								.appetite = list_nth_int(packed, APPETITE),
+								.extent = list_nth_int(packed, EXTENT),
 								.limit_id = list_nth_int(packed, LIMIT_ID),
 								.hash_join_ids = lsecond(lists),
 								.child_can_fail = list_nth_int(packed, CHILD_CAN_FAIL),
-								.catches = list_nth_int(packed, CATCHES),
 								.tracks_row = list_nth_int(packed, TRACKS_ROW),
 								.rows = list_nth_int(packed, ROWS),
 								.query_rows = list_nth_int(packed, QUERY_ROWS)};
 
-	for (int i = FIRST_HELD; i < list_length(packed); i++)
-		settings.held = bms_add_member(settings.held, list_nth_int(packed, i));
+	for (int i = FIRST_USED_ABOVE; i < list_length(packed); i++)
+		settings.used_above = bms_add_member(settings.used_above, list_nth_int(packed, i));
 	return settings;
 }
 

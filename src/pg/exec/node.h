@@ -11,27 +11,45 @@
 
 #define GPF_NO_LIMIT (-1)
 
-/* How many of a node's rows will be asked for. */
-typedef enum GpfAppetite
+/* How many of its rows a node will be asked for. */
+typedef enum GpfReadExtent
 {
 	GPF_READS_ALL,
-	GPF_AS_FETCHED,		/* at least as many as the client fetches */
-	GPF_ALL_IF_FETCHED, /* all, if the client fetches the whole result */
-	GPF_MAY_STOP
-} GpfAppetite;
+	GPF_READS_AS_FETCHED,	  /* at least one for each row that the client fetches */
+	GPF_READS_ALL_IF_FETCHED, /* all, provided that the client fetches the whole result */
+	GPF_MAY_STOP			  /* the nodes above may stop after any row */
+} GpfReadExtent;
 
 typedef struct GpfNodeSettings
 {
-	int n_columns;	 /* the child's */
-	Bitmapset *held; /* those that must be passed on for every row, numbered from 1 */
-	GpfAppetite appetite;
-	int limit_id;		 /* the plan_node_id of a Limit that bounds the rows asked for */
-	List *hash_join_ids; /* the appetite holds only once these joins have their hash tables */
-	bool child_can_fail; /* so it must not be asked for a row that might not be wanted */
-	bool catches;		 /* evaluating the calls' arguments can fail */
-	bool tracks_row;	 /* for WHERE CURRENT OF */
-	double rows;		 /* expected of this node in one process */
-	double query_rows;	 /* and of all its twins, in all processes */
+	/* The length of the child's target list. */
+	int n_columns;
+
+	/* The child's columns, numbered from 1, that are used other than as the calls' arguments. */
+	Bitmapset *used_above;
+
+	GpfReadExtent extent;
+
+	/* The plan_node_id of a Limit above whose count bounds the rows asked for, or GPF_NO_LIMIT. */
+	int limit_id;
+
+	/*
+	 * Hash joins above that stop reading if their hash table proves empty. Until each has built
+	 * its table, the extent is GPF_MAY_STOP.
+	 */
+	List *hash_join_ids;
+
+	/* Reading the child could be noticed, so only rows that are sure to be wanted may be read. */
+	bool child_can_fail;
+
+	/* WHERE CURRENT OF may ask this node which row of the child's table it is on. */
+	bool tracks_row;
+
+	/* The rows expected of this node in one process. */
+	double rows;
+
+	/* The rows expected over all parallel workers and all partitions of the same scan. */
+	double query_rows;
 } GpfNodeSettings;
 
 extern const CustomScanMethods gpf_node_methods;

@@ -40,9 +40,9 @@ are_joins_committed(const GpfNodeState *state)
 static bool
 wants_every_row(const GpfNodeState *state)
 {
-	if (state->settings.appetite == GPF_MAY_STOP || !are_joins_committed(state))
+	if (state->settings.extent == GPF_MAY_STOP || !are_joins_committed(state))
 		return false;
-	return state->settings.appetite == GPF_READS_ALL ||
+	return state->settings.extent == GPF_READS_ALL ||
 		   gpf_query_rows_owed(state->custom.ss.ps.state) == 0;
 }
 
@@ -74,7 +74,8 @@ bind_once(GpfNodeState *state)
 		state->hash_joins = lappend(
 			state->hash_joins, gpf_query_find_node(state->custom.ss.ps.state, lfirst_int(cell)));
 	MemoryContextSwitchTo(outer);
-	gpf_feed_want(state->feed, bms_union(state->settings.held, gpf_scorer_bind(state->scorer)));
+	gpf_feed_want(state->feed,
+				  bms_union(state->settings.used_above, gpf_scorer_bind(state->scorer)));
 	state->is_bound = true;
 }
 
@@ -104,7 +105,7 @@ allowance(const GpfNodeState *state)
 		return 0;
 	if (!state->settings.child_can_fail || wants_every_row(state))
 		return rows;
-	if (state->settings.appetite == GPF_AS_FETCHED && state->n_chunks == 0)
+	if (state->settings.extent == GPF_READS_AS_FETCHED && state->n_chunks == 0)
 		return Min(rows, gpf_query_rows_owed(estate));
 	return 0;
 }

@@ -58,7 +58,7 @@ gpf_scorer_create(List *calls, PlanState *node, const GpfNodeSettings *settings,
 	scorer->stats = stats;
 	for (int i = 0; i < scorer->n_calls; i++)
 		gpf_node_call_init(&scorer->calls[i], list_nth(calls, i), &scorer->inputs, node,
-						   scorer->row_context, settings->catches);
+						   scorer->row_context);
 	return scorer;
 }
 

@@ -6,9 +6,9 @@
 #include "pg/plan/plan.h"
 
 static GpfDemand
-with_appetite(GpfDemand demand, GpfAppetite appetite)
+with_extent(GpfDemand demand, GpfReadExtent extent)
 {
-	demand.appetite = appetite;
+	demand.extent = extent;
 	demand.limit_id = GPF_NO_LIMIT;
 	demand.limit_is_far = false;
 	return demand;
@@ -19,16 +19,16 @@ whole_demand(GpfDemand demand)
 {
 	demand.fraction = 1;
 	demand.hash_join_ids = NIL;
-	return with_appetite(demand, GPF_READS_ALL);
+	return with_extent(demand, GPF_READS_ALL);
 }
 
 GpfDemand
 gpf_filtered_demand(GpfDemand demand)
 {
 	if (demand.limit_id != GPF_NO_LIMIT)
-		return with_appetite(demand, GPF_MAY_STOP);
-	return with_appetite(demand,
-						 demand.appetite == GPF_AS_FETCHED ? GPF_ALL_IF_FETCHED : demand.appetite);
+		return with_extent(demand, GPF_MAY_STOP);
+	return with_extent(demand, demand.extent == GPF_READS_AS_FETCHED ? GPF_READS_ALL_IF_FETCHED
+																	 : demand.extent);
 }
 
 static GpfDemand
@@ -37,7 +37,7 @@ limit_demand(const Limit *limit, GpfDemand demand)
 	demand = demand.limit_id == GPF_NO_LIMIT ? demand : gpf_filtered_demand(demand);
 	demand.fraction *= Min(1, limit->plan.plan_rows / Max(1, limit->plan.lefttree->plan_rows));
 	if (limit->limitOption == LIMIT_OPTION_WITH_TIES)
-		return with_appetite(demand, GPF_MAY_STOP);
+		return with_extent(demand, GPF_MAY_STOP);
 	demand.limit_id = limit->plan.plan_node_id;
 	return demand;
 }
@@ -49,7 +49,7 @@ gather_demand(int n_workers, GpfDemand demand)
 
 	demand = gpf_filtered_demand(demand);
 	if (demand.hash_join_ids != NIL) /* workers cannot see those joins */
-		demand.appetite = GPF_MAY_STOP;
+		demand.extent = GPF_MAY_STOP;
 	demand.limit_is_far = is_limited;
 	demand.below_gather = true;
 	demand.n_processes = n_workers + 1;
@@ -61,9 +61,9 @@ static GpfDemand
 append_demand(const Plan *append, const Plan *child, GpfDemand demand)
 {
 	if (demand.limit_id != GPF_NO_LIMIT)
-		demand.appetite = GPF_MAY_STOP;
-	else if (demand.appetite == GPF_AS_FETCHED && IsA(append, MergeAppend))
-		demand.appetite = GPF_ALL_IF_FETCHED;
+		demand.extent = GPF_MAY_STOP;
+	else if (demand.extent == GPF_READS_AS_FETCHED && IsA(append, MergeAppend))
+		demand.extent = GPF_READS_ALL_IF_FETCHED;
 	demand.n_siblings *= Max(1, append->plan_rows / Max(1, child->plan_rows));
 	return demand;
 }
@@ -102,7 +102,7 @@ row_demand(const Plan *parent, const Plan *child, GpfDemand demand)
 		case T_SetOp:
 			if (((const SetOp *) parent)->strategy == SETOP_HASHED)
 				return whole_demand(demand);
-			return with_appetite(demand, GPF_MAY_STOP);
+			return with_extent(demand, GPF_MAY_STOP);
 		case T_Result:
 		case T_SubqueryScan:
 			return parent->qual ? gpf_filtered_demand(demand) : demand;
@@ -120,10 +120,10 @@ row_demand(const Plan *parent, const Plan *child, GpfDemand demand)
 		case T_NestLoop:
 			if (reads_loop_input_whole((const Join *) parent, child == parent->lefttree))
 				return gpf_filtered_demand(demand);
-			return with_appetite(demand, GPF_MAY_STOP);
+			return with_extent(demand, GPF_MAY_STOP);
 		case T_WindowAgg:
 			if (((const WindowAgg *) parent)->runCondition)
-				return with_appetite(demand, GPF_MAY_STOP);
+				return with_extent(demand, GPF_MAY_STOP);
 			return gpf_filtered_demand(demand);
 		case T_Material:
 		case T_IncrementalSort:
@@ -134,7 +134,7 @@ row_demand(const Plan *parent, const Plan *child, GpfDemand demand)
 		case T_RecursiveUnion:
 			return gpf_filtered_demand(demand);
 		default:
-			return with_appetite(demand, GPF_MAY_STOP);
+			return with_extent(demand, GPF_MAY_STOP);
 	}
 }
 
@@ -159,14 +159,14 @@ gpf_child_demand(const Plan *parent, const Plan *child, GpfDemand demand)
 bool
 gpf_reads_to_end(GpfDemand demand)
 {
-	return gpf_filtered_demand(demand).appetite != GPF_MAY_STOP && demand.hash_join_ids == NIL;
+	return gpf_filtered_demand(demand).extent != GPF_MAY_STOP && demand.hash_join_ids == NIL;
 }
 
 GpfDemand
 gpf_subplan_demand(const GpfSurvey *survey, int plan_id)
 {
 	bool is_cte = bms_is_member(plan_id, survey->cte_ids);
-	GpfDemand demand = {.appetite = is_cte ? GPF_ALL_IF_FETCHED : GPF_MAY_STOP,
+	GpfDemand demand = {.extent = is_cte ? GPF_READS_ALL_IF_FETCHED : GPF_MAY_STOP,
 						.limit_id = GPF_NO_LIMIT,
 						.n_processes = 1,
 						.n_siblings = 1,
@@ -179,7 +179,7 @@ gpf_subplan_demand(const GpfSurvey *survey, int plan_id)
 
 		if (scan->ctePlanId == plan_id &&
 			!bms_is_member(scan->scan.plan.plan_node_id, survey->thorough_scans))
-			demand.appetite = GPF_MAY_STOP;
+			demand.extent = GPF_MAY_STOP;
 	}
 	return demand;
 }

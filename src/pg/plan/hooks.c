@@ -55,7 +55,7 @@ static PlannedStmt *
 batch_statement(const PlannedStmt *original, int eflags)
 {
 	PlannedStmt *statement = palloc(sizeof(PlannedStmt));
-	GpfDemand at_top = {.appetite = GPF_AS_FETCHED,
+	GpfDemand at_top = {.extent = GPF_READS_AS_FETCHED,
 						.limit_id = GPF_NO_LIMIT,
 						.scrolls = (eflags & EXEC_FLAG_BACKWARD) != 0,
 						.tracks_row = is_opening_cursor(original),

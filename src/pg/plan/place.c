@@ -21,7 +21,7 @@ may_read_ahead(const GpfSplice *splice, GpfDemand demand, GpfHazard hazard, Node
 		return true;
 
 	/* Turning around reads rows a second time. */
-	if (demand.appetite == GPF_MAY_STOP || (demand.scrolls && hazard == GPF_VOLATILE))
+	if (demand.extent == GPF_MAY_STOP || (demand.scrolls && hazard == GPF_VOLATILE))
 		return false;
 
 	/* Side effects keep their order only if they are all on one side of the node. */
@@ -42,7 +42,7 @@ gpf_try_node(GpfSplice *splice, GpfDemand demand, Node *kept, double rows)
 		return NULL;
 
 	CustomScan *node = gpf_splice_finish(
-		splice, (GpfNodeSettings){.appetite = demand.appetite,
+		splice, (GpfNodeSettings){.extent = demand.extent,
 								  .limit_id = demand.limit_id,
 								  .hash_join_ids = demand.hash_join_ids,
 								  .child_can_fail = hazard > GPF_HARMLESS,
@@ -76,8 +76,8 @@ gpf_place_nodes(GpfSurvey *survey, Plan *plan, GpfDemand demand)
 	if (above)
 	{
 		/* The count of rows owed to the client leaves out those that the new node holds. */
-		if (demand.appetite == GPF_AS_FETCHED)
-			demand.appetite = GPF_ALL_IF_FETCHED;
+		if (demand.extent == GPF_READS_AS_FETCHED)
+			demand.extent = GPF_READS_ALL_IF_FETCHED;
 		above->scan.plan.lefttree = gpf_place_nodes(survey, above->scan.plan.lefttree, demand);
 		return &above->scan.plan;
 	}

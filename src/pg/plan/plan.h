@@ -45,7 +45,7 @@ typedef struct GpfSurvey
 /* How a node's rows will be read. */
 typedef struct GpfDemand
 {
-	GpfAppetite appetite; /* within the limit, if there is one */
+	GpfReadExtent extent; /* within the limit, if there is one */
 	int limit_id;		  /* a Limit that bounds the rows read, or GPF_NO_LIMIT */
 	bool limit_is_far;	  /* one does, but from another process */
 	List *hash_join_ids;  /* joins that will stop reading if their hash tables prove empty */

@@ -247,17 +247,12 @@ gpf_splice_finish(GpfSplice *splice, GpfNodeSettings settings)
 
 	drop_unused_rows(splice);
 	settings.n_columns = list_length(splice->child->targetlist);
-	settings.held = splice->held;
+	settings.used_above = splice->held;
 	foreach (cell, splice->result_vars)
 		lfirst_node(Var, cell)->varattno += (AttrNumber) settings.n_columns;
 	node->custom_scan_tlist = gpf_pass_columns(splice->child->targetlist, OUTER_VAR);
 	foreach (cell, splice->calls)
-	{
 		node->custom_scan_tlist = gpf_append_entry(node->custom_scan_tlist, lfirst(cell));
-		if (gpf_expression_hazard(splice->survey, (Node *) lfirst_node(FuncExpr, cell)->args) >
-			GPF_HARMLESS)
-			settings.catches = true;
-	}
 	node->custom_private = gpf_pack_settings(&settings);
 	node->methods = &gpf_node_methods;
 
