@@ -3,11 +3,11 @@
  */
 #include "import/reader.h"
 
-/* Formats that are JSON or UBJSON documents, and the others. Both lists end in NULL. */
+/* Each list ends in NULL. */
+static const GpfFormat *const binary_formats[] = {&gpf_onnx_format, &gpf_treelite_format, NULL};
 static const GpfFormat *const document_formats[] = {&gpf_plain_format, &gpf_xgboost_format,
 													&gpf_catboost_format, NULL};
-static const GpfFormat *const other_formats[] = {&gpf_lightgbm_format, &gpf_onnx_format,
-												 &gpf_treelite_format, NULL};
+static const GpfFormat *const text_formats[] = {&gpf_lightgbm_format, NULL};
 
 /* After the brace comes the length of a key, as a marker and then a small number. */
 static bool
@@ -19,19 +19,14 @@ is_ubjson(GpfSpan file)
 		   (file.length == 2 || (unsigned char) file.start[2] < ' ');
 }
 
+/* Decodes a file that is in none of the binary formats, and parses it if it is a document. */
 static void
-open_file(GpfImport *import)
+open_text(GpfImport *import)
 {
-	if (import->size > GPF_MAX_FILE_BYTES)
-		gpf_fail(GPF_TOO_LARGE, "Train a smaller model.",
-				 "the file is larger than %zu MB, which is the limit", GPF_MAX_FILE_BYTES >> 20);
-
-	GpfSpan file = gpf_decode_file(import->scratch, gpf_import_span(import));
+	GpfSpan file = gpf_decode_text(import->scratch, gpf_import_span(import));
 
 	import->bytes = (const uint8_t *) file.start;
 	import->size = file.length;
-	gpf_builder_set_file_size(import->builder, file.length);
-
 	if (is_ubjson(file))
 		import->document = gpf_parse_ubjson(import->scratch, import->bytes, import->size);
 	else if (gpf_span_starts(file, "{"))
@@ -39,16 +34,11 @@ open_file(GpfImport *import)
 }
 
 static const GpfFormat *
-detect_format(const GpfImport *import)
+find_format(const GpfImport *import, const GpfFormat *const *formats)
 {
-	const GpfFormat *const *format = import->document != NULL ? document_formats : other_formats;
-
-	for (; import->size > 0 && *format != NULL; format++)
-	{
-		if ((*format)->recognizes(import))
-			return *format;
-	}
-	gpf_refuse_file(import);
+	while (*formats != NULL && !(*formats)->recognizes(import))
+		formats++;
+	return *formats;
 }
 
 static void
@@ -56,10 +46,24 @@ read_file(GpfBuilder *builder, void *argument)
 {
 	GpfImport *import = argument;
 
+	if (import->size > GPF_MAX_FILE_BYTES)
+		gpf_fail(GPF_TOO_LARGE, "Train a smaller model.",
+				 "the file is larger than %zu MB, which is the limit", GPF_MAX_FILE_BYTES >> 20);
 	import->builder = builder;
 	import->scratch = gpf_builder_scratch(builder);
-	open_file(import);
-	detect_format(import)->read(import);
+
+	/* These go first, since their opening bytes could pass for white space or for UTF-32. */
+	const GpfFormat *format = find_format(import, binary_formats);
+
+	if (format == NULL)
+	{
+		open_text(import);
+		format = find_format(import, import->document != NULL ? document_formats : text_formats);
+	}
+	if (format == NULL)
+		gpf_refuse_file(import);
+	gpf_builder_set_file_size(builder, import->size);
+	format->read(import);
 	gpf_apply_options(import);
 }
 

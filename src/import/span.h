@@ -1,5 +1,5 @@
 /*
- * Stretches of the input, and the encodings that text files come in.
+ * Spans of a file's bytes: comparing them, and taking text apart into lines and items.
  */
 #ifndef GPF_SPAN_H
 #define GPF_SPAN_H
@@ -45,10 +45,7 @@ bool gpf_is_text(const char *text, size_t length);
 /* Fails if it is not, naming the key it came from. */
 void gpf_require_text(const char *text, size_t length, const char *key);
 
-/*
- * A file without its byte-order mark and leading white space, converted to UTF-8 if it is UTF-16.
- * No binary format starts with any of those, so one is left as it is.
- */
-GpfSpan gpf_decode_file(GpfArena *arena, GpfSpan file);
+/* A text file in UTF-8, without its byte-order mark and leading white space. */
+GpfSpan gpf_decode_text(GpfArena *arena, GpfSpan file);
 
 #endif

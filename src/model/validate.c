@@ -3,47 +3,9 @@
  */
 #include <math.h>
 
+#include "base/utf8.h"
 #include "model/derived.h"
 #include "model/validate.h"
-
-/* The length of the character at s, or 0 if it is cut, overlong, a surrogate or out of range. */
-static int
-character_length(const unsigned char *s)
-{
-	static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-
-	if (s[0] < 0x80)
-		return 1;
-	if (s[0] < 0xc0 || s[0] >= 0xf8)
-		return 0;
-
-	int length = 2 + (s[0] >= 0xe0) + (s[0] >= 0xf0);
-	uint32_t code = s[0] & (0x7fu >> length);
-
-	for (int i = 1; i < length; i++)
-	{
-		if ((s[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (s[i] & 0x3fu);
-	}
-	if (code < least[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
-		return 0;
-	return length;
-}
-
-bool
-gpf_is_utf8(const char *text)
-{
-	while (*text != '\0')
-	{
-		int length = character_length((const unsigned char *) text);
-
-		if (length == 0)
-			return false;
-		text += length;
-	}
-	return true;
-}
 
 static bool
 are_utf8(const char *const *texts, uint32_t count)

@@ -13,6 +13,4 @@
  */
 const char *gpf_head_fault(const GpfHead *head);
 
-bool gpf_is_utf8(const char *text);
-
 #endif

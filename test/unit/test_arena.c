@@ -3,7 +3,7 @@
  */
 #include <string.h>
 
-#include "forest/validate.h"
+#include "base/utf8.h"
 #include "importing.h"
 
 static void
