@@ -1,33 +1,9 @@
 /*
- * What several readers need: notices, names and category codes.
+ * Gives a model the names of its features, categories and classes, and checks category codes.
  */
 #include "import/reader.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
-
-void
-gpf_notice(GpfImport *import, const char *hint, const char *format, ...)
-{
-	GpfNotices *notices = import->notices;
-	char message[2 * sizeof(notices->items[0].message)];
-	va_list arguments;
-
-	if (notices == NULL || notices->count == GPF_MAX_NOTICES)
-		return;
-	va_start(arguments, format);
-	(void) vsnprintf(message, sizeof(message), format, arguments);
-	va_end(arguments);
-
-	import->n_notices_alike = format == import->notice_format ? import->n_notices_alike + 1 : 1;
-	import->notice_format = format;
-	if (import->n_notices_alike <= GPF_MAX_NOTICES_ALIKE)
-		gpf_set_error(&notices->items[notices->count++], 0, hint, "%s", message);
-	else
-		gpf_set_error(&notices->items[notices->count - 1], 0, hint, "%s (and %d more like it)",
-					  message, import->n_notices_alike - GPF_MAX_NOTICES_ALIKE);
-}
 
 static GpfHead *
 head_of(GpfImport *import)
@@ -62,21 +38,25 @@ gpf_note_categorical(GpfHead *head, int64_t feature)
 }
 
 void
+gpf_set_categories(GpfFeature *feature, const char **names, size_t count, bool are_numbers)
+{
+	feature->kind = GPF_NAMED;
+	feature->categories = names;
+	feature->n_categories = (uint32_t) count;
+	feature->numeric_names = are_numbers;
+}
+
+void
 gpf_name_categories(GpfImport *import, GpfFeature *feature, const GpfJson *names)
 {
 	size_t count = gpf_count(names);
-
-	if (count == 0)
-		return;
-	feature->kind = GPF_NAMED;
-	feature->n_categories = (uint32_t) count;
-	feature->categories = read_names(import, names, count);
-	feature->numeric_names = true;
-
 	const GpfJson *items = gpf_items(import->scratch, names);
+	bool are_numbers = true;
 
 	for (size_t i = 0; i < count; i++)
-		feature->numeric_names &= items[i].type == GPF_NUMBER;
+		are_numbers &= items[i].type == GPF_NUMBER;
+	if (count > 0)
+		gpf_set_categories(feature, read_names(import, names, count), count, are_numbers);
 }
 
 void

@@ -49,6 +49,9 @@ gpf_import_span(const GpfImport *import)
 /* Marks a feature as categorical. A stray index is left for the builder to refuse. */
 void gpf_note_categorical(GpfHead *head, int64_t feature);
 
+/* The names are in the head's arena. `are_numbers` says that the library had them as numbers. */
+void gpf_set_categories(GpfFeature *feature, const char **names, size_t count, bool are_numbers);
+
 /* Gives a feature the category names in an array, unless that is empty. */
 void gpf_name_categories(GpfImport *import, GpfFeature *feature, const GpfJson *names);
 

@@ -52,6 +52,14 @@ typedef struct GpfInputs
 	struct GpfDerived *derived; /* see derived.h; NULL if there are none */
 } GpfInputs;
 
+/* Whether a number in an array is a category's name, rather than its code or a plain value. */
+static inline bool
+gpf_arrays_hold_names(const GpfInputs *inputs, const GpfFeature *feature)
+{
+	return feature->kind == GPF_HASHED ||
+		   (feature->numeric_names && inputs->array_categories == GPF_ARRAYS_HOLD_NAMES);
+}
+
 /* The value is the size of one column. A model with float32_input only ever gets GPF_FLOAT32. */
 typedef enum GpfRowType
 {

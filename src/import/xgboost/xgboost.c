@@ -219,8 +219,8 @@ read_integer_names(const Model *model, GpfFeature *feature, const GpfJson *encod
 	const int64_t *values = gpf_ints(model->import->scratch, gpf_get(encoding, "values"), count);
 	bool is_unsigned = (type - FIRST_INTEGER_TYPE) % 2 == 1;
 	uint64_t mask = UINT64_MAX >> (64 - (8 << (type - FIRST_INTEGER_TYPE) / 2));
+	const char **names = GPF_NEW(arena, const char *, count);
 
-	feature->categories = GPF_NEW(arena, const char *, count);
 	for (size_t i = 0; i < count; i++)
 	{
 		char name[GPF_NUMBER_BYTES];
@@ -229,11 +229,9 @@ read_integer_names(const Model *model, GpfFeature *feature, const GpfJson *encod
 						 : snprintf(name, sizeof(name), "%" PRId64, values[i]);
 
 		gpf_check_cancel();
-		feature->categories[i] = gpf_copy_text(arena, name, (size_t) length);
+		names[i] = gpf_copy_text(arena, name, (size_t) length);
 	}
-	feature->kind = GPF_NAMED;
-	feature->n_categories = (uint32_t) count;
-	feature->numeric_names = true;
+	gpf_set_categories(feature, names, count, true);
 }
 
 /*
@@ -270,9 +268,7 @@ read_string_names(const Model *model, GpfFeature *feature, const GpfJson *encodi
 		if (!gpf_is_text(names[i], length))
 			return false;
 	}
-	feature->kind = GPF_NAMED;
-	feature->n_categories = (uint32_t) n_names;
-	feature->categories = names;
+	gpf_set_categories(feature, names, n_names, false);
 	return true;
 }
 

@@ -79,22 +79,16 @@ find_difference(const GpfHead *active, const GpfHead *next)
 	return NULL;
 }
 
-/* Whether a number in an array is a category's name, rather than its code or a plain value. */
-static bool
-arrays_hold_names(const GpfHead *head, const GpfFeature *feature)
-{
-	return feature->kind == GPF_HASHED ||
-		   (feature->numeric_names && head->inputs.array_categories == GPF_ARRAYS_HOLD_NAMES);
-}
-
 static bool
 keeps_codes(const GpfHead *active, const GpfHead *next, uint32 position)
 {
 	const GpfFeature *before = &active->inputs.features[position];
 	const GpfFeature *after = &next->inputs.features[position];
+	bool had_names = gpf_arrays_hold_names(&active->inputs, before);
+	bool has_names = gpf_arrays_hold_names(&next->inputs, after);
 
-	if (arrays_hold_names(active, before) || arrays_hold_names(next, after))
-		return arrays_hold_names(active, before) == arrays_hold_names(next, after);
+	if (had_names || has_names)
+		return had_names == has_names;
 	if (before->kind != GPF_NAMED || after->kind != GPF_NAMED)
 		return (before->kind == GPF_NAMED) == (after->kind == GPF_NAMED);
 	for (uint32 code = 0; code < before->n_categories; code++)

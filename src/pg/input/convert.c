@@ -146,9 +146,8 @@ gpf_takes_names(const GpfReader *reader, uint32 feature)
 {
 	const GpfFeature *described = &reader->head->inputs.features[feature];
 
-	if (described->kind == GPF_NAMED && reader->positional)
-		return described->numeric_names &&
-			   reader->head->inputs.array_categories == GPF_ARRAYS_HOLD_NAMES;
+	if (reader->positional)
+		return gpf_arrays_hold_names(&reader->head->inputs, described);
 	return described->kind == GPF_NAMED || described->kind == GPF_HASHED;
 }
 
