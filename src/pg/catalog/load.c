@@ -12,9 +12,8 @@
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 
-#include "forest/stored.h"
 #include "pg/catalog/compatible.h"
-#include "pg/catalog/options.h"
+#include "pg/catalog/lost_options.h"
 #include "pg/catalog/versions.h"
 #include "pg/report.h"
 
@@ -35,6 +34,14 @@ PG_FUNCTION_INFO_V1(gpuforest_load_text);
 PG_FUNCTION_INFO_V1(gpuforest_load_json);
 PG_FUNCTION_INFO_V1(gpuforest_load_jsonb);
 
+/* The positions of the arguments that come before the options. The comment comes last. */
+enum
+{
+	MODEL_ARGUMENT = 1,
+	ACTIVATE_ARGUMENT,
+	FORCE_ARGUMENT
+};
+
 typedef struct File
 {
 	const char *bytes;
@@ -43,12 +50,11 @@ typedef struct File
 
 typedef struct Load
 {
-	FunctionCallInfo fcinfo;
 	GpfChange change;
 	bool activate;
 	bool force;
-	File file;
-	GpfStored stored;
+	NullableDatum comment;
+	GpfNewVersion version;
 	GpfNotices notices;
 } Load;
 
@@ -100,26 +106,18 @@ check_size(const char *what, size_t size, int limit, const char *hint)
 				errhint("%s", hint));
 }
 
-/* On success the caller must free load->stored.bytes. */
+/* On success the caller must free version->stored.bytes. */
 static void
-read_and_encode(Load *load, const GpfImportOptions *options)
+read_and_encode(GpfNewVersion *version, GpfNotices *notices)
 {
 	GpfError error;
 	GpfForest *forest =
-		gpf_import(load->file.bytes, load->file.size, options, &load->notices, &error);
-	bool encoded = forest != NULL && gpf_encode_forest(forest, &load->stored, &error);
+		gpf_import(version->file, version->file_size, &version->options.import, notices, &error);
+	bool encoded = forest != NULL && gpf_encode_forest(forest, &version->stored, &error);
 
 	gpf_forest_free(forest);
 	if (!encoded)
 		gpf_raise(&error);
-}
-
-static GpfParameter
-argument(const Load *load, GpfLoadArgument position, Oid type)
-{
-	NullableDatum given = load->fcinfo->args[position];
-
-	return (GpfParameter){type, given.value, given.isnull};
 }
 
 static GpfParameter
@@ -169,13 +167,13 @@ store_version(const Load *load, int32 number, const GpfHead *head, const GpfDige
 	GpfParameter feature_names = feature_names_parameter(head);
 	GpfParameter class_labels =
 		names_parameter(head->outputs.class_labels, head->outputs.n_classes);
-	GpfParameter comment = argument(load, GPF_LOAD_COMMENT, TEXTOID);
+	GpfParameter comment = {TEXTOID, load->comment.value, load->comment.isnull};
 	GpfParameter parameters[] = {
 		GPF_INTEGER(number),
 		bytes_parameter(digest->bytes, GPF_DIGEST_BYTES),
-		GPF_BIGINT(load->stored.size),
-		GPF_BIGINT(load->stored.head_size),
-		GPF_BIGINT(load->file.size),
+		GPF_BIGINT(load->version.stored.size),
+		GPF_BIGINT(load->version.stored.head_size),
+		GPF_BIGINT(load->version.file_size),
 		GPF_TEXT(gpf_message_text(head->library)),
 		GPF_TEXT(gpf_task_name(head->outputs.task)),
 		GPF_INTEGER(head->trees.n_trees),
@@ -184,14 +182,7 @@ store_version(const Load *load, int32 number, const GpfHead *head, const GpfDige
 		GPF_INTEGER(head->inputs.n_features),
 		feature_names,
 		class_labels,
-		argument(load, GPF_LOAD_FEATURE_NAMES, TEXTARRAYOID),
-		argument(load, GPF_LOAD_CLASS_LABELS, TEXTARRAYOID),
-		argument(load, GPF_LOAD_MISSING, FLOAT8OID),
-		argument(load, GPF_LOAD_TREES, TEXTOID),
-		argument(load, GPF_LOAD_INPUT_PRECISION, TEXTOID),
-		argument(load, GPF_LOAD_VOTING, TEXTOID),
-		argument(load, GPF_LOAD_UNKNOWN_CATEGORY, TEXTOID),
-		argument(load, GPF_LOAD_ARRAY_CATEGORIES, TEXTOID),
+		GPF_TEXT(load->version.options.json),
 		comment,
 		gpf_change_author(&load->change),
 	};
@@ -202,11 +193,7 @@ store_version(const Load *load, int32 number, const GpfHead *head, const GpfDige
 	gpf_change_run(&load->change,
 				   "INSERT INTO @.gpuforest_stored_versions"
 				   " VALUES ($1, $2, false, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,"
-				   "  jsonb_strip_nulls(jsonb_build_object("
-				   "   'feature_names', $15, 'class_labels', $16, 'missing', $17, 'trees', $18,"
-				   "   'input_precision', $19, 'voting', $20, 'unknown_category', $21,"
-				   "   'array_categories', $22)),"
-				   "  $23, $24, clock_timestamp())",
+				   "  $15::jsonb, $16, $17, clock_timestamp())",
 				   parameters, lengthof(parameters));
 }
 
@@ -247,20 +234,23 @@ store(Load *load)
 	GpfChange *change = &load->change;
 	GpfDigest digest;
 
-	gpf_digest(load->stored.bytes, load->stored.size, &digest);
+	gpf_digest(load->version.stored.bytes, load->version.stored.size, &digest);
 	gpf_change_begin(change);
 
-	const GpfHead *head = gpf_temporary_head(load->stored.bytes, load->stored.head_size);
+	const GpfHead *head =
+		gpf_temporary_head(load->version.stored.bytes, load->version.stored.head_size);
 	int32 number = take_next_number(change);
 	GpfVersion *active = gpf_lookup_version(change->name, GPF_ACTIVE_VERSION, true);
 
 	if (active != NULL && load->activate && !load->force)
 		gpf_check_compatible(active, head);
+	if (active != NULL)
+		gpf_warn_of_lost_options(change, active, &load->version);
 	store_version(load, number, head, &digest);
-	store_chunks(load, number, "gpuforest_stored_forests", load->stored.bytes, load->stored.size,
-				 FOREST_CHUNK_BYTES);
-	store_chunks(load, number, "gpuforest_stored_files", load->file.bytes, load->file.size,
-				 SLICE_BYTES);
+	store_chunks(load, number, "gpuforest_stored_forests", load->version.stored.bytes,
+				 load->version.stored.size, FOREST_CHUNK_BYTES);
+	store_chunks(load, number, "gpuforest_stored_files", load->version.file,
+				 load->version.file_size, SLICE_BYTES);
 	if (load->activate)
 		gpf_make_active(change, number, "load", load->force);
 	gpf_change_end(change);
@@ -270,24 +260,28 @@ store(Load *load)
 static Datum
 load_model(FunctionCallInfo fcinfo, File (*to_file)(Datum))
 {
-	Load load = {.fcinfo = fcinfo, .change = gpf_change_prepare(fcinfo, "gpuforest_load()")};
-	GpfImportOptions options = gpf_load_options(fcinfo);
+	Load load = {.change = gpf_change_prepare(fcinfo, "gpuforest_load()")};
 	int32 number;
 
-	load.activate = DatumGetBool(gpf_required_argument(fcinfo, GPF_LOAD_ACTIVATE, "activate"));
-	load.force = DatumGetBool(gpf_required_argument(fcinfo, GPF_LOAD_FORCE, "force"));
-	load.file = to_file(gpf_required_argument(fcinfo, GPF_LOAD_MODEL, "model"));
-	check_size("the model file", load.file.size, MAX_FILE_BYTES,
-			   "Save it in a binary format, or without indentation.");
+	load.version.options = gpf_load_options(fcinfo);
+	load.activate = DatumGetBool(gpf_required_argument(fcinfo, ACTIVATE_ARGUMENT, "activate"));
+	load.force = DatumGetBool(gpf_required_argument(fcinfo, FORCE_ARGUMENT, "force"));
+	load.comment = fcinfo->args[PG_NARGS() - 1];
 
-	read_and_encode(&load, &options);
+	File file = to_file(gpf_required_argument(fcinfo, MODEL_ARGUMENT, "model"));
+
+	check_size("the model file", file.size, MAX_FILE_BYTES,
+			   "Save it in a binary format, or without indentation.");
+	load.version.file = file.bytes;
+	load.version.file_size = file.size;
+	read_and_encode(&load.version, &load.notices);
 	PG_TRY();
 	{
 		number = store(&load);
 	}
 	PG_FINALLY();
 	{
-		free(load.stored.bytes);
+		free(load.version.stored.bytes);
 	}
 	PG_END_TRY();
 

@@ -1,5 +1,5 @@
 /*
- * The arguments of gpuforest_load().
+ * The options of gpuforest_load(): the arguments that tell the reader what a file leaves out.
  */
 #ifndef GPF_LOAD_OPTIONS_H
 #define GPF_LOAD_OPTIONS_H
@@ -8,25 +8,22 @@
 
 #include "import/import.h"
 
-/* Their positions. */
-typedef enum GpfLoadArgument
-{
-	GPF_LOAD_NAME,
-	GPF_LOAD_MODEL,
-	GPF_LOAD_ACTIVATE,
-	GPF_LOAD_FORCE,
-	GPF_LOAD_FEATURE_NAMES,
-	GPF_LOAD_CLASS_LABELS,
-	GPF_LOAD_MISSING,
-	GPF_LOAD_TREES,
-	GPF_LOAD_INPUT_PRECISION,
-	GPF_LOAD_VOTING,
-	GPF_LOAD_UNKNOWN_CATEGORY,
-	GPF_LOAD_ARRAY_CATEGORIES,
-	GPF_LOAD_COMMENT
-} GpfLoadArgument;
+/* The function's other arguments come before and after them. */
+#define GPF_FIRST_OPTION_ARGUMENT 4
 
-/* Those that the reader takes. NULL leaves one unset, and a bad value is an error. */
-GpfImportOptions gpf_load_options(FunctionCallInfo fcinfo);
+typedef struct GpfLoadOptions
+{
+	GpfImportOptions import; /* for the reader */
+	const char *json;		 /* those that were given, as an object to keep with the version */
+} GpfLoadOptions;
+
+/* A NULL argument leaves its option unset, and a bad value is an error. */
+GpfLoadOptions gpf_load_options(FunctionCallInfo fcinfo);
+
+/*
+ * Sets an option to a value that was kept with another version, given as text. Returns false, and
+ * sets nothing, for the lists of names: they change no score.
+ */
+bool gpf_set_load_option(GpfImportOptions *options, const char *name, const char *value);
 
 #endif
