@@ -2,7 +2,8 @@
 
 BENCH_DIR ?= build/bench
 BENCH_PARTS ?= sql kernels cpu shap concurrency
-BENCH_SERVER = PG_CONFIG='$(PG_CONFIG)' scripts/with-server -c shared_buffers=6GB \
+LIBRARY_MODELS = payments_xgboost payments_lightgbm payments_catboost catboost
+BENCH_SERVER = PG_CONFIG='$(PG_CONFIG)' scripts/with-server -c shared_buffers=14GB \
 	-c max_worker_processes=24 -c max_parallel_workers=16 -c max_wal_size=8GB -c autovacuum=off
 
 BENCH_PROGRAMS = $(addprefix build/bench/,contributions cpu_engines crossover kernels)
@@ -14,7 +15,8 @@ $(BENCH_PROGRAMS): build/bench/%: bench/%.o bench/support.o $(CORE_OBJS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $^ $(LDFLAGS) $(CORE_LIBS)
 
-.PHONY: bench bench-workloads bench-sql bench-kernels bench-cpu bench-shap bench-concurrency
+.PHONY: bench bench-workloads bench-sql bench-libraries bench-kernels bench-cpu bench-shap \
+	bench-concurrency
 
 # One at a time, whatever -j says: they would disturb each other.
 bench: all bench-workloads
@@ -25,8 +27,13 @@ bench-workloads:
 
 # Queries over a large table, each beside the same query without a score.
 bench-sql: all
-	$(PYTHON) bench/workloads.py $(BENCH_DIR) boosted leafwise forest100 forest500
+	$(PYTHON) bench/workloads.py $(BENCH_DIR) $(LIBRARY_MODELS) boosted leafwise forest100 forest500
 	$(BENCH_SERVER) $(PYTHON) bench/sql.py $(BENCH_DIR) --json $(BENCH_DIR)/sql.json $(SQL_FLAGS)
+
+# One part of that: one CPU thread in SQL, beside each training library.
+bench-libraries: all
+	$(PYTHON) bench/workloads.py $(BENCH_DIR) $(LIBRARY_MODELS)
+	scripts/with-server -c shared_buffers=1GB $(PYTHON) bench/sql.py $(BENCH_DIR) one_thread
 
 # The GPU's kernels alone, then the batch size from which the GPU beats the CPU.
 ifeq ($(NVCC),)

@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from in_sql import alternatives, choice, latency, scans
+from in_sql import alternatives, choice, latency, libraries, real_table, scans
 from in_sql.setting import Setting, Skipped
 
 GPU_ROWS = 10_000_000
@@ -24,6 +24,14 @@ PARTS: dict[str, Callable[[Setting], None]] = {
     for part in (
         choice.auto,  # first, while the shared worker is not yet running
         latency.lookup,
+        real_table.whole_row,
+        real_table.view,
+        real_table.join,
+        real_table.other_types,
+        real_table.jsonb,
+        real_table.explain,
+        real_table.resolve,
+        libraries.one_thread,
         scans.select_list,
         scans.aggregate,
         scans.columns,

@@ -3,7 +3,8 @@
     python bench/workloads.py DIR [NAME...]
 
 Each model gets a file that gpuforest_load() takes. Rows are raw row-major floats: rows.f32 for most
-models, and NAME.f32 or NAME.f64 for one that needs rows of its own. Existing files are kept.
+models, and NAME.f32 or NAME.f64 for one that needs rows of its own. The models of payments.py get
+their rows from a table instead. Existing files are kept.
 """
 
 import argparse
@@ -16,6 +17,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+import payments
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
 
@@ -59,9 +62,10 @@ def widened(count: int, seed: int) -> Rows:
     return np.hstack([transactions(count, seed), noise])
 
 
-def risk() -> tuple[Rows, Rows]:
+def risk(rows: Rows | None = None) -> tuple[Rows, Rows]:
     """Each training row's log-odds and its label. Interactions and noise keep trees growing."""
-    rows = transactions(TRAINING_ROWS, TRAINING_SEED)
+    if rows is None:
+        rows = transactions(TRAINING_ROWS, TRAINING_SEED)
     scaled = (rows - rows.mean(axis=0)) / rows.std(axis=0)
     generator = np.random.default_rng(2)
     first, second = (scaled[:, picks] for picks in generator.integers(N_FEATURES, size=(2, 48)))
@@ -97,11 +101,46 @@ def lightgbm(rows: Rows, path: Path) -> None:
     model.fit(rows, risk()[1]).booster_.save_model(path)
 
 
-def catboost(rows: Rows, path: Path) -> None:
+def train_catboost(trees: int, depth: int, pool: Any, path: Path) -> None:
     from catboost import CatBoostClassifier
 
-    model = CatBoostClassifier(500, depth=8, random_seed=0, verbose=0, allow_writing_files=False)
-    model.fit(rows, risk()[1]).save_model(str(path), format="json")
+    model = CatBoostClassifier(trees, depth=depth, verbose=0, allow_writing_files=False)
+    model.fit(pool).save_model(str(path), format="json", pool=pool)
+
+
+def catboost(trees: int, depth: int) -> Trainer:
+    def train(rows: Rows, path: Path) -> None:
+        from catboost import Pool
+
+        train_catboost(trees, depth, Pool(rows, risk()[1]), path)
+
+    return train
+
+
+def fraud_among(rows: Rows) -> Rows:
+    return risk(payments.as_effects(rows))[1]
+
+
+def payments_xgboost(rows: Rows, path: Path) -> None:
+    from xgboost import XGBClassifier
+
+    model = XGBClassifier(
+        n_estimators=500, max_depth=8, learning_rate=0.05, random_state=0, enable_categorical=True
+    )
+    model.fit(payments.as_frame(rows), fraud_among(rows)).save_model(path)
+
+
+def payments_lightgbm(rows: Rows, path: Path) -> None:
+    from lightgbm import LGBMClassifier
+
+    model = LGBMClassifier(
+        n_estimators=500, num_leaves=63, learning_rate=0.05, random_state=0, n_jobs=1, verbose=-1
+    )
+    model.fit(payments.as_frame(rows), fraud_among(rows)).booster_.save_model(path)
+
+
+def payments_catboost(rows: Rows, path: Path) -> None:
+    train_catboost(500, 6, payments.as_pool(rows, fraud_among(rows)), path)
 
 
 def scikit_learn(trees: int, depth: int | None) -> Trainer:
@@ -134,19 +173,23 @@ class Workload:
 CATEGORICAL = ["c" if column in COUNT_COLUMNS else "q" for column in range(N_FEATURES)]
 
 WORKLOADS = {
+    "payments_xgboost": Workload("payments_xgboost.ubj", payments_xgboost, payments.rows),
+    "payments_lightgbm": Workload("payments_lightgbm.txt", payments_lightgbm, payments.rows),
+    "payments_catboost": Workload("payments_catboost.json", payments_catboost, payments.rows),
     "boosted": Workload("boosted.ubj", xgboost(500)),
     "leafwise": Workload("leafwise.txt", lightgbm),
     "forest100": Workload("forest100.json", scikit_learn(100, 10)),
     "forest500": Workload("forest500.json", scikit_learn(500, 15)),
     "tree10": Workload("tree10.json", scikit_learn(1, 10)),
     "tree20": Workload("tree20.json", scikit_learn(1, 20)),
-    # Each of the rest varies one of the first four. Most have fewer trees, to train sooner.
+    "catboost": Workload("catboost.json", catboost(1000, 6)),
+    # Each of the rest varies one of those. Most have fewer trees, to train sooner.
     "missing": Workload("missing.ubj", xgboost(200), with_gaps),
     "categorical": Workload(
         "categorical.ubj", xgboost(200, enable_categorical=True, feature_types=CATEGORICAL)
     ),
     "classes7": Workload("classes7.ubj", xgboost(32, classes=7)),
-    "symmetric": Workload("symmetric.json", catboost),
+    "symmetric": Workload("symmetric.json", catboost(500, 8)),
     "float64": Workload("float64.txt", lightgbm, in_float64),
     "wide": Workload("wide.ubj", xgboost(200, colsample_bytree=0.2), widened, 30_000),
     "unbounded": Workload("unbounded.json", scikit_learn(32, None)),
@@ -164,7 +207,8 @@ def write_rows(directory: Path, name: str, workload: Workload) -> None:
 def make(directory: Path, name: str) -> None:
     workload = WORKLOADS[name]
     path = directory / workload.file
-    write_rows(directory, name, workload)
+    if workload.rows is not payments.rows:
+        write_rows(directory, name, workload)
     if path.exists():
         return
     print(f"training {name}", flush=True)

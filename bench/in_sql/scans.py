@@ -49,11 +49,12 @@ def select_list(setting: Setting) -> None:
 def aggregate(setting: Setting) -> None:
     """avg() of the score, without and with parallel workers"""
     table = setting.txns()
+    models = setting.trained(MAIN_MODELS)
     averages: dict[str, float] = {}
     for workers in (0, setting.workers):
         with setting.connect(setting.best_device(), workers) as conn:
-            queries = [AVERAGE.format(model, "features", table) for model in MAIN_MODELS]
-            for model, query in zip(MAIN_MODELS, queries, strict=True):
+            queries = [AVERAGE.format(model, "features", table) for model in models]
+            for model, query in zip(models, queries, strict=True):
                 warm(setting, conn, model)
                 average = value(conn, query)
                 check(math.isclose(average, averages.setdefault(model, average)), query)
@@ -61,7 +62,7 @@ def aggregate(setting: Setting) -> None:
                 conn, f"SELECT sum(features[1]) FROM {table}", *queries
             )
         setting.report(f"{workers} workers, sum(features[1])", twin, "ms")
-        for model, ms in zip(MAIN_MODELS, times, strict=True):
+        for model, ms in zip(models, times, strict=True):
             target = 1.0 if workers == 0 else 2.0 if model == "forest500" else 1.5
             setting.report_ratio(f"{workers} workers, {model}", ms, twin, target)
 

@@ -19,6 +19,7 @@ from workloads import N_FEATURES, WORKLOADS, Rows, transactions
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
+PAYMENTS_MODELS = ["payments_xgboost", "payments_lightgbm", "payments_catboost"]
 MAIN_MODELS = ["boosted", "leafwise", "forest100", "forest500"]
 COLUMNS = [f"x{i}" for i in range(N_FEATURES)]
 PIECE_ROWS = 125_000
@@ -88,6 +89,15 @@ class Setting:
             raise Skipped(f"{path} is missing")
         return path
 
+    def trained(self, models: list[str]) -> list[str]:
+        """Those that have a file. Says which do not, and skips the benchmark if none has."""
+        found = [model for model in models if (self.directory / WORKLOADS[model].file).exists()]
+        if not found:
+            raise Skipped(f"{self.directory} has none of {', '.join(models)}")
+        if absent := [model for model in models if model not in found]:
+            print(f"  skipped {', '.join(absent)}: not in {self.directory}")
+        return found
+
     @contextmanager
     def on_server(self, model: str) -> Iterator[str]:
         """SQL that reads the model's file, from a copy that the server's user can reach."""
@@ -101,10 +111,10 @@ class Setting:
             if not value(conn, "SELECT count(*) FROM gpuforest_models WHERE name = %s", [model]):
                 with self.on_server(model) as content:
                     query = f"SELECT gpuforest_load(%s, {content}, feature_names => %s)"
-                    conn.execute(query, [model, COLUMNS])
+                    conn.execute(query, [model, None if model in PAYMENTS_MODELS else COLUMNS])
 
     @contextmanager
-    def _new_table(self, name: str) -> Iterator[Connection | None]:
+    def new_table(self, name: str) -> Iterator[Connection | None]:
         """Gives a connection to make it with, unless it exists. Leaves it frozen and cached."""
         with self.connect() as conn:
             if value(conn, "SELECT to_regclass(%s)", [name]):
@@ -124,7 +134,7 @@ class Setting:
             with self.connect() as conn, conn.cursor().copy(statement) as copy:
                 copy.write(in_copy_format(rows, start + 1, layout))
 
-        with self._new_table(name) as conn:
+        with self.new_table(name) as conn:
             if conn:
                 conn.execute(f"CREATE UNLOGGED TABLE {name} (id bigint, {columns})")
                 with ThreadPoolExecutor(min(8, self.workers + 1)) as pool:
@@ -143,7 +153,7 @@ class Setting:
         if rows >= self.rows:
             return self.txns()
         name = f"txns_{rows}"
-        with self._new_table(name) as conn:
+        with self.new_table(name) as conn:
             if conn:
                 conn.execute(f"CREATE UNLOGGED TABLE {name} AS TABLE {self.txns()} LIMIT {rows}")
                 conn.execute(f"ALTER TABLE {name} ADD PRIMARY KEY (id)")
@@ -175,6 +185,10 @@ def at_most(figure: float, target: float | None) -> str:
     if target is None:
         return ""
     return f"(at most {target:g}{'' if figure <= target else ': MISSED'})"
+
+
+def at_least(figure: float, target: float) -> str:
+    return f"(at least {target:g}{'' if figure >= target else ': MISSED'})"
 
 
 def check(condition: bool, what: str) -> None:

@@ -1,0 +1,112 @@
+"""One CPU thread in SQL, scan included, beside each training library on rows in memory.
+
+Both are timed in CPU time and in turns, and the best time of each counts. The library's rows are
+converted beforehand to the form that it scores quickest.
+"""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import payments
+from in_sql import tables
+from in_sql.setting import PAYMENTS_MODELS, Connection, Setting, at_least, check
+from workloads import SCORING_SEED, Rows
+
+SQL_ROWS = 200_000
+LIBRARY_ROWS = 20_000
+TOLERANCE = 1e-5  # XGBoost adds in float32
+
+Predictor = Callable[[], Any]
+
+
+def xgboost(path: Path, rows: Rows) -> Predictor:
+    from xgboost import Booster
+
+    booster, frame = Booster({"nthread": 1}, model_file=path), payments.as_frame(rows)
+    return lambda: booster.inplace_predict(frame)
+
+
+def lightgbm(path: Path, rows: Rows) -> Predictor:
+    from lightgbm import Booster
+
+    booster = Booster(model_file=path)
+    return lambda: booster.predict(rows, num_threads=1)
+
+
+def catboost(path: Path, rows: Rows) -> Predictor:
+    from catboost import CatBoost, Pool
+
+    model = CatBoost().load_model(str(path), format="json")
+    pool = payments.as_pool(rows) if model.get_cat_feature_indices() else Pool(rows)
+    return lambda: model.predict(pool, "Probability", thread_count=1)[:, 1]
+
+
+# Each model's library, and how many times as fast gpuforest should be.
+LIBRARIES = {
+    "payments_xgboost": (xgboost, 12),
+    "payments_lightgbm": (lightgbm, 40),
+    "payments_catboost": (catboost, 1.5),
+    "catboost": (catboost, 1.5),
+}
+
+
+def backend_seconds(conn: Connection) -> float:
+    """The CPU time that the connection's server process has used."""
+    return 1e-9 * int(Path(f"/proc/{conn.info.backend_pid}/schedstat").read_text().split()[0])
+
+
+def spent(clock: Callable[[], float], action: Callable[[], object]) -> float:
+    start = clock()
+    action()
+    return clock() - start
+
+
+def table_for(setting: Setting, model: str, rows: int) -> str:
+    if model not in PAYMENTS_MODELS:
+        return setting.sample(rows)
+    return (tables.with_named_nulls if "catboost" in model else tables.plain)(setting, rows)
+
+
+def compare(setting: Setting, conn: Connection, model: str) -> None:
+    library, target = LIBRARIES[model]
+    count = min(SQL_ROWS, setting.rows)
+    table = table_for(setting, model, count)
+    features = "p" if model in PAYMENTS_MODELS else "features"
+    call = f"gpuforest_predict('{model}', {features})"
+    first = f"FROM {table} p ORDER BY id LIMIT {LIBRARY_ROWS}"
+    if model in PAYMENTS_MODELS:
+        rows = payments.rows(tables.SEED_ROWS, SCORING_SEED)[: min(LIBRARY_ROWS, count)]
+    else:
+        rows = np.array(conn.execute(f"SELECT features {first}").fetchall(), np.float32)[:, 0]
+    predict = library(setting.file(model), rows)
+
+    setting.load(model)
+    scores = np.ravel(conn.execute(f"SELECT {call} {first}").fetchall())
+    check(np.abs(scores - predict()).max() < TOLERANCE, model)
+
+    query = f"SELECT avg({call}) FROM {table} p"
+    rounds = [
+        (
+            spent(time.process_time, predict) / len(rows),
+            spent(lambda: backend_seconds(conn), lambda: conn.execute(query)) / count,
+        )
+        for _ in range(setting.repeats)
+    ]
+    theirs, ours = 1e6 * np.min(rounds, axis=0)
+    setting.report(f"{model}, its library", theirs, "us/row")
+    remark = f"{theirs / ours:5.2f} x as fast {at_least(theirs / ours, target)}"
+    setting.report(f"{model}, in SQL on the CPU", ours, "us/row", remark)
+
+
+def one_thread(setting: Setting) -> None:
+    """avg() of the score on one CPU thread, beside the model's library"""
+    with setting.connect("cpu") as conn:
+        for model in setting.trained(list(LIBRARIES)):
+            try:
+                compare(setting, conn, model)
+            except ModuleNotFoundError as error:
+                print(f"  skipped {model}: {error.name} is not installed")
