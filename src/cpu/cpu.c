@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#include "cpu/scorer.h"
+#include "cpu/traversal.h"
 #include "cpu/shap.h"
 
 struct GpfCpuProgram

@@ -1,8 +1,8 @@
 /*
  * What a GpfCpuProgram runs for GPF_SUMS and GPF_LEAVES.
  */
-#ifndef GPF_CPU_SCORER_H
-#define GPF_CPU_SCORER_H
+#ifndef GPF_TRAVERSAL_H
+#define GPF_TRAVERSAL_H
 
 #include "cpu/kernels.h"
 

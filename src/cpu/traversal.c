@@ -5,7 +5,7 @@
  * then a walk of whatever is below (walk.h). A few rows are not worth a sweep, and each of those
  * walks all the trees at once instead.
  */
-#include "cpu/scorer.h"
+#include "cpu/traversal.h"
 
 #include <string.h>
 
