@@ -5,14 +5,14 @@
 
 #include <stdlib.h>
 
-#include "cpu/traversal.h"
 #include "cpu/shap.h"
+#include "cpu/traversal.h"
 
 struct GpfCpuProgram
 {
 	GpfWork work;
-	GpfCpuShap *shap;  /* for contributions */
-	GpfScorer *scorer; /* for anything else */
+	GpfCpuShap *shap;		 /* for contributions */
+	GpfTraversal *traversal; /* for anything else */
 };
 
 GpfCpuEngine
@@ -66,8 +66,8 @@ gpf_cpu_compile(const GpfForest *forest, GpfWork work, GpfRowType type, GpfCpuEn
 	if (work == GPF_CONTRIBUTIONS)
 		program->shap = gpf_cpu_shap_compile(forest, engine, error);
 	else
-		program->scorer = gpf_scorer_compile(forest, type, kernels_of(engine), error);
-	if (program->shap == NULL && program->scorer == NULL)
+		program->traversal = gpf_traversal_compile(forest, type, kernels_of(engine), error);
+	if (program->shap == NULL && program->traversal == NULL)
 	{
 		free(program);
 		return NULL;
@@ -81,7 +81,7 @@ gpf_cpu_run(GpfCpuProgram *program, const GpfRows *rows, void *results)
 	if (program->shap != NULL)
 		gpf_cpu_shap_run(program->shap, rows, results);
 	else
-		gpf_scorer_run(program->scorer, program->work, rows, results);
+		gpf_traversal_run(program->traversal, program->work, rows, results);
 }
 
 bool
@@ -98,7 +98,7 @@ gpf_cpu_program_bytes(const GpfCpuProgram *program)
 {
 	if (program->shap != NULL)
 		return sizeof(GpfCpuProgram) + gpf_cpu_shap_bytes(program->shap);
-	return sizeof(GpfCpuProgram) + gpf_scorer_bytes(program->scorer);
+	return sizeof(GpfCpuProgram) + gpf_traversal_bytes(program->traversal);
 }
 
 void
@@ -108,6 +108,6 @@ gpf_cpu_program_free(GpfCpuProgram *program)
 		return;
 	if (program->shap != NULL)
 		gpf_cpu_shap_free(program->shap);
-	gpf_scorer_free(program->scorer);
+	gpf_traversal_free(program->traversal);
 	free(program);
 }

@@ -23,7 +23,7 @@ gpf_node_at(GpfPlace place)
 }
 
 /* Here and below, a block is at most GPF_CPU_BLOCK_ROWS rows. */
-typedef struct GpfWalker
+typedef struct GpfWalkKernels
 {
 	/*
 	 * Takes a block down one tree. at[r] starts as the node that row r has reached, which is a leaf
@@ -34,7 +34,7 @@ typedef struct GpfWalker
 
 	/* Takes one row down every tree, and writes the leaf that it reaches in each. */
 	void (*walk_row)(const GpfForest *forest, const GpfRows *row, GpfPlace *leaves);
-} GpfWalker;
+} GpfWalkKernels;
 
 typedef struct GpfKernels
 {
@@ -48,13 +48,13 @@ typedef struct GpfKernels
 	void (*find_exits)(const GpfMaskPlan *plan, const GpfCrown *crown, GpfMask *masks,
 					   uint8_t exits[GPF_CPU_BLOCK_ROWS]);
 
-	const GpfWalker *walker;
+	const GpfWalkKernels *walks;
 } GpfKernels;
 
 extern const GpfKernels gpf_portable_kernels;
 
 #ifdef __x86_64__
-extern const GpfWalker gpf_avx2_walker;
+extern const GpfWalkKernels gpf_avx2_walks;
 extern const GpfKernels gpf_avx2_kernels;
 extern const GpfKernels gpf_avx512_kernels;
 #endif

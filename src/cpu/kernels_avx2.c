@@ -32,7 +32,7 @@ any_bit(Bits lanes, uint64_t bits)
 	return !_mm256_testz_si256((__m256i) lanes, _mm256_set1_epi64x(bits));
 }
 
-const GpfWalker gpf_avx2_walker = {walk_block, walk_row};
-const GpfKernels gpf_avx2_kernels = {VECTOR_BYTES, make_masks, find_exits, &gpf_avx2_walker};
+const GpfWalkKernels gpf_avx2_walks = {walk_block, walk_row};
+const GpfKernels gpf_avx2_kernels = {VECTOR_BYTES, make_masks, find_exits, &gpf_avx2_walks};
 
 #endif

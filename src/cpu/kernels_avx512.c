@@ -27,6 +27,6 @@ add_answer(Bits answers, size_t bit, Bits x, double threshold, uint32_t width)
 		old, _mm512_cmp_pd_mask(_mm512_set1_pd(threshold), (__m512d) x, _CMP_GE_OQ), old, ones);
 }
 
-const GpfKernels gpf_avx512_kernels = {VECTOR_BYTES, make_masks, find_exits, &gpf_avx2_walker};
+const GpfKernels gpf_avx512_kernels = {VECTOR_BYTES, make_masks, find_exits, &gpf_avx2_walks};
 
 #endif

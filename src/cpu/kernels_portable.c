@@ -30,5 +30,5 @@ any_bit(Bits lanes, uint64_t bits)
 	return (lanes[0] | lanes[1]) & bits;
 }
 
-static const GpfWalker walker = {walk_block, walk_row};
-const GpfKernels gpf_portable_kernels = {VECTOR_BYTES, make_masks, find_exits, &walker};
+static const GpfWalkKernels walks = {walk_block, walk_row};
+const GpfKernels gpf_portable_kernels = {VECTOR_BYTES, make_masks, find_exits, &walks};

@@ -170,7 +170,7 @@ gpf_masks_finish(GpfMaskPlan *plan, uint32_t n_columns, GpfRowType type)
 GpfMask *
 gpf_masks_allocate(GpfMaskPlan *plan)
 {
-	/* One spare mask leaves room to align them. */
+	/* One more mask leaves room to align them. */
 	char *room = gpf_alloc(&plan->arena, GPF_SET_MASKS + plan->n_comparisons + 1, sizeof(GpfMask));
 
 	return (GpfMask *) (room + -(uintptr_t) room % sizeof(GpfMask));

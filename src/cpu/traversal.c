@@ -33,7 +33,7 @@ typedef struct Group
 	uint32_t trees[GPF_GROUP_TREES];
 } Group;
 
-struct GpfScorer
+struct GpfTraversal
 {
 	const GpfForest *forest;
 	const GpfKernels *kernels;
@@ -57,92 +57,93 @@ smaller(uint32_t a, uint32_t b)
 }
 
 static void
-form_groups(GpfScorer *scorer)
+form_groups(GpfTraversal *traversal)
 {
-	const GpfForest *forest = scorer->forest;
-	Group **open = GPF_NEW(&scorer->arena, Group *, forest->head.outputs.n_sums);
+	const GpfForest *forest = traversal->forest;
+	Group **open = GPF_NEW(&traversal->arena, Group *, forest->head.outputs.n_sums);
 
-	scorer->groups =
-		GPF_NEW(&scorer->arena, Group,
+	traversal->groups =
+		GPF_NEW(&traversal->arena, Group,
 				forest->head.trees.n_trees / GPF_GROUP_TREES + forest->head.outputs.n_sums);
 	for (uint32_t t = 0; t < forest->head.trees.n_trees; t++)
 	{
 		uint32_t sum = forest->trees[t].sum;
 
 		if (open[sum] == NULL || open[sum]->n_trees == GPF_GROUP_TREES)
-			open[sum] = &scorer->groups[scorer->n_groups++];
+			open[sum] = &traversal->groups[traversal->n_groups++];
 		open[sum]->sum = sum;
 		open[sum]->trees[open[sum]->n_trees++] = t;
 	}
-	gpf_release(&scorer->arena, open);
+	gpf_release(&traversal->arena, open);
 }
 
 static void
-make_blocks(GpfScorer *scorer)
+make_blocks(GpfTraversal *traversal)
 {
-	const GpfHead *head = &scorer->forest->head;
+	const GpfHead *head = &traversal->forest->head;
 
-	scorer->n_blocks =
+	traversal->n_blocks =
 		smaller(1 + head->trees.n_nodes / head->trees.n_trees / NODES_FOR_A_BLOCK, MOST_BLOCKS);
-	for (Block *block = scorer->blocks; block < scorer->blocks + scorer->n_blocks; block++)
+	for (Block *block = traversal->blocks; block < traversal->blocks + traversal->n_blocks; block++)
 	{
-		block->masks = gpf_masks_allocate(&scorer->crowns.plan);
-		block->totals = GPF_NEW(&scorer->arena, double, GPF_CPU_BLOCK_ROWS * scorer->width);
+		block->masks = gpf_masks_allocate(&traversal->crowns.plan);
+		block->totals = GPF_NEW(&traversal->arena, double, GPF_CPU_BLOCK_ROWS * traversal->width);
 	}
 }
 
-typedef struct Request
+typedef struct Compilation
 {
 	const GpfForest *forest;
 	GpfRowType type;
 	const GpfKernels *kernels;
-	GpfScorer *scorer;
-} Request;
+	GpfTraversal *traversal;
+} Compilation;
 
 static void
 compile(void *argument)
 {
-	Request *request = argument;
-	const GpfHead *head = &request->forest->head;
+	Compilation *compilation = argument;
+	const GpfHead *head = &compilation->forest->head;
 	GpfArena arena = {0};
-	GpfScorer *scorer = request->scorer = GPF_NEW(&arena, GpfScorer, 1);
+	GpfTraversal *traversal = compilation->traversal = GPF_NEW(&arena, GpfTraversal, 1);
 
-	scorer->arena = arena;
-	scorer->forest = request->forest;
-	scorer->kernels = request->kernels;
-	scorer->width = head->trees.leaf_kind == GPF_VECTOR_LEAVES ? head->outputs.n_sums : 1;
-	scorer->leaves = GPF_NEW(&scorer->arena, GpfPlace, GPF_CPU_BLOCK_ROWS + head->trees.n_trees);
-	form_groups(scorer);
-	gpf_choose_crowns(&scorer->crowns, scorer->forest, request->type,
-					  scorer->kernels->vector_bytes);
-	make_blocks(scorer);
+	traversal->arena = arena;
+	traversal->forest = compilation->forest;
+	traversal->kernels = compilation->kernels;
+	traversal->width = head->trees.leaf_kind == GPF_VECTOR_LEAVES ? head->outputs.n_sums : 1;
+	traversal->leaves =
+		GPF_NEW(&traversal->arena, GpfPlace, GPF_CPU_BLOCK_ROWS + head->trees.n_trees);
+	form_groups(traversal);
+	gpf_choose_crowns(&traversal->crowns, traversal->forest, compilation->type,
+					  traversal->kernels->vector_bytes);
+	make_blocks(traversal);
 }
 
-GpfScorer *
-gpf_scorer_compile(const GpfForest *forest, GpfRowType type, const GpfKernels *kernels,
-				   GpfError *error)
+GpfTraversal *
+gpf_traversal_compile(const GpfForest *forest, GpfRowType type, const GpfKernels *kernels,
+					  GpfError *error)
 {
-	Request request = {forest, type, kernels, NULL};
+	Compilation compilation = {forest, type, kernels, NULL};
 
-	if (gpf_try(compile, &request, error))
-		return request.scorer;
-	gpf_scorer_free(request.scorer);
+	if (gpf_try(compile, &compilation, error))
+		return compilation.traversal;
+	gpf_traversal_free(compilation.traversal);
 	return NULL;
 }
 
 size_t
-gpf_scorer_bytes(const GpfScorer *scorer)
+gpf_traversal_bytes(const GpfTraversal *traversal)
 {
-	return scorer->arena.bytes + scorer->crowns.plan.arena.bytes;
+	return traversal->arena.bytes + traversal->crowns.plan.arena.bytes;
 }
 
 void
-gpf_scorer_free(GpfScorer *scorer)
+gpf_traversal_free(GpfTraversal *traversal)
 {
-	if (scorer == NULL)
+	if (traversal == NULL)
 		return;
-	gpf_arena_free(&scorer->crowns.plan.arena);
-	gpf_arena_free(&scorer->arena);
+	gpf_arena_free(&traversal->crowns.plan.arena);
+	gpf_arena_free(&traversal->arena);
 }
 
 /* Two doubles, at any address that one may have. */
@@ -160,12 +161,12 @@ add_vector(double *totals, const double *values, size_t width)
 
 /* Adds each row's leaf to its totals. */
 static void
-add_leaves(const GpfScorer *scorer, const GpfPlace *leaves, const Block *block)
+add_leaves(const GpfTraversal *traversal, const GpfPlace *leaves, const Block *block)
 {
-	const GpfForest *forest = scorer->forest;
+	const GpfForest *forest = traversal->forest;
 	const GpfRows *rows = &block->rows;
 	double *totals = block->totals;
-	size_t width = scorer->width;
+	size_t width = traversal->width;
 	size_t count = rows->count;
 
 	if (forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
@@ -196,10 +197,10 @@ add_exit_values(const double *values, const uint8_t *exits, size_t count, double
 
 /* Moves a block's totals into its sums. */
 static void
-close_group(const GpfScorer *scorer, const Group *group, const Block *block, double *sums)
+close_group(const GpfTraversal *traversal, const Group *group, const Block *block, double *sums)
 {
-	size_t count = (size_t) block->rows.count * scorer->width;
-	size_t stride = scorer->forest->head.outputs.n_sums / scorer->width;
+	size_t count = (size_t) block->rows.count * traversal->width;
+	size_t stride = traversal->forest->head.outputs.n_sums / traversal->width;
 	double *totals = block->totals;
 
 	sums += group->sum;
@@ -208,57 +209,58 @@ close_group(const GpfScorer *scorer, const Group *group, const Block *block, dou
 	memset(totals, 0, count * sizeof(double));
 }
 
-/* Fills in scorer->leaves for a block's rows. */
+/* Fills in traversal->leaves for a block's rows. */
 static void
-find_leaves(GpfScorer *scorer, uint32_t tree, const Block *block)
+find_leaves(GpfTraversal *traversal, uint32_t tree, const Block *block)
 {
-	const GpfForest *forest = scorer->forest;
-	const GpfCrown *crown = &scorer->crowns.of_tree[tree];
+	const GpfForest *forest = traversal->forest;
+	const GpfCrown *crown = &traversal->crowns.of_tree[tree];
 	const GpfNode *nodes = forest->nodes;
 	const uint32_t *node_of_exit = crown->nodes;
-	GpfPlace *leaves = scorer->leaves;
+	GpfPlace *leaves = traversal->leaves;
 	size_t count = block->rows.count;
 	uint8_t exits[GPF_CPU_BLOCK_ROWS];
 
-	scorer->kernels->find_exits(&scorer->crowns.plan, crown, block->masks, exits);
+	traversal->kernels->find_exits(&traversal->crowns.plan, crown, block->masks, exits);
 #pragma GCC unroll 4
 	for (size_t r = 0; r < count; r++)
 		leaves[r] = gpf_place_of(&nodes[node_of_exit[exits[r]]]);
 	if (!crown->is_whole)
-		scorer->kernels->walker->walk_block(forest, &forest->trees[tree], &block->rows,
-											crown->level, leaves);
+		traversal->kernels->walks->walk_block(forest, &forest->trees[tree], &block->rows,
+											  crown->level, leaves);
 }
 
 static void
-add_tree(GpfScorer *scorer, uint32_t tree, const Block *block)
+add_tree(GpfTraversal *traversal, uint32_t tree, const Block *block)
 {
-	const GpfCrown *crown = &scorer->crowns.of_tree[tree];
+	const GpfCrown *crown = &traversal->crowns.of_tree[tree];
 	uint8_t exits[GPF_CPU_BLOCK_ROWS];
 
 	if (crown->values != NULL)
 	{
-		scorer->kernels->find_exits(&scorer->crowns.plan, crown, block->masks, exits);
+		traversal->kernels->find_exits(&traversal->crowns.plan, crown, block->masks, exits);
 		add_exit_values(crown->values, exits, block->rows.count, block->totals);
 	}
 	else
 	{
-		find_leaves(scorer, tree, block);
-		add_leaves(scorer, scorer->leaves, block);
+		find_leaves(traversal, tree, block);
+		add_leaves(traversal, traversal->leaves, block);
 	}
 }
 
 static void
-sum_blocks(GpfScorer *scorer, size_t n_blocks, double *sums)
+sum_blocks(GpfTraversal *traversal, size_t n_blocks, double *sums)
 {
-	size_t block_sums = (size_t) GPF_CPU_BLOCK_ROWS * scorer->forest->head.outputs.n_sums;
+	size_t block_sums = (size_t) GPF_CPU_BLOCK_ROWS * traversal->forest->head.outputs.n_sums;
 
-	for (const Group *group = scorer->groups; group < scorer->groups + scorer->n_groups; group++)
+	for (const Group *group = traversal->groups; group < traversal->groups + traversal->n_groups;
+		 group++)
 	{
 		for (uint32_t i = 0; i < group->n_trees; i++)
 			for (size_t b = 0; b < n_blocks; b++)
-				add_tree(scorer, group->trees[i], &scorer->blocks[b]);
+				add_tree(traversal, group->trees[i], &traversal->blocks[b]);
 		for (size_t b = 0; b < n_blocks; b++)
-			close_group(scorer, group, &scorer->blocks[b], sums + b * block_sums);
+			close_group(traversal, group, &traversal->blocks[b], sums + b * block_sums);
 	}
 }
 
@@ -269,100 +271,101 @@ leaf_id(const GpfForest *forest, GpfPlace leaf)
 }
 
 static void
-list_leaves_of_blocks(GpfScorer *scorer, size_t n_blocks, int32_t *ids)
+list_leaves_of_blocks(GpfTraversal *traversal, size_t n_blocks, int32_t *ids)
 {
-	size_t n_trees = scorer->forest->head.trees.n_trees;
+	size_t n_trees = traversal->forest->head.trees.n_trees;
 
 	for (uint32_t t = 0; t < n_trees; t++)
 		for (size_t b = 0; b < n_blocks; b++)
 		{
 			int32_t *of_tree = ids + b * GPF_CPU_BLOCK_ROWS * n_trees + t;
 
-			find_leaves(scorer, t, &scorer->blocks[b]);
-			for (size_t r = 0; r < scorer->blocks[b].rows.count; r++)
-				of_tree[r * n_trees] = leaf_id(scorer->forest, scorer->leaves[r]);
+			find_leaves(traversal, t, &traversal->blocks[b]);
+			for (size_t r = 0; r < traversal->blocks[b].rows.count; r++)
+				of_tree[r * n_trees] = leaf_id(traversal->forest, traversal->leaves[r]);
 		}
 }
 
-/* The rows must fit in the scorer's blocks. */
+/* The rows must fit in the traversal's blocks. */
 static void
-run_blocks(GpfScorer *scorer, GpfWork work, const GpfRows *rows, void *results)
+run_blocks(GpfTraversal *traversal, GpfWork work, const GpfRows *rows, void *results)
 {
-	const GpfHead *head = &scorer->forest->head;
+	const GpfHead *head = &traversal->forest->head;
 	size_t n_blocks = 0;
 
 	for (uint32_t first = 0; first < rows->count; first += GPF_CPU_BLOCK_ROWS)
 	{
-		Block *block = &scorer->blocks[n_blocks++];
+		Block *block = &traversal->blocks[n_blocks++];
 
 		block->rows = (GpfRows){gpf_row_at(head, rows, first), rows->type,
 								smaller(rows->count - first, GPF_CPU_BLOCK_ROWS)};
-		scorer->kernels->make_masks(&scorer->crowns.plan, &block->rows, head->inputs.n_columns,
-									block->masks);
+		traversal->kernels->make_masks(&traversal->crowns.plan, &block->rows,
+									   head->inputs.n_columns, block->masks);
 	}
 	if (work == GPF_SUMS)
-		sum_blocks(scorer, n_blocks, results);
+		sum_blocks(traversal, n_blocks, results);
 	else
-		list_leaves_of_blocks(scorer, n_blocks, results);
+		list_leaves_of_blocks(traversal, n_blocks, results);
 }
 
-/* Adds up scorer->leaves for one row. */
+/* Adds up traversal->leaves for one row. */
 static void
-sum_row(GpfScorer *scorer, const GpfRows *row, double *sums)
+sum_row(GpfTraversal *traversal, const GpfRows *row, double *sums)
 {
-	Block block = {.rows = *row, .totals = scorer->blocks[0].totals};
+	Block block = {.rows = *row, .totals = traversal->blocks[0].totals};
 
-	for (const Group *group = scorer->groups; group < scorer->groups + scorer->n_groups; group++)
+	for (const Group *group = traversal->groups; group < traversal->groups + traversal->n_groups;
+		 group++)
 	{
 		/* The usual case keeps its total in a register. */
-		if (scorer->forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
+		if (traversal->forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
 		{
 			double total = 0;
 
 			for (uint32_t i = 0; i < group->n_trees; i++)
-				total += gpf_node_at(scorer->leaves[group->trees[i]])->value;
+				total += gpf_node_at(traversal->leaves[group->trees[i]])->value;
 			sums[group->sum] += total;
 			continue;
 		}
 		for (uint32_t i = 0; i < group->n_trees; i++)
-			add_leaves(scorer, &scorer->leaves[group->trees[i]], &block);
-		close_group(scorer, group, &block, sums);
+			add_leaves(traversal, &traversal->leaves[group->trees[i]], &block);
+		close_group(traversal, group, &block, sums);
 	}
 }
 
 static void
-run_row(GpfScorer *scorer, GpfWork work, const GpfRows *row, void *results)
+run_row(GpfTraversal *traversal, GpfWork work, const GpfRows *row, void *results)
 {
-	const GpfForest *forest = scorer->forest;
+	const GpfForest *forest = traversal->forest;
 
-	scorer->kernels->walker->walk_row(forest, row, scorer->leaves);
+	traversal->kernels->walks->walk_row(forest, row, traversal->leaves);
 	if (work == GPF_SUMS)
-		sum_row(scorer, row, results);
+		sum_row(traversal, row, results);
 	else
 		for (uint32_t t = 0; t < forest->head.trees.n_trees; t++)
-			((int32_t *) results)[t] = leaf_id(forest, scorer->leaves[t]);
+			((int32_t *) results)[t] = leaf_id(forest, traversal->leaves[t]);
 }
 
 void
-gpf_scorer_run(GpfScorer *scorer, GpfWork work, const GpfRows *rows, void *results)
+gpf_traversal_run(GpfTraversal *traversal, GpfWork work, const GpfRows *rows, void *results)
 {
-	const GpfHead *head = &scorer->forest->head;
+	const GpfHead *head = &traversal->forest->head;
 	size_t result_bytes = gpf_result_bytes(head, work);
 	GpfRows part = *rows;
 
 	for (uint32_t done = 0; done < rows->count; done += part.count)
 	{
 		uint32_t left = rows->count - done;
-		bool in_blocks = left >= scorer->crowns.fewest_rows;
+		bool in_blocks = left >= traversal->crowns.fewest_rows;
 		void *part_results = (char *) results + done * result_bytes;
 
 		part.values = gpf_row_at(head, rows, done);
-		part.count = in_blocks ? smaller(left, scorer->n_blocks * GPF_CPU_BLOCK_ROWS) : 1;
+		part.count = in_blocks ? smaller(left, traversal->n_blocks * GPF_CPU_BLOCK_ROWS) : 1;
 		if (work == GPF_SUMS)
 			memset(part_results, 0, part.count * result_bytes);
 		if (in_blocks)
-			run_blocks(scorer, work, &part, part_results);
+			run_blocks(traversal, work, &part, part_results);
 		else
-			run_row(scorer, work, &part, part_results);
+			run_row(traversal, work, &part, part_results);
 	}
 }

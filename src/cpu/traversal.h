@@ -6,13 +6,13 @@
 
 #include "cpu/kernels.h"
 
-typedef struct GpfScorer GpfScorer;
+typedef struct GpfTraversal GpfTraversal;
 
-/* Each has the contract of its counterpart in cpu.h. One scorer does both kinds of work. */
-GpfScorer *gpf_scorer_compile(const GpfForest *forest, GpfRowType type, const GpfKernels *kernels,
-							  GpfError *error);
-void gpf_scorer_run(GpfScorer *scorer, GpfWork work, const GpfRows *rows, void *results);
-size_t gpf_scorer_bytes(const GpfScorer *scorer);
-void gpf_scorer_free(GpfScorer *scorer);
+/* Each has the contract of its counterpart in cpu.h. One traversal does both kinds of work. */
+GpfTraversal *gpf_traversal_compile(const GpfForest *forest, GpfRowType type,
+									const GpfKernels *kernels, GpfError *error);
+void gpf_traversal_run(GpfTraversal *traversal, GpfWork work, const GpfRows *rows, void *results);
+size_t gpf_traversal_bytes(const GpfTraversal *traversal);
+void gpf_traversal_free(GpfTraversal *traversal);
 
 #endif
