@@ -3,8 +3,7 @@
     python bench/workloads.py DIR [NAME...]
 
 Each model gets a file that gpuforest_load() takes. Rows are raw row-major floats: rows.f32 for most
-models, and NAME.f32 or NAME.f64 for one that needs rows of its own. The models of payments.py get
-their rows from a table instead. Existing files are kept.
+models, and NAME.f32 or NAME.f64 for one that needs rows of its own. Existing files are kept.
 """
 
 import argparse
@@ -60,6 +59,10 @@ def widened(count: int, seed: int) -> Rows:
         (count, 500 - N_FEATURES), dtype=np.float32
     )
     return np.hstack([transactions(count, seed), noise])
+
+
+def narrow_payments(count: int, seed: int) -> Rows:
+    return payments.rows(count, seed).astype(np.float32)
 
 
 def risk(rows: Rows | None = None) -> tuple[Rows, Rows]:
@@ -173,7 +176,7 @@ class Workload:
 CATEGORICAL = ["c" if column in COUNT_COLUMNS else "q" for column in range(N_FEATURES)]
 
 WORKLOADS = {
-    "payments_xgboost": Workload("payments_xgboost.ubj", payments_xgboost, payments.rows),
+    "payments_xgboost": Workload("payments_xgboost.ubj", payments_xgboost, narrow_payments),
     "payments_lightgbm": Workload("payments_lightgbm.txt", payments_lightgbm, payments.rows),
     "payments_catboost": Workload("payments_catboost.json", payments_catboost, payments.rows),
     "boosted": Workload("boosted.ubj", xgboost(500)),
@@ -207,7 +210,7 @@ def write_rows(directory: Path, name: str, workload: Workload) -> None:
 def make(directory: Path, name: str) -> None:
     workload = WORKLOADS[name]
     path = directory / workload.file
-    if workload.rows is not payments.rows:
+    if name != "payments_catboost":  # whose trees read columns that only SQL derives
         write_rows(directory, name, workload)
     if path.exists():
         return
