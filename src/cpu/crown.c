@@ -9,20 +9,22 @@
 #include "cpu/crown.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Rough costs, in cycles for a block of rows. */
-#define STEP_COST (4.0 * GPF_CPU_BLOCK_ROWS)   /* of one step of a walk */
-#define SOURCE_COST (1.5 * GPF_CPU_BLOCK_ROWS) /* of copying a column out of the rows */
-#define VECTOR_COST 0.9						   /* of comparing one vector */
-#define TERM_COST 4.0
+#define STEP_COST (4.0 * GPF_CPU_BLOCK_ROWS) /* of one step of a walk */
 #define SPLIT_COST 7.0
 #define CROWN_COST 200.0
+#define UNSHARED_COST 20.0 /* of a mask that serves one split */
 
 /* Starting and ending a walk costs as much as this many steps. */
 #define WALK_OVERHEAD 2
 
 /* Keeps the masks within 64 MB, and their numbers within a split's 24 bits. */
-#define MOST_COMPARISONS (1 << 20)
+#define MOST_MASKS (1 << 20)
+
+/* The bundles' tables are larger than the sets themselves only if those differ greatly in size. */
+#define MOST_BUNDLE_BYTES (256 << 20)
 
 /* Fewer walks than this, side by side, leave the processor waiting for memory. */
 #define FEWEST_WALKS 16
@@ -31,7 +33,8 @@ typedef struct Chooser
 {
 	const GpfForest *forest;
 	GpfCrowns *crowns;
-	double comparison_cost;
+	GpfRowType type;
+	uint32_t vector_bytes;
 	double budget;
 } Chooser;
 
@@ -64,19 +67,62 @@ saving(const GpfForest *forest, uint32_t most_splits)
 	return steps * STEP_COST;
 }
 
-/* Whether the masks so far, and those for a set of some more words, may fit the budget. */
 static bool
-can_afford(const Chooser *chooser, double set_words)
+can_afford(const Chooser *chooser)
 {
 	const GpfMaskPlan *plan = &chooser->crowns->plan;
-	double cost = plan->n_comparisons * chooser->comparison_cost + plan->n_sources * SOURCE_COST +
-				  (plan->n_terms + set_words) * TERM_COST;
 
-	return cost <= chooser->budget && plan->n_comparisons + 32 * set_words <= MOST_COMPARISONS;
+	return plan->cost <= chooser->budget && plan->n_masks <= MOST_MASKS &&
+		   plan->bundle_bytes <= MOST_BUNDLE_BYTES;
 }
 
-/* Takes splits in breadth-first order. Returns false if their masks go over the budget. */
 static bool
+same_split(const GpfForest *forest, const GpfNode *a, const GpfNode *b)
+{
+	if (a->test != b->test)
+		return false;
+	if (!(a->test & GPF_CATEGORICAL))
+		return a->threshold == b->threshold;
+
+	const uint32_t *first = forest->category_words + a->set;
+	const uint32_t *second = forest->category_words + b->set;
+
+	return first[0] == second[0] && memcmp(first + 1, second + 1, first[0] * sizeof(*first)) == 0;
+}
+
+static bool
+is_symmetric(const GpfForest *forest, const GpfTree *tree)
+{
+	const GpfNode *nodes = forest->nodes + tree->root;
+
+	if (tree->depth > GPF_MOST_SYMMETRIC_LEVELS || tree->n_nodes != (2U << tree->depth) - 1)
+		return false;
+
+	/* A level starts where its index + 1 is a power of two. */
+	for (uint32_t i = 0; i < tree->n_nodes / 2; i++)
+		if (nodes[i].left != 2 * i + 1 ||
+			((i & (i + 1)) != 0 && !same_split(forest, &nodes[i], &nodes[i - 1])))
+			return false;
+	return true;
+}
+
+static void
+lay_out_levels(const Chooser *chooser, const GpfTree *tree, GpfCrown *crown)
+{
+	const GpfNode *nodes = chooser->forest->nodes + tree->root;
+	uint32_t n_leaves = 1U << tree->depth;
+
+	crown->is_symmetric = crown->is_whole = true;
+	crown->n_splits = tree->depth;
+	crown->nodes = NULL;
+	for (uint32_t i = 0; i < tree->depth; i++)
+		crown->splits[i] = gpf_masks_add(&chooser->crowns->plan, &nodes[(n_leaves >> (i + 1)) - 1]);
+	for (uint32_t e = 0; crown->values != NULL && e < n_leaves; e++)
+		crown->values[e] = nodes[n_leaves - 1 + e].value;
+}
+
+/* Takes splits in breadth-first order. */
+static void
 lay_out_crown(const Chooser *chooser, const GpfTree *tree, GpfCrown *crown)
 {
 	const GpfForest *forest = chooser->forest;
@@ -85,24 +131,13 @@ lay_out_crown(const Chooser *chooser, const GpfTree *tree, GpfCrown *crown)
 	uint32_t queued = 1;
 	uint32_t level_end = 1;
 
-	crown->first_term = plan->n_terms;
 	crown->nodes[0] = tree->root;
 	for (uint32_t i = 0; i < crown->n_splits; i++)
 	{
 		uint32_t exits[2] = {queue[i], i + 1};
 		const GpfNode *node = &forest->nodes[crown->nodes[exits[0]]];
-		uint32_t mask;
 
-		if (!(node->test & GPF_CATEGORICAL))
-			mask = gpf_masks_add_comparison(plan, node->test, node->threshold);
-		else if (can_afford(chooser, forest->category_words[node->set]))
-		{
-			gpf_masks_add_set(plan, forest, node);
-			mask = crown->n_sets++;
-		}
-		else
-			return false;
-		crown->splits[i] = mask << 8 | exits[0];
+		crown->splits[i] = gpf_masks_add(plan, node) << 8 | exits[0];
 
 		for (uint32_t side = 0; side < 2; side++)
 		{
@@ -120,7 +155,6 @@ lay_out_crown(const Chooser *chooser, const GpfTree *tree, GpfCrown *crown)
 	}
 	for (uint32_t e = 0; crown->values != NULL && e <= crown->n_splits; e++)
 		crown->values[e] = forest->nodes[crown->nodes[e]].value;
-	return can_afford(chooser, 0);
 }
 
 static bool
@@ -134,7 +168,7 @@ try_size(Chooser *chooser, uint32_t most_splits, double budget)
 	gpf_arena_free(arena);
 	*crowns = (GpfCrowns){0};
 	crowns->of_tree = GPF_NEW(arena, GpfCrown, forest->head.trees.n_trees);
-	gpf_masks_begin(&crowns->plan, forest->head.inputs.n_columns);
+	gpf_masks_begin(&crowns->plan, forest, chooser->type, chooser->vector_bytes);
 	chooser->budget = budget;
 
 	uint32_t *splits = GPF_NEW(arena, uint32_t, n_exits);
@@ -145,33 +179,36 @@ try_size(Chooser *chooser, uint32_t most_splits, double budget)
 	{
 		const GpfTree *tree = &forest->trees[t];
 		GpfCrown *crown = &crowns->of_tree[t];
+		uint32_t size = crown_size(tree, most_splits);
 
 		gpf_check_cancel();
-		crown->n_splits = crown_size(tree, most_splits);
+		crown->n_splits = size;
 		crown->is_whole = crown->n_splits == tree->n_nodes / 2;
 		crown->splits = splits + first;
 		crown->nodes = nodes + first;
 		if (crown->is_whole && forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
 			crown->values = values + first;
-		if (!lay_out_crown(chooser, tree, crown))
+		if (tree->depth <= size && is_symmetric(forest, tree))
+			lay_out_levels(chooser, tree, crown);
+		else
+			lay_out_crown(chooser, tree, crown);
+		if (!can_afford(chooser))
 			return false;
-		first += crown->n_splits + 1;
+		first += size + 1;
 	}
 	return true;
 }
 
 /* Much of a sweep costs the same however few rows its block has. */
 static uint32_t
-fewest_rows(const Chooser *chooser, uint32_t most_splits)
+fewest_rows(const GpfCrowns *crowns, const GpfHead *head)
 {
-	const GpfHead *head = &chooser->forest->head;
-	const GpfMaskPlan *plan = &chooser->crowns->plan;
-	double fixed_cost = count_splits(chooser->forest, most_splits) * SPLIT_COST +
-						head->trees.n_trees * CROWN_COST + plan->n_terms * TERM_COST +
-						plan->n_comparisons * chooser->comparison_cost / 4;
+	double fixed_cost = crowns->plan.cost / 2;
 	double row_cost = (head->trees.steps_per_row + head->trees.n_trees * WALK_OVERHEAD + 1) *
 					  STEP_COST / GPF_CPU_BLOCK_ROWS;
 
+	for (uint32_t t = 0; t < head->trees.n_trees; t++)
+		fixed_cost += CROWN_COST + crowns->of_tree[t].n_splits * SPLIT_COST;
 	return fmin(fmax(fixed_cost / row_cost, FEWEST_WALKS), GPF_CPU_BLOCK_ROWS);
 }
 
@@ -180,23 +217,16 @@ gpf_choose_crowns(GpfCrowns *crowns, const GpfForest *forest, GpfRowType type,
 				  uint32_t vector_bytes)
 {
 	uint32_t lanes = vector_bytes / type;
-	Chooser chooser = {forest, crowns, VECTOR_COST * GPF_CPU_BLOCK_ROWS / lanes, 0};
+	Chooser chooser = {forest, crowns, type, vector_bytes, 0};
 
 	/* Even if no comparison is shared, a level pays while it has only a few for each lane. */
 	uint32_t small = 4 * lanes - 1;
-	double small_gain =
-		saving(forest, small) - count_splits(forest, small) * chooser.comparison_cost;
-	uint32_t size = GPF_MOST_EXITS - 1;
+	double small_gain = saving(forest, small) - count_splits(forest, small) * UNSHARED_COST;
+	uint32_t large = GPF_MOST_EXITS - 1;
 
-	if (!try_size(&chooser, size, saving(forest, size) - fmax(small_gain, 0)))
-	{
-		size = small;
-		if (!try_size(&chooser, size, saving(forest, size)))
-		{
-			size = 0;
-			try_size(&chooser, size, INFINITY);
-		}
-	}
-	gpf_masks_finish(&crowns->plan, forest->head.inputs.n_columns, type);
-	crowns->fewest_rows = fewest_rows(&chooser, size);
+	if (!try_size(&chooser, large, saving(forest, large) - fmax(small_gain, 0)) &&
+		!try_size(&chooser, small, saving(forest, small)))
+		try_size(&chooser, 0, INFINITY);
+	gpf_masks_finish(&crowns->plan);
+	crowns->fewest_rows = fewest_rows(crowns, &forest->head);
 }

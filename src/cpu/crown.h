@@ -7,6 +7,9 @@
  * Rows start in exit 0. Split i divides the rows of one exit: those that go left stay, and the rest
  * move to exit i + 1. In the end each exit stands for a leaf, or for a node where a walk takes
  * over.
+ *
+ * A symmetric tree, as CatBoost grows them, makes the same split all along each level. It needs
+ * only a mask for each level, since a row's turns, read as a binary number, are its leaf.
  */
 #ifndef GPF_CPU_CROWN_H
 #define GPF_CPU_CROWN_H
@@ -14,17 +17,19 @@
 #include "cpu/masks.h"
 
 #define GPF_MOST_EXITS 256
+#define GPF_MOST_SYMMETRIC_LEVELS 16
 
 typedef struct GpfCrown
 {
-	uint32_t *splits; /* each is mask << 8 | the exit that it divides */
-	uint32_t *nodes;  /* for each exit, an index of the forest's nodes */
-	double *values;	  /* for each exit, if all are scalar leaves; otherwise NULL */
-	size_t first_term;
+	/* Each is mask << 8 | the exit that it divides. If symmetric, each level's mask, lowest first.
+	 */
+	uint32_t *splits;
+	uint32_t *nodes; /* for each exit, an index of the forest's nodes; NULL if symmetric */
+	double *values;	 /* for each exit, if all are scalar leaves and fit a byte; otherwise NULL */
 	uint8_t n_splits;
-	uint8_t n_sets; /* its splits on categories, which have masks 0, 1, ... */
-	uint8_t level;	/* no exit but a leaf is higher in the tree than this */
-	bool is_whole;	/* every exit is a leaf */
+	uint8_t level; /* no exit but a leaf is higher in the tree than this */
+	bool is_whole; /* every exit is a leaf */
+	bool is_symmetric;
 } GpfCrown;
 
 typedef struct GpfCrowns

@@ -1,6 +1,6 @@
 /*
- * The inner loops of an engine. They are written once, in sweep.h and walk.h, and compiled for each
- * width of vector by a kernels_*.c.
+ * The inner loops of an engine. They are written once, in compare.h, members.h, sweep.h and walk.h,
+ * and compiled for each width of vector by a kernels_*.c.
  */
 #ifndef GPF_CPU_KERNELS_H
 #define GPF_CPU_KERNELS_H
@@ -40,13 +40,16 @@ typedef struct GpfKernels
 {
 	uint32_t vector_bytes;
 
-	/* Makes the mask of every comparison. */
-	void (*make_masks)(const GpfMaskPlan *plan, const GpfRows *block, uint32_t n_columns,
-					   GpfMask *masks);
+	/* Between them, these make all of a plan's masks. */
+	void (*make_comparison_masks)(const GpfMaskPlan *plan, const GpfRows *block, GpfMask *masks);
+	void (*make_set_masks)(const GpfMaskPlan *plan, const GpfRows *block, GpfMask *masks);
 
 	/* Writes the exit that each row takes. Those past the block's last row mean nothing. */
-	void (*find_exits)(const GpfMaskPlan *plan, const GpfCrown *crown, GpfMask *masks,
-					   uint8_t exits[GPF_CPU_BLOCK_ROWS]);
+	void (*find_exits)(const GpfCrown *crown, GpfMask *masks, uint8_t exits[GPF_CPU_BLOCK_ROWS]);
+
+	/* The same for up to 8 levels of a symmetric tree. Bit b says: right at masks[levels[b]]. */
+	void (*find_turns)(const uint32_t *levels, uint32_t n_levels, GpfMask *masks,
+					   uint8_t turns[GPF_CPU_BLOCK_ROWS]);
 
 	const GpfWalkKernels *walks;
 } GpfKernels;

@@ -8,6 +8,8 @@
 
 #include <immintrin.h>
 
+#include "cpu/compare.h"
+#include "cpu/members.h"
 #include "cpu/sweep.h"
 #include "cpu/walk.h"
 
@@ -33,6 +35,8 @@ any_bit(Bits lanes, uint64_t bits)
 }
 
 const GpfWalkKernels gpf_avx2_walks = {walk_block, walk_row};
-const GpfKernels gpf_avx2_kernels = {VECTOR_BYTES, make_masks, find_exits, &gpf_avx2_walks};
+const GpfKernels gpf_avx2_kernels = {
+	VECTOR_BYTES, make_comparison_masks, make_set_masks, find_exits, find_turns, &gpf_avx2_walks,
+};
 
 #endif

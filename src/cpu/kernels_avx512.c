@@ -10,6 +10,8 @@
 
 #include <immintrin.h>
 
+#include "cpu/compare.h"
+#include "cpu/members.h"
 #include "cpu/sweep.h"
 
 /* Comparisons give mask registers here, and turning those into vectors would double the work. */
@@ -27,6 +29,8 @@ add_answer(Bits answers, size_t bit, Bits x, double threshold, uint32_t width)
 		old, _mm512_cmp_pd_mask(_mm512_set1_pd(threshold), (__m512d) x, _CMP_GE_OQ), old, ones);
 }
 
-const GpfKernels gpf_avx512_kernels = {VECTOR_BYTES, make_masks, find_exits, &gpf_avx2_walks};
+const GpfKernels gpf_avx512_kernels = {
+	VECTOR_BYTES, make_comparison_masks, make_set_masks, find_exits, find_turns, &gpf_avx2_walks,
+};
 
 #endif

@@ -4,6 +4,8 @@
 #define VECTOR_BYTES 16
 #define TARGET
 
+#include "cpu/compare.h"
+#include "cpu/members.h"
 #include "cpu/sweep.h"
 #include "cpu/walk.h"
 
@@ -31,4 +33,6 @@ any_bit(Bits lanes, uint64_t bits)
 }
 
 static const GpfWalkKernels walks = {walk_block, walk_row};
-const GpfKernels gpf_portable_kernels = {VECTOR_BYTES, make_masks, find_exits, &walks};
+const GpfKernels gpf_portable_kernels = {
+	VECTOR_BYTES, make_comparison_masks, make_set_masks, find_exits, find_turns, &walks,
+};

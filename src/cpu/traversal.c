@@ -182,17 +182,31 @@ add_leaves(const GpfTraversal *traversal, const GpfPlace *leaves, const Block *b
 					   width);
 }
 
-/* The same, where a crown holds the values itself. */
+/*
+ * The same for several trees whose crowns hold the values themselves. Eight rows keep their totals
+ * in registers from the first tree to the last, so the last row's neighbours are written too.
+ */
 static void
-add_exit_values(const double *values, const uint8_t *exits, size_t count, double *totals)
+add_exit_values(const double *const *values, uint8_t (*exits)[GPF_CPU_BLOCK_ROWS], size_t n_trees,
+				size_t count, double *totals)
 {
-	Pair *pairs = (Pair *) totals;
+	for (size_t first = 0; first < count; first += 8)
+	{
+		double eight[8];
 
 #pragma GCC unroll 8
-	for (size_t i = 0; i < count / 2; i++)
-		pairs[i] += (Pair){values[exits[2 * i]], values[exits[2 * i + 1]]};
-	if (count % 2 != 0)
-		totals[count - 1] += values[exits[count - 1]];
+		for (size_t r = 0; r < 8; r++)
+			eight[r] = totals[first + r];
+		for (size_t t = 0; t < n_trees; t++)
+		{
+#pragma GCC unroll 8
+			for (size_t r = 0; r < 8; r++)
+				eight[r] += values[t][exits[t][first + r]];
+		}
+#pragma GCC unroll 8
+		for (size_t r = 0; r < 8; r++)
+			totals[first + r] = eight[r];
+	}
 }
 
 /* Moves a block's totals into its sums. */
@@ -206,7 +220,36 @@ close_group(const GpfTraversal *traversal, const Group *group, const Block *bloc
 	sums += group->sum;
 	for (size_t i = 0; i < count; i++)
 		sums[i * stride] += totals[i];
-	memset(totals, 0, count * sizeof(double));
+	memset(totals, 0, (count + 7) / 8 * 8 * sizeof(double));
+}
+
+/* For a crown whose exits fit a byte. */
+static void
+find_exits(const GpfTraversal *traversal, const GpfCrown *crown, const Block *block, uint8_t *exits)
+{
+	if (crown->is_symmetric)
+		traversal->kernels->find_turns(crown->splits, crown->n_splits, block->masks, exits);
+	else
+		traversal->kernels->find_exits(crown, block->masks, exits);
+}
+
+static void
+find_symmetric_leaves(GpfTraversal *traversal, uint32_t t, const Block *block)
+{
+	const GpfTree *tree = &traversal->forest->trees[t];
+	const GpfNode *first_leaf = &traversal->forest->nodes[tree->root + tree->n_nodes / 2];
+	const uint32_t *levels = traversal->crowns.of_tree[t].splits;
+	uint32_t n_low = smaller(tree->depth, 8);
+	GpfPlace *leaves = traversal->leaves;
+	size_t count = block->rows.count;
+	uint8_t low[GPF_CPU_BLOCK_ROWS];
+	uint8_t high[GPF_CPU_BLOCK_ROWS];
+
+	traversal->kernels->find_turns(levels, n_low, block->masks, low);
+	traversal->kernels->find_turns(levels + n_low, tree->depth - n_low, block->masks, high);
+#pragma GCC unroll 4
+	for (size_t r = 0; r < count; r++)
+		leaves[r] = gpf_place_of(&first_leaf[high[r] << 8 | low[r]]);
 }
 
 /* Fills in traversal->leaves for a block's rows. */
@@ -221,7 +264,12 @@ find_leaves(GpfTraversal *traversal, uint32_t tree, const Block *block)
 	size_t count = block->rows.count;
 	uint8_t exits[GPF_CPU_BLOCK_ROWS];
 
-	traversal->kernels->find_exits(&traversal->crowns.plan, crown, block->masks, exits);
+	if (crown->is_symmetric)
+	{
+		find_symmetric_leaves(traversal, tree, block);
+		return;
+	}
+	find_exits(traversal, crown, block, exits);
 #pragma GCC unroll 4
 	for (size_t r = 0; r < count; r++)
 		leaves[r] = gpf_place_of(&nodes[node_of_exit[exits[r]]]);
@@ -230,22 +278,31 @@ find_leaves(GpfTraversal *traversal, uint32_t tree, const Block *block)
 											  crown->level, leaves);
 }
 
-static void
-add_tree(GpfTraversal *traversal, uint32_t tree, const Block *block)
+/*
+ * Adds the first of some trees to a block's totals, or as many as hold their values in their
+ * crowns. Returns how many that was.
+ */
+static uint32_t
+add_trees(GpfTraversal *traversal, const uint32_t *trees, uint32_t n_trees, const Block *block)
 {
-	const GpfCrown *crown = &traversal->crowns.of_tree[tree];
-	uint8_t exits[GPF_CPU_BLOCK_ROWS];
+	const GpfCrown *crowns = traversal->crowns.of_tree;
+	const double *values[GPF_GROUP_TREES];
+	uint8_t exits[GPF_GROUP_TREES][GPF_CPU_BLOCK_ROWS];
+	uint32_t count = 0;
 
-	if (crown->values != NULL)
+	if (crowns[trees[0]].values == NULL)
 	{
-		traversal->kernels->find_exits(&traversal->crowns.plan, crown, block->masks, exits);
-		add_exit_values(crown->values, exits, block->rows.count, block->totals);
-	}
-	else
-	{
-		find_leaves(traversal, tree, block);
+		find_leaves(traversal, trees[0], block);
 		add_leaves(traversal, traversal->leaves, block);
+		return 1;
 	}
+	for (; count < n_trees && crowns[trees[count]].values != NULL; count++)
+	{
+		values[count] = crowns[trees[count]].values;
+		find_exits(traversal, &crowns[trees[count]], block, exits[count]);
+	}
+	add_exit_values(values, exits, count, block->rows.count, block->totals);
+	return count;
 }
 
 static void
@@ -253,12 +310,14 @@ sum_blocks(GpfTraversal *traversal, size_t n_blocks, double *sums)
 {
 	size_t block_sums = (size_t) GPF_CPU_BLOCK_ROWS * traversal->forest->head.outputs.n_sums;
 
-	for (const Group *group = traversal->groups; group < traversal->groups + traversal->n_groups;
-		 group++)
+	for (uint32_t g = 0; g < traversal->n_groups; g++)
 	{
-		for (uint32_t i = 0; i < group->n_trees; i++)
+		const Group *group = &traversal->groups[g];
+
+		for (uint32_t i = 0, added = 1; i < group->n_trees; i += added)
 			for (size_t b = 0; b < n_blocks; b++)
-				add_tree(traversal, group->trees[i], &traversal->blocks[b]);
+				added = add_trees(traversal, &group->trees[i], group->n_trees - i,
+								  &traversal->blocks[b]);
 		for (size_t b = 0; b < n_blocks; b++)
 			close_group(traversal, group, &traversal->blocks[b], sums + b * block_sums);
 	}
@@ -299,8 +358,9 @@ run_blocks(GpfTraversal *traversal, GpfWork work, const GpfRows *rows, void *res
 
 		block->rows = (GpfRows){gpf_row_at(head, rows, first), rows->type,
 								smaller(rows->count - first, GPF_CPU_BLOCK_ROWS)};
-		traversal->kernels->make_masks(&traversal->crowns.plan, &block->rows,
-									   head->inputs.n_columns, block->masks);
+		traversal->kernels->make_comparison_masks(&traversal->crowns.plan, &block->rows,
+												  block->masks);
+		traversal->kernels->make_set_masks(&traversal->crowns.plan, &block->rows, block->masks);
 	}
 	if (work == GPF_SUMS)
 		sum_blocks(traversal, n_blocks, results);

@@ -24,14 +24,6 @@ _Static_assert(GPF_MISSING_LEFT == 1, "a step takes it for the lowest bit of a t
 /* Dropping the walks that have ended costs more than a step, so it is done only this often. */
 #define STEPS_BETWEEN_DROPS 3
 
-/* Of Bits and Doubles. {EACH_LANE(f)} initialises one with f(0), f(1), ... */
-#define LANES (VECTOR_BYTES / 8)
-#if LANES == 2
-#define EACH_LANE(f) f(0), f(1)
-#else
-#define EACH_LANE(f) f(0), f(1), f(2), f(3)
-#endif
-
 _Static_assert(sizeof(GpfNode) == 16 && offsetof(GpfNode, left) == 8, "nodes are loaded whole");
 
 typedef float HalfFloats __attribute__((vector_size(VECTOR_BYTES / 2)));
