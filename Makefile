@@ -21,7 +21,7 @@ PG_CFLAGS = -std=gnu11 -ffp-contract=off -fno-semantic-interposition \
 PG_CXXFLAGS = -std=c++17 -ffp-contract=off -fPIC $(if $(WERROR),-Werror)
 PG_CPPFLAGS = -Isrc -MMD -MP $(CUDA_CPPFLAGS)
 SHLIB_LINK = $(CORE_LIBS) -Wl,-Bsymbolic -Wl,--exclude-libs,ALL
-EXTRA_CLEAN = $(OBJS:.o=.d) build
+EXTRA_CLEAN = $(OBJS:.o=.d) build $(EXTENSION)
 
 # Nothing here gains from being inlined by the JIT compiler.
 override with_llvm = no
@@ -44,6 +44,11 @@ SANITIZE_FLAGS = $(if $(SANITIZE),$(SANITIZERS))
 SANITIZERS = -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 override CPPFLAGS += $(SANITIZE_FLAGS)
 override LDFLAGS += $(SANITIZE_FLAGS)
+
+# At the top of the checkout Python would import gpuforest.so. It prefers a package of that name.
+all: $(EXTENSION)
+$(EXTENSION):
+	ln -sfn python/gpuforest $@
 
 # These files are touched only when the choice changes. Another server rebuilds src/pg alone.
 $(OBJS): build/checks-choice

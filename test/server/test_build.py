@@ -1,4 +1,6 @@
-"""Which CUDA compiler the build chooses, with a stand-in for nvcc."""
+"""Which CUDA compiler the build chooses, with a stand-in for nvcc, and what the build leaves."""
+
+import sys
 
 import pytest
 
@@ -38,3 +40,9 @@ def test_install_keeps_a_build_for_the_cpu_unless_told_otherwise(make):
     make("all", "NVCC=", finds_nvcc=True)
     assert make("install", finds_nvcc=True) == []
     assert make("install", "NVCC=nvcc", finds_nvcc=True) == ["nvcc", "80", "90"]
+
+
+def test_python_finds_the_package_and_not_the_library_at_the_top_of_the_checkout():
+    script = "import gpuforest; print(gpuforest.deploy.__name__)"
+    assert (CHECKOUT / "gpuforest.so").exists()
+    assert run([sys.executable, "-c", script], cwd=CHECKOUT) == "deploy\n"
