@@ -21,9 +21,10 @@ def set_up(tmp_path):
         (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
         (tmp_path / name).chmod(0o755)
 
-    def run(installed, offered):
+    def run(installed, offered, script="setup", *arguments):
         env = {"PATH": f"{tmp_path}:/usr/bin:/bin", "INSTALLED": installed, "OFFERED": offered}
-        return subprocess.run([CHECKOUT / "scripts/setup"], env=env, capture_output=True, text=True)
+        command = [CHECKOUT / "scripts" / script, *arguments]
+        return subprocess.run(command, env=env, capture_output=True, text=True)
 
     return run
 
@@ -51,3 +52,12 @@ def test_a_system_with_only_postgresql_14_is_told_where_to_get_a_newer_one(set_u
     assert done.returncode == 1
     assert "apt.postgresql.org.sh" in done.stderr
     assert "install" not in done.stdout
+
+
+def test_the_demo_script_installs_and_then_runs_make(set_up, tmp_path):
+    for name, body in {"make": 'echo "make $*"', "pg_config": "echo PostgreSQL 16.1"}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    done = set_up("", "postgresql-16", "demo", "ROWS=5")
+    assert "make" in requested(done)
+    assert done.stdout.endswith("make demo ROWS=5\n")
