@@ -21,16 +21,21 @@ SUITES = unit $(SERVER_SUITES)
 INSTALLED_SUITES = regress isolation pgtap
 TEST_ENV = PG_CONFIG='$(PG_CONFIG)' PYTHON='$(PYTHON)'
 
-.PHONY: test $(SUITES:%=test-%) $(SUITES:%=run-suite-%)
+.PHONY: test test-postgres $(SUITES:%=test-%) $(SUITES:%=run-suite-%)
 
 test: $(SUITES:%=run-suite-%)
 	@test/run summary $(SUITES)
+
+# The suites whose outcome can depend on the server's version.
+VERSION_SUITES = $(filter-out python,$(SERVER_SUITES))
+test-postgres: $(VERSION_SUITES:%=run-suite-%)
+	@test/run summary $(VERSION_SUITES)
 
 $(SUITES:%=test-%): test-%: run-suite-%
 	@test/run summary $*
 
 run-suite-unit: $(foreach program,$(UNIT_PROGRAMS),$(if $(findstring $(or $(ONLY),test_),$(notdir $(program))),$(program)))
-	@test/run unit
+	@test/run unit $^
 
 $(SERVER_SUITES:%=run-suite-%): run-suite-%: all
 	@$(TEST_ENV) scripts/with-server test/run $*

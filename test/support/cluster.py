@@ -1,7 +1,9 @@
 """A server of a test's own, for settings that need a restart, crashes and standbys."""
 
+import contextlib
 import os
 import pwd
+import re
 import shutil
 import signal
 import tempfile
@@ -10,7 +12,10 @@ from pathlib import Path
 import psycopg
 from psycopg.conninfo import make_conninfo
 
+from support import CHECKOUT
 from support.database import Database, program, run, wait_until
+
+FAULT = re.compile("|".join((CHECKOUT / "test/log-faults.txt").read_text().splitlines()))
 
 
 def _owner():
@@ -56,7 +61,7 @@ class Cluster:
             defaults = ["-Upostgres", "-Atrust", "-EUTF8", "--locale=C", "--no-sync"]
             self.run("initdb", "-Ddata", *defaults, *initdb)
         private = {"listen_addresses": "", "unix_socket_directories": self.host, "fsync": "off"}
-        self.configure(private | settings)
+        self.configure(private | {"log_min_error_statement": "warning"} | settings)
         self.start()
         if not primary:
             self.db.psql("CREATE EXTENSION gpuforest")
@@ -124,11 +129,17 @@ class Cluster:
         return (self.folder / "log").read_text(errors="replace")
 
     def destroy(self):
-        for standby in self._standbys:
-            standby.destroy()
-        if (self.data / "postmaster.pid").exists():
-            self.stop("immediate")
-        shutil.rmtree(self.folder)
+        """Removes the server, and fails if it has logged a crash, a leak or a failed check."""
+        with contextlib.ExitStack() as stack:
+            stack.callback(shutil.rmtree, self.folder)
+            for standby in self._standbys:
+                stack.callback(standby.destroy)
+            if (self.data / "postmaster.pid").exists():
+                self.stop("immediate")
+            log = self.log() if (self.folder / "log").exists() else ""
+        if fault := FAULT.search(log):
+            start = log.rfind("\n", 0, fault.start()) + 1
+            raise AssertionError(f"the server logged a fault:\n{log[start : start + 4000]}")
 
     def __enter__(self):
         return self
