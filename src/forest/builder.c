@@ -451,7 +451,7 @@ label_classes(GpfHead *head)
 		return;
 	}
 
-	head->outputs.n_classes = head->outputs.task == GPF_BINARY ? 2 : head->outputs.n_sums;
+	head->outputs.n_classes = gpf_class_count(&head->outputs);
 	if (head->outputs.class_labels == NULL)
 		head->outputs.class_labels = GPF_NEW(&head->arena, const char *, head->outputs.n_classes);
 	for (uint32_t k = 0; k < head->outputs.n_classes; k++)
@@ -498,7 +498,7 @@ build(void *argument)
 		fault = gpf_trees_fault(forest);
 	if (fault != NULL)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "the model is not valid: %s", fault);
-	gpf_index_inputs(&head->inputs, &head->arena);
+	gpf_index_head(head);
 }
 
 GpfForest *

@@ -9,7 +9,6 @@
 #include <string.h>
 
 #include "forest/validate.h"
-#include "model/encoding.h"
 
 /* Arrays are used where they lie, so memory must look exactly like the encoding. */
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -53,8 +52,9 @@ transfer_trees(GpfCodec *codec, GpfForest *forest)
 static void
 encode(GpfCodecMode mode, const GpfForest *forest, GpfStored *stored)
 {
-	GpfCodec codec = {.mode = mode, .bytes = stored->bytes};
-	Preamble preamble = {.version = GPF_STORED_VERSION, .head_size = stored->head_size};
+	GpfCodec codec = {
+		.mode = mode, .version = gpf_head_version(&forest->head), .bytes = stored->bytes};
+	Preamble preamble = {.version = codec.version, .head_size = stored->head_size};
 	GpfForest copy = *forest;
 
 	memcpy(preamble.magic, MAGIC, sizeof(preamble.magic));
@@ -88,8 +88,8 @@ typedef struct Decoding
 	GpfForest *forest; /* NULL if only the head is wanted */
 } Decoding;
 
-static size_t
-read_head_size(const Decoding *decoding)
+static Preamble
+read_preamble(const Decoding *decoding)
 {
 	Preamble preamble;
 
@@ -108,7 +108,7 @@ read_head_size(const Decoding *decoding)
 		gpf_fail_as_corrupt("it does not begin as a forest does");
 	if (preamble.head_size > decoding->size)
 		gpf_fail_as_corrupt("it is cut short");
-	return preamble.head_size;
+	return preamble;
 }
 
 static void
@@ -126,9 +126,11 @@ decode(void *argument)
 	const Decoding *decoding = argument;
 	GpfHead *head = decoding->head;
 	GpfForest *forest = decoding->forest;
+	Preamble preamble = read_preamble(decoding);
 	GpfCodec codec = {
 		.mode = GPF_READ,
-		.size = read_head_size(decoding),
+		.version = preamble.version,
+		.size = preamble.head_size,
 		.at = sizeof(Preamble),
 		.arena = &head->arena,
 	};
@@ -138,7 +140,9 @@ decode(void *argument)
 					  : memcpy(gpf_alloc(&head->arena, codec.size, 1), decoding->bytes, codec.size);
 	gpf_transfer_head(&codec, head);
 	check_decoded(&codec, gpf_head_fault(head));
-	gpf_index_inputs(&head->inputs, &head->arena);
+	if (gpf_head_version(head) != codec.version)
+		gpf_fail_as_corrupt("it is not in the version that its contents call for");
+	gpf_index_head(head);
 	if (forest == NULL)
 		return;
 

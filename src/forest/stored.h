@@ -7,8 +7,7 @@
 #define GPF_STORED_H
 
 #include "forest/forest.h"
-
-#define GPF_STORED_VERSION 1
+#include "model/encoding.h"
 
 typedef struct GpfStored
 {

@@ -79,8 +79,7 @@ gpf_name_classes(GpfImport *import, const GpfJson *labels)
 	GpfHead *head = head_of(import);
 
 	if (gpf_count(labels) > 0)
-		head->outputs.class_labels =
-			read_names(import, labels, head->outputs.task == GPF_BINARY ? 2 : head->outputs.n_sums);
+		head->outputs.class_labels = read_names(import, labels, gpf_class_count(&head->outputs));
 }
 
 uint32_t *

@@ -83,18 +83,10 @@ apply_feature_names(GpfImport *import, GpfHead *head)
 				 "duplicate feature name \"%s\"", repeated);
 }
 
-static uint32_t
-class_count(const GpfHead *head)
-{
-	if (head->outputs.task == GPF_BINARY)
-		return 2;
-	return head->outputs.task == GPF_MULTICLASS ? head->outputs.n_sums : 0;
-}
-
 static void
 replace_labels(const GpfImportOptions *options, GpfHead *head)
 {
-	uint32_t n_classes = class_count(head);
+	uint32_t n_classes = gpf_class_count(&head->outputs);
 
 	if (n_classes == 0)
 		gpf_fail(GPF_BAD_OPTION, "Leave class_labels out.",
@@ -130,7 +122,7 @@ apply_class_labels(GpfImport *import, GpfHead *head)
 	const char **labels = head->outputs.class_labels;
 	uint32_t n_labels = 0;
 
-	while (labels != NULL && n_labels < class_count(head) && labels[n_labels] != NULL)
+	while (labels != NULL && n_labels < gpf_class_count(&head->outputs) && labels[n_labels] != NULL)
 		n_labels++;
 
 	const char *repeated = repeated_name(import->scratch, labels, n_labels);
@@ -241,7 +233,7 @@ apply_voting(GpfImport *import, GpfForest *forest)
 	if (import->trees_vote)
 		gpf_fail(GPF_BAD_OPTION, "Leave voting out, or set \"combine\" to \"average\" in the file.",
 				 "voting cannot be 'soft': the file asks for a majority vote");
-	if (import->leaf_total <= 0 || class_count(head) == 0 || !leaf_has_every_class)
+	if (import->leaf_total <= 0 || gpf_class_count(&head->outputs) == 0 || !leaf_has_every_class)
 		gpf_fail(GPF_BAD_OPTION, "Leave voting out.",
 				 "voting is for forest classifiers, whose leaves hold class probabilities");
 	make_trees_vote(forest, import->leaf_total);

@@ -20,6 +20,7 @@ typedef enum GpfCodecMode
 typedef struct GpfCodec
 {
 	GpfCodecMode mode;
+	uint32_t version;
 	uint8_t *bytes;
 	size_t size;
 	size_t at;

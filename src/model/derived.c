@@ -8,7 +8,7 @@
 
 #define KEY_MULTIPLIER UINT64_C(0x4906ba494954cb65)
 
-/* Both searches halve without a branch, since which half holds a row's value is unpredictable. */
+/* The searches halve without a branch, since which half holds a row's value is unpredictable. */
 int64_t
 gpf_lookup_code(const GpfLookup *lookup, double value)
 {
@@ -17,6 +17,48 @@ gpf_lookup_code(const GpfLookup *lookup, double value)
 	for (uint32_t n = lookup->n_values; n > 1; n -= n / 2)
 		at += lookup->values[at + n / 2] <= value ? n / 2 : 0;
 	return lookup->n_values > 0 && lookup->values[at] == value ? (int64_t) at : -1;
+}
+
+uint32_t
+gpf_interval_of(const GpfIntervals *intervals, double value)
+{
+	uint32_t at = 0;
+
+	for (uint32_t n = intervals->n_edges + 1; n > 1; n -= n / 2)
+		at += intervals->edges[at + n / 2 - 1] < value ? n / 2 : 0;
+	return at;
+}
+
+static double
+apply_map(const GpfInputs *inputs, const GpfMap *map, const double *features)
+{
+	double x = features[map->intervals.feature];
+
+	if (isnan(x))
+		return map->if_missing;
+
+	uint32_t interval = gpf_interval_of(&map->intervals, x);
+
+	if (map->hashes_other && interval == map->intervals.n_edges)
+		return x - inputs->features[map->intervals.feature].n_categories;
+	return map->values[interval];
+}
+
+/* The map that a part of a key reads, or NULL if it reads a feature directly. */
+static const GpfMap *
+part_map(const GpfInputs *inputs, const GpfKeyPart *part)
+{
+	return part->feature < inputs->n_features
+			   ? NULL
+			   : &inputs->derived->maps[part->feature - inputs->n_features];
+}
+
+static uint32_t
+part_feature(const GpfInputs *inputs, const GpfKeyPart *part)
+{
+	const GpfMap *map = part_map(inputs, part);
+
+	return map != NULL ? map->intervals.feature : part->feature;
 }
 
 /* The key's position, or n_keys. */
@@ -48,14 +90,15 @@ part_value(const GpfKeyPart *part, double x)
 
 /* Which row of the table's values these features select. */
 static uint32_t
-table_row(const GpfTable *table, const double *features)
+table_row(const GpfInputs *inputs, const GpfTable *table, const double *features)
 {
 	uint64_t key = 0;
 
 	for (uint32_t i = 0; i < table->n_parts; i++)
 	{
 		const GpfKeyPart *part = &table->parts[i];
-		double x = features[part->feature];
+		const GpfMap *map = part_map(inputs, part);
+		double x = map != NULL ? apply_map(inputs, map, features) : features[part->feature];
 
 		if (part->kind == GPF_PART_HASH && !(x >= 0 && x <= UINT32_MAX))
 			return table->n_keys;
@@ -80,10 +123,18 @@ gpf_derive_columns(const GpfInputs *inputs, const double *features, GpfRowType t
 	for (uint32_t i = 0; i < derived->n_tables; i++)
 	{
 		const GpfTable *table = &derived->tables[i];
-		const float *row = table->values + (size_t) table_row(table, features) * table->n_columns;
+		const float *row =
+			table->values + (size_t) table_row(inputs, table, features) * table->n_columns;
 
 		for (uint32_t j = 0; j < table->n_columns; j++)
 			gpf_set_column(columns, type, column++, row[j]);
+	}
+	for (uint32_t i = 0; i < derived->n_bins; i++)
+	{
+		const GpfIntervals *bins = &derived->bins[i];
+		double x = features[bins->feature];
+
+		gpf_set_column(columns, type, column++, isnan(x) ? x : gpf_interval_of(bins, x));
 	}
 }
 
@@ -97,17 +148,17 @@ compare_features(const void *a, const void *b)
 }
 
 static void
-list_sources(GpfArena *arena, GpfTable *table)
+list_sources(const GpfInputs *inputs, GpfArena *arena, GpfTable *table)
 {
 	uint32_t *sources = GPF_NEW(arena, uint32_t, table->n_parts);
 	uint32_t count = 0;
 
 	for (uint32_t i = 0; i < table->n_parts; i++)
 		if (table->parts[i].kind == GPF_PART_HASH)
-			sources[count++] = table->parts[i].feature;
+			sources[count++] = part_feature(inputs, &table->parts[i]);
 	if (count == 0)
 		for (; count < table->n_parts; count++)
-			sources[count] = table->parts[count].feature;
+			sources[count] = part_feature(inputs, &table->parts[count]);
 	qsort(sources, count, sizeof(*sources), compare_features);
 
 	table->sources = sources;
@@ -128,15 +179,32 @@ gpf_index_derived(GpfInputs *inputs, GpfArena *arena)
 
 		table->first_column = column;
 		column += table->n_columns;
-		list_sources(arena, table);
+		list_sources(inputs, arena, table);
 	}
+}
+
+const GpfIntervals *
+gpf_column_bins(const GpfInputs *inputs, uint32_t column)
+{
+	const GpfDerived *derived = inputs->derived;
+	uint32_t from_end = inputs->n_columns - column;
+
+	return derived != NULL && from_end <= derived->n_bins
+			   ? &derived->bins[derived->n_bins - from_end]
+			   : NULL;
 }
 
 uint32_t
 gpf_column_sources(const GpfInputs *inputs, uint32_t column, const uint32_t **features)
 {
 	const GpfDerived *derived = inputs->derived;
+	const GpfIntervals *bins = gpf_column_bins(inputs, column);
 
+	if (bins != NULL)
+	{
+		*features = &bins->feature;
+		return 1;
+	}
 	if (column - inputs->n_features < derived->n_lookups)
 	{
 		*features = &derived->lookups[column - inputs->n_features].feature;

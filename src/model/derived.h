@@ -1,13 +1,14 @@
 /*
  * Derived columns: tests that no split can express, worked out once a row on the CPU so that the
- * engines need not know of them. After the features come the lookups' columns, then the tables'.
+ * engines need not know of them. After the features come the lookups' columns, then the tables',
+ * then the bins'.
  */
 #ifndef GPF_DERIVED_H
 #define GPF_DERIVED_H
 
 #include "model/inputs.h"
 
-/* So that every code is exact in float32. */
+/* So that every code, and every bin's number, is exact in float32. */
 #define GPF_MAX_LOOKUP_VALUES (1u << 24)
 
 /*
@@ -21,6 +22,26 @@ typedef struct GpfLookup
 	double *values; /* ascending */
 } GpfLookup;
 
+/*
+ * A feature's values, cut into intervals. A value is in the interval of the first edge that it does
+ * not exceed, or else in the last, which is number n_edges.
+ */
+typedef struct GpfIntervals
+{
+	uint32_t feature;
+	uint32_t n_edges;
+	double *edges; /* ascending */
+} GpfIntervals;
+
+/* What a pipeline makes of a feature before a table's key is mixed from it. */
+typedef struct GpfMap
+{
+	GpfIntervals intervals;
+	double *values; /* one for each interval */
+	double if_missing;
+	bool hashes_other; /* the last interval gives the name's own hash, x - n_categories */
+} GpfMap;
+
 /* What a feature x adds to a key. These numbers are stored. */
 typedef enum GpfKeyPartKind
 {
@@ -33,7 +54,7 @@ typedef enum GpfKeyPartKind
 typedef struct GpfKeyPart
 {
 	GpfKeyPartKind kind;
-	uint32_t feature;
+	uint32_t feature; /* or n_features + m, for what map m makes of its feature */
 	double value;
 } GpfKeyPart;
 
@@ -62,10 +83,20 @@ typedef struct GpfDerived
 	GpfLookup *lookups;
 	uint32_t n_tables;
 	GpfTable *tables;
+	uint32_t n_maps;
+	GpfMap *maps;
+	uint32_t n_bins;
+	GpfIntervals *bins; /* one column each: the number of the value's interval. NaN stays NaN. */
 } GpfDerived;
 
 /* The position of a value in a lookup's list, or -1. */
 int64_t gpf_lookup_code(const GpfLookup *lookup, double value);
+
+/* The interval of a value that is not NaN. */
+uint32_t gpf_interval_of(const GpfIntervals *intervals, double value);
+
+/* The bins that a column numbers, or NULL if it is of another kind. */
+const GpfIntervals *gpf_column_bins(const GpfInputs *inputs, uint32_t column);
 
 /* Fills in the tables' fields that are not stored. May jump. */
 void gpf_index_derived(GpfInputs *inputs, GpfArena *arena);

@@ -43,6 +43,9 @@ typedef struct GpfHead
 	GpfArena arena;
 } GpfHead;
 
+/* Fills in what is not stored, for a valid head. May jump. */
+void gpf_index_head(GpfHead *head);
+
 /* For a head that was decoded without its trees. Accepts NULL. */
 void gpf_head_free(GpfHead *head);
 

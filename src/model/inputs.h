@@ -22,6 +22,15 @@ typedef enum GpfFeatureKind
 	GPF_HASHED /* categories that the model knows by gpf_category_hash() of their names */
 } GpfFeatureKind;
 
+/* The bits of GpfFeature.rules. */
+#define GPF_REFUSES_MISSING 1u /* a missing value is an error */
+#define GPF_FILLS_MISSING 2u   /* hashed: a missing value is not the error that it otherwise is */
+#define GPF_HAS_LIMITS 4u	   /* numeric or coded: a value beyond minimum or maximum is an error */
+#define GPF_OTHER_CODE 8u	   /* named: an unknown name has the code n_categories */
+#define GPF_OTHER_HASH 16u	   /* with GPF_OTHER_CODE: and the name's hash is added to that */
+#define GPF_ANY_SPELLING 32u /* a value may have been spelled another way in training: 2 as "2.0"  \
+							  */
+
 typedef struct GpfFeature
 {
 	const char *name; /* NULL if the model does not name its features */
@@ -30,6 +39,9 @@ typedef struct GpfFeature
 	uint32_t n_categories;
 	const char **categories;
 	uint32_t *sorted_categories; /* codes in the byte order of their names; not stored */
+	uint32_t rules;
+	double minimum; /* both 0 unless GPF_HAS_LIMITS */
+	double maximum;
 } GpfFeature;
 
 /* What a number in an array means for a feature that has numeric_names. */
@@ -86,6 +98,22 @@ gpf_row_bytes(const GpfInputs *inputs, GpfRowType type)
  * no field can be overlooked. Never jumps: it says false if memory runs out.
  */
 bool gpf_inputs_equal(const GpfInputs *a, const GpfInputs *b);
+
+static inline bool
+gpf_refuses_missing(const GpfFeature *feature)
+{
+	return (feature->rules & GPF_REFUSES_MISSING) ||
+		   (feature->kind == GPF_HASHED && !(feature->rules & GPF_FILLS_MISSING));
+}
+
+/* Whether a number, code or hash may be given to gpf_encode_row(). NaN is missing. */
+static inline bool
+gpf_feature_accepts(const GpfFeature *feature, double x)
+{
+	if (x != x)
+		return !gpf_refuses_missing(feature);
+	return !(feature->rules & GPF_HAS_LIMITS) || (x >= feature->minimum && x <= feature->maximum);
+}
 
 /* Whether columns are just the features, so that they can be copied without gpf_encode_row(). */
 bool gpf_columns_are_features(const GpfInputs *inputs);

@@ -5,6 +5,9 @@
 #include "model/outputs.h"
 
 #include <math.h>
+#include <string.h>
+
+#include "model/steps.h"
 
 #define EXPECTILE_GAP 1e-6
 #define SOFTMAX_ZERO_LIMIT 1e-7
@@ -120,6 +123,12 @@ softmax(double *values, uint32_t count, double zero)
 		values[k] /= total;
 }
 
+void
+gpf_softmax(double *values, uint32_t count)
+{
+	softmax(values, count, -1);
+}
+
 /* By insertion: quantiles are few, and seldom out of order. */
 static void
 sort_ascending(double *values, uint32_t count)
@@ -147,7 +156,7 @@ link_all(const GpfOutputs *outputs, GpfLink link, const double *sums, double *va
 	switch (link)
 	{
 		case GPF_LINK_SOFTMAX:
-			softmax(values, count, -1);
+			gpf_softmax(values, count);
 			break;
 		case GPF_LINK_SOFTMAX_ZERO:
 			softmax(values, count, SOFTMAX_ZERO_LIMIT);
@@ -172,22 +181,72 @@ link_all(const GpfOutputs *outputs, GpfLink link, const double *sums, double *va
 }
 
 uint32_t
-gpf_output_count(const GpfOutputs *outputs)
+gpf_class_count(const GpfOutputs *outputs)
 {
-	return outputs->link == GPF_LINK_ARGMAX ? 1 : outputs->n_sums;
+	if (outputs->task != GPF_MULTICLASS)
+		return outputs->task == GPF_BINARY ? 2 : 0;
+	return outputs->steps != NULL ? gpf_output_count(outputs) : outputs->n_sums;
 }
 
-void
-gpf_margins(const GpfOutputs *outputs, const double *sums, double *margins)
+uint32_t
+gpf_output_count(const GpfOutputs *outputs)
+{
+	if (outputs->task == GPF_BINARY || outputs->link == GPF_LINK_ARGMAX)
+		return 1;
+	return outputs->steps != NULL ? outputs->steps->results[GPF_RESULT_OUTPUTS].count
+								  : outputs->n_sums;
+}
+
+bool
+gpf_has_common_margin(const GpfOutputs *outputs)
+{
+	return outputs->steps == NULL || outputs->steps->results[GPF_RESULT_MARGINS].count > 0;
+}
+
+uint32_t
+gpf_margin_count(const GpfOutputs *outputs)
+{
+	return outputs->steps != NULL && gpf_has_common_margin(outputs) ? gpf_output_count(outputs)
+																	: outputs->n_sums;
+}
+
+static void
+bare_margins(const GpfOutputs *outputs, const double *sums, double *margins)
 {
 	for (uint32_t k = 0; k < outputs->n_sums; k++)
 		margins[k] = outputs->undivided_margin ? sums[k] * outputs->scale + outputs->base[k]
 											   : margin(outputs, sums[k], k);
 }
 
+void
+gpf_margins(const GpfOutputs *outputs, const double *sums, double *margins)
+{
+	const GpfSteps *steps = outputs->steps;
+
+	if (steps == NULL)
+		bare_margins(outputs, sums, margins);
+	else if (gpf_has_common_margin(outputs))
+		gpf_run_steps(steps, GPF_RESULT_MARGINS, sums, 1, margins);
+	else
+		for (uint32_t i = 0; i < steps->n_members; i++)
+			bare_margins(&steps->members[i], sums + steps->first_sums[i],
+						 margins + steps->first_sums[i]);
+}
+
+static double
+last_output_of_steps(const GpfOutputs *outputs, const double *sums)
+{
+	double output;
+
+	gpf_run_steps(outputs->steps, GPF_RESULT_LAST_OUTPUT, sums, 1, &output);
+	return output;
+}
+
 double
 gpf_single_output(const GpfOutputs *outputs, double sum)
 {
+	if (outputs->steps != NULL)
+		return last_output_of_steps(outputs, &sum);
 	return rescale(outputs, link_one(outputs->link, link_input(outputs, sum, 0)));
 }
 
@@ -195,8 +254,8 @@ gpf_single_output(const GpfOutputs *outputs, double sum)
 typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
 
 /* A step at a time for all rows, so that no row waits for its own division before its exp(). */
-void
-gpf_single_outputs(const GpfOutputs *outputs, double *restrict sums, uint32_t n_rows)
+static void
+bare_single_outputs(const GpfOutputs *outputs, double *restrict sums, uint32_t n_rows)
 {
 	const double scale = outputs->scale, divisor = outputs->divisors[0], base = outputs->base[0];
 	const double link_scale = outputs->link_scale;
@@ -226,9 +285,34 @@ gpf_single_outputs(const GpfOutputs *outputs, double *restrict sums, uint32_t n_
 }
 
 void
+gpf_single_outputs(const GpfOutputs *outputs, double *sums, uint32_t n_rows)
+{
+	if (outputs->steps != NULL)
+		gpf_predictions(outputs, sums, n_rows, sums);
+	else
+		bare_single_outputs(outputs, sums, n_rows);
+}
+
+void
+gpf_predictions(const GpfOutputs *outputs, const double *sums, uint32_t n_rows, double *values)
+{
+	if (outputs->task == GPF_MULTICLASS)
+		for (uint32_t row = 0; row < n_rows; row++)
+			values[row] = gpf_winning_class(outputs, sums + (size_t) row * outputs->n_sums);
+	else if (outputs->steps != NULL)
+		gpf_run_steps(outputs->steps, GPF_RESULT_LAST_OUTPUT, sums, n_rows, values);
+	else
+		bare_single_outputs(outputs, memmove(values, sums, n_rows * sizeof(double)), n_rows);
+}
+
+void
 gpf_outputs(const GpfOutputs *outputs, const double *sums, double *values)
 {
-	if (outputs->n_sums == 1)
+	if (outputs->steps != NULL)
+		gpf_run_steps(outputs->steps,
+					  outputs->task == GPF_BINARY ? GPF_RESULT_LAST_OUTPUT : GPF_RESULT_OUTPUTS,
+					  sums, 1, values);
+	else if (outputs->n_sums == 1)
 		values[0] = gpf_single_output(outputs, sums[0]);
 	else if (outputs->link == GPF_LINK_ARGMAX)
 		values[0] = gpf_winning_class(outputs, sums);
@@ -247,6 +331,11 @@ second_class_probability(const GpfOutputs *outputs, double sum)
 void
 gpf_probabilities(const GpfOutputs *outputs, const double *sums, double *probabilities)
 {
+	if (outputs->steps != NULL)
+	{
+		gpf_run_steps(outputs->steps, GPF_RESULT_OUTPUTS, sums, 1, probabilities);
+		return;
+	}
 	if (outputs->task != GPF_BINARY)
 	{
 		bool is_implied = outputs->link == GPF_LINK_ARGMAX || outputs->link == GPF_LINK_LOG_ODDS;
@@ -275,6 +364,8 @@ second_class_wins(const GpfOutputs *outputs, double sum)
 uint32_t
 gpf_winning_class(const GpfOutputs *outputs, const double *sums)
 {
+	if (outputs->steps != NULL)
+		return gpf_decide(outputs->steps, sums);
 	if (outputs->task == GPF_BINARY)
 		return second_class_wins(outputs, sums[0]);
 

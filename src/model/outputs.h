@@ -15,7 +15,7 @@
 typedef enum GpfTask
 {
 	GPF_REGRESSION,
-	GPF_BINARY, /* two classes and one sum, which speaks for the second */
+	GPF_BINARY, /* two classes and one margin, which speaks for the second */
 	GPF_MULTICLASS,
 	GPF_MULTILABEL,
 	GPF_RANKING,
@@ -46,6 +46,9 @@ typedef enum GpfLink
 /*
  *     margin[k] = sum[k] * scale / divisors[k] + base[k]
  *     output = link(margin * link_scale) * output_scale + output_shift
+ *
+ * A model that has steps uses those instead. Its scales, divisors and link then change nothing, so
+ * an engine's contributions are those to the bare sums.
  */
 typedef struct GpfOutputs
 {
@@ -62,17 +65,25 @@ typedef struct GpfOutputs
 	double class_threshold;	   /* binary: the second class wins above this probability */
 	uint32_t n_classes;		   /* 0 unless the task is binary or multiclass */
 	const char **class_labels; /* "0", "1", ... unless the model has its own */
+	struct GpfSteps *steps;	   /* see steps.h; NULL for a bare model */
 } GpfOutputs;
 
 /* "regression", "binary", ... */
 const char *gpf_task_name(GpfTask task);
 
-uint32_t gpf_output_count(const GpfOutputs *outputs);
+/* What n_classes must be, for outputs that are still being built. */
+uint32_t gpf_class_count(const GpfOutputs *outputs);
 
-/* Writes n_sums margins, as the library reports them. */
+uint32_t gpf_output_count(const GpfOutputs *outputs);
+uint32_t gpf_margin_count(const GpfOutputs *outputs);
+
+/* False if the members' margins are in different units, and so are reported side by side. */
+bool gpf_has_common_margin(const GpfOutputs *outputs);
+
+/* Writes gpf_margin_count() margins, as the library reports them. */
 void gpf_margins(const GpfOutputs *outputs, const double *sums, double *margins);
 
-/* Writes gpf_output_count() outputs, in room for n_sums. */
+/* Writes gpf_output_count() outputs. */
 void gpf_outputs(const GpfOutputs *outputs, const double *sums, double *values);
 
 /* The only output of a model that has one sum. Called once a row, so it is kept lean. */
@@ -81,10 +92,19 @@ double gpf_single_output(const GpfOutputs *outputs, double sum);
 /* Replaces each of many rows' sums by its gpf_single_output(), to the bit. */
 void gpf_single_outputs(const GpfOutputs *outputs, double *sums, uint32_t n_rows);
 
+/*
+ * Writes one number for each of many rows of sums, which it may overwrite: a multiclass model's
+ * winning class, or any other's only output.
+ */
+void gpf_predictions(const GpfOutputs *outputs, const double *sums, uint32_t n_rows,
+					 double *values);
+
 /* For classifiers: writes n_classes probabilities. */
 void gpf_probabilities(const GpfOutputs *outputs, const double *sums, double *probabilities);
 
 /* For classifiers. A tie goes to the first class. */
 uint32_t gpf_winning_class(const GpfOutputs *outputs, const double *sums);
+
+void gpf_softmax(double *values, uint32_t count);
 
 #endif

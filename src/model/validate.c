@@ -1,5 +1,5 @@
 /*
- * Validates a head: the text, the features, the derived columns and the link.
+ * Validates a head: the text, the features, the derived columns and the summary of the trees.
  */
 #include <math.h>
 
@@ -7,13 +7,28 @@
 #include "model/derived.h"
 #include "model/validate.h"
 
-static bool
-are_utf8(const char *const *texts, uint32_t count)
+bool
+gpf_are_utf8(const char *const *texts, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++)
 		if (texts[i] == NULL || !gpf_is_utf8(texts[i]))
 			return false;
 	return true;
+}
+
+static bool
+has_valid_rules(const GpfFeature *feature)
+{
+	uint32_t allowed = GPF_REFUSES_MISSING;
+
+	if (feature->kind == GPF_NAMED)
+		allowed |= GPF_ANY_SPELLING | GPF_OTHER_CODE |
+				   (feature->rules & GPF_OTHER_CODE ? GPF_OTHER_HASH : 0);
+	else if (feature->kind == GPF_HASHED)
+		allowed |= GPF_ANY_SPELLING | GPF_FILLS_MISSING;
+	else
+		allowed |= GPF_HAS_LIMITS;
+	return (feature->rules & ~allowed) == 0 && feature->minimum <= feature->maximum;
 }
 
 static const char *
@@ -31,25 +46,34 @@ features_fault(const GpfHead *head)
 
 		if (feature->kind > GPF_HASHED || (feature->kind != GPF_NAMED && feature->n_categories > 0))
 			return "a feature is of no known kind";
+		if (!has_valid_rules(feature))
+			return "a feature has a rule that does not fit it";
 		if ((feature->name == NULL) != (head->inputs.features[0].name == NULL))
 			return "only some features have names";
 		if (feature->name != NULL && !gpf_is_utf8(feature->name))
 			return "a feature's name is not UTF-8";
-		if (!are_utf8(feature->categories, feature->n_categories))
+		if (!gpf_are_utf8(feature->categories, feature->n_categories))
 			return "a category's name is not UTF-8";
 	}
 	return NULL;
 }
 
+/* A lookup's values, or the edges of intervals. */
 static bool
-is_valid_lookup(const GpfHead *head, const GpfLookup *lookup)
+is_valid_list(const GpfHead *head, uint32_t feature, const double *values, uint32_t count)
 {
-	if (lookup->feature >= head->inputs.n_features || lookup->n_values > GPF_MAX_LOOKUP_VALUES)
+	if (feature >= head->inputs.n_features || count > GPF_MAX_LOOKUP_VALUES)
 		return false;
-	for (uint32_t i = 0; i < lookup->n_values; i++)
-		if (isnan(lookup->values[i]) || (i > 0 && lookup->values[i - 1] >= lookup->values[i]))
+	for (uint32_t i = 0; i < count; i++)
+		if (isnan(values[i]) || (i > 0 && values[i - 1] >= values[i]))
 			return false;
 	return true;
+}
+
+static bool
+are_valid_intervals(const GpfHead *head, const GpfIntervals *intervals)
+{
+	return is_valid_list(head, intervals->feature, intervals->edges, intervals->n_edges);
 }
 
 static bool
@@ -61,7 +85,8 @@ is_valid_table(const GpfHead *head, const GpfTable *table)
 	{
 		const GpfKeyPart *part = &table->parts[i];
 
-		if (part->kind > GPF_PART_GREATER_OR_MISSING || part->feature >= head->inputs.n_features ||
+		if (part->kind > GPF_PART_GREATER_OR_MISSING ||
+			part->feature >= (uint64_t) head->inputs.n_features + head->inputs.derived->n_maps ||
 			isnan(part->value))
 			return false;
 	}
@@ -79,7 +104,9 @@ derived_fault(const GpfHead *head)
 
 	for (uint32_t i = 0; derived != NULL && i < derived->n_lookups; i++)
 	{
-		if (!is_valid_lookup(head, &derived->lookups[i]))
+		const GpfLookup *lookup = &derived->lookups[i];
+
+		if (!is_valid_list(head, lookup->feature, lookup->values, lookup->n_values))
 			return "a list of exact values is malformed";
 		n_columns++;
 	}
@@ -89,85 +116,22 @@ derived_fault(const GpfHead *head)
 			return "a table of category statistics is malformed";
 		n_columns += derived->tables[i].n_columns;
 	}
+	for (uint32_t i = 0; derived != NULL && i < derived->n_maps; i++)
+		if (!are_valid_intervals(head, &derived->maps[i].intervals))
+			return "a map of a feature's values is malformed";
+	for (uint32_t i = 0; derived != NULL && i < derived->n_bins; i++)
+	{
+		if (!are_valid_intervals(head, &derived->bins[i]))
+			return "a list of bins is malformed";
+		n_columns++;
+	}
 	return n_columns == head->inputs.n_columns ? NULL : "the number of derived columns is wrong";
 }
 
-static bool
-link_fits_task(const GpfHead *head)
-{
-	bool is_classifier = head->outputs.task == GPF_BINARY || head->outputs.task == GPF_MULTICLASS;
-
-	switch (head->outputs.link)
-	{
-		case GPF_LINK_IDENTITY:
-		case GPF_LINK_SIGMOID:
-		case GPF_LINK_EXP:
-		case GPF_LINK_EXP2:
-		case GPF_LINK_SOFTPLUS:
-		case GPF_LINK_SIGNED_SQUARE:
-		case GPF_LINK_LOG_ODDS:
-		case GPF_LINK_PROBIT:
-			return true;
-		case GPF_LINK_HINGE:
-			return head->outputs.task != GPF_MULTICLASS;
-		case GPF_LINK_SOFTMAX:
-		case GPF_LINK_SOFTMAX_ZERO:
-			return head->outputs.task != GPF_BINARY;
-		case GPF_LINK_ARGMAX:
-			return head->outputs.task == GPF_MULTICLASS;
-		case GPF_LINK_SORTED:
-		case GPF_LINK_EXPECTILES:
-			return !is_classifier;
-		case GPF_LINK_MEAN_VARIANCE:
-			return !is_classifier && head->outputs.n_sums == 2;
-	}
-	return false;
-}
-
 static const char *
-link_fault(const GpfHead *head)
+outputs_fault(const GpfHead *head)
 {
-	bool has_finite_base = false;
-
-	if (head->outputs.n_sums == 0 || head->outputs.n_sums > GPF_MAX_SUMS)
-		return "the number of outputs is out of range";
-	if (head->outputs.task > GPF_ANOMALY || !link_fits_task(head))
-		return "the link does not fit the task";
-	if (!isfinite(head->outputs.scale) || !isfinite(head->outputs.link_scale) ||
-		!isfinite(head->outputs.output_scale) || !isfinite(head->outputs.output_shift))
-		return "a scale is not finite";
-
-	for (uint32_t k = 0; k < head->outputs.n_sums; k++)
-	{
-		bool never_wins =
-			head->outputs.task == GPF_MULTICLASS && head->outputs.base[k] == -INFINITY;
-
-		if (!isfinite(head->outputs.divisors[k]) || head->outputs.divisors[k] <= 0)
-			return "a divisor is not a positive number";
-		if (!isfinite(head->outputs.base[k]) && !never_wins)
-			return "a base score is not finite";
-		has_finite_base |= !never_wins;
-	}
-	return has_finite_base ? NULL : "no class can win";
-}
-
-static const char *
-classes_fault(const GpfHead *head)
-{
-	if (head->outputs.task != GPF_BINARY && head->outputs.task != GPF_MULTICLASS)
-		return head->outputs.n_classes == 0 ? NULL : "a model that is no classifier has classes";
-
-	if (head->outputs.task == GPF_BINARY ? head->outputs.n_sums != 1 || head->outputs.n_classes != 2
-										 : head->outputs.n_classes != head->outputs.n_sums)
-		return "the number of classes does not fit the number of outputs";
-	if (head->outputs.link_scale <= 0 || head->outputs.output_scale != 1 ||
-		head->outputs.output_shift != 0)
-		return "a classifier's probabilities are reversed or rescaled";
-	if (!(head->outputs.class_threshold >= 0 && head->outputs.class_threshold <= 1))
-		return "the threshold between the classes is not a probability";
-	if (!are_utf8(head->outputs.class_labels, head->outputs.n_classes))
-		return "a class label is not UTF-8";
-	return NULL;
+	return gpf_outputs_fault(&head->outputs);
 }
 
 static const char *
@@ -190,7 +154,10 @@ const char *
 gpf_head_fault(const GpfHead *head)
 {
 	static const char *(*const checks[])(const GpfHead *) = {
-		features_fault, derived_fault, link_fault, classes_fault, summary_fault,
+		features_fault,
+		derived_fault,
+		outputs_fault,
+		summary_fault,
 	};
 	const char *fault = NULL;
 

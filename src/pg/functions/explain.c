@@ -10,7 +10,7 @@
 #include "utils/jsonb.h"
 #include "utils/numeric.h"
 
-#include "model/outputs.h"
+#include "model/steps.h"
 #include "pg/dispatch/queue.h"
 #include "pg/functions/scoring.h"
 #include "pg/report.h"
@@ -38,6 +38,14 @@ check_explainable(const GpfCall *call)
 						  reader->model->version->name),
 				   errdetail("TreeSHAP is defined for leaves that are constants."),
 				   errhint("Train the model without linear_tree."));
+	if (!gpf_has_common_margin(&reader->head->outputs))
+		GPF_REFUSE(
+			reader, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"model \"%s\" cannot be explained, because its members' margins are in different units",
+				reader->model->version->name),
+			errdetail("Contributions to log-odds and to a probability, say, cannot be added."),
+			errhint("Deploy each member under a name of its own to explain it."));
 	if (!reader->head->trees.has_covers)
 		GPF_REFUSE(reader, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				   errmsg("model \"%s\" cannot be explained, because its file has no node covers",
@@ -61,21 +69,37 @@ check_explain(const GpfCall *call)
 				   errhint("Give the number of features to list."));
 	if (call->n_args > CLASS_ARG)
 		return gpf_check_classifier(call) && gpf_check_class(reader, call->args[CLASS_ARG].value);
-	if (reader->head->outputs.n_sums > 1 && reader->head->outputs.task != GPF_MULTICLASS)
+	if (gpf_margin_count(&reader->head->outputs) > 1 &&
+		reader->head->outputs.task != GPF_MULTICLASS)
 		GPF_REFUSE(reader, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				   errmsg("model \"%s\" has %u outputs, and no winning class to explain",
-						  reader->model->version->name, reader->head->outputs.n_sums),
+						  reader->model->version->name, gpf_margin_count(&reader->head->outputs)),
 				   errhint("Use gpuforest_contributions() to explain every output."));
 	return true;
+}
+
+/* An engine gives the contributions to each sum, and a model may have several sums to a margin. */
+static const double *
+margin_contributions(const GpfHead *head, const double *to_sums)
+{
+	if (head->outputs.steps == NULL)
+		return to_sums;
+
+	double *to_margins =
+		palloc(sizeof(double) * gpf_margin_count(&head->outputs) * (head->inputs.n_features + 1));
+
+	gpf_combine_contributions(head->outputs.steps, head->inputs.n_features, to_sums, to_margins);
+	return to_margins;
 }
 
 static Datum
 contributions(const GpfCall *call, const void *values)
 {
 	const GpfHead *head = call->reader->head;
-	int dimensions[] = {(int) head->outputs.n_sums, (int) head->inputs.n_features + 1};
+	int dimensions[] = {(int) gpf_margin_count(&head->outputs), (int) head->inputs.n_features + 1};
 
-	if (head->outputs.n_sums == 1)
+	values = margin_contributions(head, values);
+	if (dimensions[0] == 1)
 		return gpf_make_array(FLOAT8OID, values, 1, &dimensions[1]);
 	return gpf_make_array(FLOAT8OID, values, 2, dimensions);
 }
@@ -196,7 +220,7 @@ explanation(const GpfCall *call, const void *values)
 	/* These features have been read once already, so they will not be refused. */
 	gpf_split_datum(reader, call->args[GPF_FEATURES_ARG].value);
 
-	const Reason *reasons = rank_reasons(call, values);
+	const Reason *reasons = rank_reasons(call, margin_contributions(reader->head, values));
 
 	pushJsonbValue(&state, WJB_BEGIN_ARRAY, NULL);
 	for (uint32 i = 0; i < top; i++)

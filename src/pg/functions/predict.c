@@ -59,7 +59,7 @@ check_one_prediction(const GpfCall *call)
 {
 	const GpfHead *head = call->reader->head;
 
-	if (head->outputs.n_sums > 1 && head->outputs.task != GPF_MULTICLASS)
+	if (gpf_output_count(&head->outputs) > 1 && head->outputs.task != GPF_MULTICLASS)
 		GPF_REFUSE(call->reader, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				   errmsg("model \"%s\" has %u outputs, not one",
 						  call->reader->model->version->name, gpf_output_count(&head->outputs)),
@@ -131,18 +131,17 @@ check_probability(const GpfCall *call)
 static Datum
 prediction(const GpfCall *call, const void *sums)
 {
-	const GpfHead *head = call->reader->head;
+	double value;
 
-	if (head->outputs.task == GPF_MULTICLASS)
-		return Float8GetDatum(gpf_winning_class(&head->outputs, sums));
-	return Float8GetDatum(gpf_single_output(&head->outputs, *(const double *) sums));
+	gpf_predictions(&call->reader->head->outputs, sums, 1, &value);
+	return Float8GetDatum(value);
 }
 
 static Datum
 outputs(const GpfCall *call, const void *sums)
 {
 	const GpfHead *head = call->reader->head;
-	double *values = palloc(sizeof(double) * head->outputs.n_sums);
+	double *values = palloc(sizeof(double) * gpf_output_count(&head->outputs));
 
 	gpf_outputs(&head->outputs, sums, values);
 	return make_vector(FLOAT8OID, values, gpf_output_count(&head->outputs));
@@ -187,10 +186,10 @@ static Datum
 margins(const GpfCall *call, const void *sums)
 {
 	const GpfHead *head = call->reader->head;
-	double *values = palloc(sizeof(double) * head->outputs.n_sums);
+	double *values = palloc(sizeof(double) * gpf_margin_count(&head->outputs));
 
 	gpf_margins(&head->outputs, sums, values);
-	return make_vector(FLOAT8OID, values, head->outputs.n_sums);
+	return make_vector(FLOAT8OID, values, gpf_margin_count(&head->outputs));
 }
 
 static Datum
