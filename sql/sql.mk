@@ -1,7 +1,8 @@
 # The install script and the update scripts. CONTRIBUTING.md says where a new object goes.
 
 PREVIOUS_VERSION = 0.1.0
-SQL_PARTS = $(patsubst %,sql/%.sql,preamble models scoring inspect devices)
+SQL_PARTS = $(patsubst %,sql/%.sql,preamble models scoring inspect devices \
+	internal grants privileges)
 
 SQL_INSTALL = sql/gpuforest--$(EXTVERSION).sql
 SQL_UPDATE = sql/gpuforest--$(PREVIOUS_VERSION)--$(EXTVERSION).sql

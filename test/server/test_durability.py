@@ -26,6 +26,7 @@ STATE = [
     "SELECT *, gpuforest_export(name || '@' || version) FROM gpuforest_models ORDER BY 1, 2",
     "SELECT * FROM gpuforest_activations",
     GRANTS,
+    "SELECT name, role::text FROM gpuforest_grants",
     "SELECT * FROM scored ORDER BY id",
     SCORES,
 ]
@@ -38,6 +39,7 @@ def populate(conn):
     conn.load("m", random_model(3, seed=2), activate=False, feature_names=["a", "b\\", "größe"])
     conn.load("dropped", constant_model(1))
     conn.execute("""
+        SELECT gpuforest_grant('m', 'pg_signal_backend'), gpuforest_grant('dropped', 'pg_monitor');
         SELECT gpuforest_drop('dropped');
         GRANT SELECT ON gpuforest_models TO pg_monitor;
         CREATE TABLE txns AS
@@ -55,6 +57,8 @@ def assert_whole(conn, before):
     assert state(conn) == before
     assert conn.value("SELECT gpuforest_rollback('m')") == 1
     assert conn.load("dropped", constant_model(1)) == 2
+    conn.execute("SET ROLE pg_signal_backend")
+    assert conn.value("SELECT gpuforest_resolve('m')") == "m@1"
 
 
 def restore_plain(source, target, path):

@@ -102,7 +102,7 @@ def test_no_grant_on_the_views_writes_the_tables(conn, role, user):
             with raises("55000"):
                 user.execute(write.format(view))
     tables = conn.column("SELECT unnest(extconfig)::regclass::text FROM pg_extension")
-    assert len(tables) == 5
+    assert len(tables) >= 5
     assert_denied(user, [f"DELETE FROM {table}" for table in tables])
     assert_denied(user, [f"TABLE {table}" for table in tables])
 

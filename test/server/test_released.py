@@ -9,7 +9,7 @@ import pytest
 
 from support import CHECKOUT
 from support.corpus import assert_close
-from support.database import Database, program, run
+from support.database import Database, program, raises, run
 from support.models import constant_model
 
 RELEASES = sorted(path.parent for path in CHECKOUT.glob("test/released/*/install.sql.gz"))
@@ -118,3 +118,17 @@ def test_every_file_names_the_same_version(conn):
     meta = json.loads((CHECKOUT / "META.json").read_text())
     assert meta["version"] == meta["provides"]["gpuforest"]["version"] == version
     assert f"\n## {version}\n" in (CHECKOUT / "CHANGELOG.md").read_text()
+
+
+def test_the_library_serves_a_database_that_is_not_updated_yet(server, add_script):
+    add_script("released-0.1.0", read(CHECKOUT / "test/released/0.1.0/install.sql.gz"))
+    with Database.create(extension=False) as db:
+        conn = db.connect()
+        conn.execute("CREATE EXTENSION gpuforest VERSION 'released-0.1.0'")
+        conn.execute("CREATE SCHEMA gpuforest_internal")
+        conn.load("m", constant_model(1))
+        assert conn.value("SELECT gpuforest_predict('m', ARRAY[0])") == 1
+        conn.execute("SET ROLE pg_monitor")
+        with raises("42501", match="can allow it: GRANT SELECT"):
+            conn.execute("SELECT gpuforest_predict('m', ARRAY[0])")
+        conn.execute("RESET ROLE; SELECT gpuforest_drop('m')")

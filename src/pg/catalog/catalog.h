@@ -7,6 +7,8 @@
 #ifndef GPF_CATALOG_H
 #define GPF_CATALOG_H
 
+#include "pg/catalog/privileges.h"
+
 #define GPF_DIGEST_BYTES 32
 
 /* SHA-256 of a stored forest. */
@@ -48,15 +50,6 @@ void gpf_read_stored(const GpfVersion *version, uint8 *bytes, size_t size);
 void gpf_read_file(const GpfVersion *version, uint8 *bytes);
 
 void gpf_digest(const uint8 *bytes, size_t size, GpfDigest *digest);
-
-/* Changes whenever a grant or a role might have, so that a kept answer must be looked up again. */
-uint64 gpf_privilege_epoch(void);
-
-/* Raises an error unless the current user may manage models. Returns the owner of the tables. */
-Oid gpf_check_manager(void);
-
-/* The extension's schema, quoted for use in SQL. */
-const char *gpf_schema_name(void);
 
 void gpf_catalog_init(void);
 

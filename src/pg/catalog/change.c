@@ -15,6 +15,7 @@
 
 #include "pg/catalog/catalog.h"
 #include "pg/catalog/change.h"
+#include "pg/catalog/relations.h"
 
 #define MAX_NAME_BYTES 1000
 
@@ -47,8 +48,9 @@ check_name(const char *name)
 GpfChange
 gpf_change_prepare(FunctionCallInfo fcinfo, const char *function)
 {
-	GpfChange change = {.owner = gpf_check_manager()};
+	GpfChange change = {0};
 
+	gpf_check_manager();
 	PreventCommandIfReadOnly(function);
 	change.name = TextDatumGetCString(gpf_required_argument(fcinfo, 0, "name"));
 	check_name(change.name);
@@ -64,9 +66,11 @@ pin_setting(const char *name, const char *value)
 void
 gpf_change_begin(GpfChange *change)
 {
+	Oid owner = gpf_tables_owner();
+
 	GetUserIdAndSecContext(&change->caller, &change->security_context);
-	SetUserIdAndSecContext(change->owner, change->security_context | SECURITY_LOCAL_USERID_CHANGE |
-											  SECURITY_RESTRICTED_OPERATION);
+	SetUserIdAndSecContext(owner, change->security_context | SECURITY_LOCAL_USERID_CHANGE |
+									  SECURITY_RESTRICTED_OPERATION);
 	change->settings_level = NewGUCNestLevel();
 	pin_setting("search_path", "pg_catalog, pg_temp");
 	/* The option "missing" is kept in decimal, and must not lose digits. */
@@ -138,6 +142,23 @@ gpf_change_run(const GpfChange *change, const char *sql, const GpfParameter *par
 	PopActiveSnapshot();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	return first_integer();
+}
+
+/*
+ * The update, unlike a mere row lock, also makes a REPEATABLE READ transaction fail rather than
+ * act on versions that have changed since it began.
+ */
+void
+gpf_change_lock_model(const GpfChange *change)
+{
+	if (!gpf_change_run(
+			change,
+			"UPDATE @.gpuforest_stored_names SET last_version = last_version WHERE name = $1"
+			" RETURNING 1",
+			NULL, 0) ||
+		!gpf_change_run(change, "SELECT 1 FROM @.gpuforest_stored_versions WHERE name = $1 LIMIT 1",
+						NULL, 0))
+		gpf_unknown_model(change->name);
 }
 
 GpfParameter

@@ -9,8 +9,9 @@
 typedef struct GpfChange
 {
 	const char *name; /* of the model */
+
+	/* What gpf_change_end() restores. */
 	Oid caller;
-	Oid owner;
 	int security_context;
 	int settings_level;
 } GpfChange;
@@ -34,8 +35,8 @@ Datum gpf_required_argument(FunctionCallInfo fcinfo, int position, const char *a
 GpfChange gpf_change_prepare(FunctionCallInfo fcinfo, const char *function);
 
 /*
- * Between these two the session is the tables' owner, with a search_path that holds nothing of the
- * caller's, and memory lasts until the end. An error restores all that by itself.
+ * Between these two, the current user is the tables' owner and search_path is pg_catalog. Memory
+ * allocated between them is freed by the second. After an error, the abort restores the session.
  */
 void gpf_change_begin(GpfChange *change);
 void gpf_change_end(const GpfChange *change);
@@ -47,6 +48,9 @@ void gpf_change_end(const GpfChange *change);
  */
 int32 gpf_change_run(const GpfChange *change, const char *sql, const GpfParameter *parameters,
 					 int n_parameters);
+
+/* Makes other changes to the model wait for this transaction. An error if it does not exist. */
+void gpf_change_lock_model(const GpfChange *change);
 
 /* The name of the role that asked for the change. */
 GpfParameter gpf_change_author(const GpfChange *change);

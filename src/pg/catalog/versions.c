@@ -7,30 +7,13 @@
 #include "utils/builtins.h"
 
 #include "pg/catalog/compatible.h"
+#include "pg/catalog/grants.h"
 #include "pg/catalog/versions.h"
 
 PG_FUNCTION_INFO_V1(gpuforest_activate);
 PG_FUNCTION_INFO_V1(gpuforest_rollback);
 PG_FUNCTION_INFO_V1(gpuforest_drop_model);
 PG_FUNCTION_INFO_V1(gpuforest_drop_version);
-
-/*
- * Begins a change to a model that exists. The update, unlike a mere row lock, also makes a
- * REPEATABLE READ transaction fail rather than act on versions that have changed since it began.
- */
-static void
-begin_and_lock(GpfChange *change)
-{
-	gpf_change_begin(change);
-	if (!gpf_change_run(
-			change,
-			"UPDATE @.gpuforest_stored_names SET last_version = last_version WHERE name = $1"
-			" RETURNING 1",
-			NULL, 0) ||
-		!gpf_change_run(change, "SELECT 1 FROM @.gpuforest_stored_versions WHERE name = $1 LIMIT 1",
-						NULL, 0))
-		gpf_unknown_model(change->name);
-}
 
 static int32
 version_argument(FunctionCallInfo fcinfo)
@@ -97,7 +80,8 @@ gpuforest_activate(PG_FUNCTION_ARGS)
 	int32 number = version_argument(fcinfo);
 	bool force = DatumGetBool(gpf_required_argument(fcinfo, 2, "force"));
 
-	begin_and_lock(&change);
+	gpf_change_begin(&change);
+	gpf_change_lock_model(&change);
 
 	GpfVersion *next = gpf_lookup_version(change.name, number, false);
 	GpfVersion *active = gpf_lookup_version(change.name, GPF_ACTIVE_VERSION, true);
@@ -112,7 +96,7 @@ gpuforest_activate(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* The nearest step back whose version is still there, and is not the active one. */
+/* Follows returns_to to the first step whose version still exists and is not the active one. */
 static int32
 step_to_return_to(const GpfChange *change, const GpfVersion *active)
 {
@@ -141,7 +125,8 @@ gpuforest_rollback(PG_FUNCTION_ARGS)
 {
 	GpfChange change = gpf_change_prepare(fcinfo, "gpuforest_rollback()");
 
-	begin_and_lock(&change);
+	gpf_change_begin(&change);
+	gpf_change_lock_model(&change);
 
 	GpfVersion *active = gpf_lookup_version(change.name, GPF_ACTIVE_VERSION, false);
 	int32 step = step_to_return_to(&change, active);
@@ -171,9 +156,11 @@ gpuforest_drop_model(PG_FUNCTION_ARGS)
 {
 	GpfChange change = gpf_change_prepare(fcinfo, "gpuforest_drop()");
 
-	begin_and_lock(&change);
+	gpf_change_begin(&change);
+	gpf_change_lock_model(&change);
 	delete_versions(&change, 1, PG_INT32_MAX);
 	gpf_change_run(&change, "DELETE FROM @.gpuforest_stored_activations WHERE name = $1", NULL, 0);
+	gpf_drop_grants(&change);
 	gpf_change_end(&change);
 	PG_RETURN_VOID();
 }
@@ -184,7 +171,8 @@ gpuforest_drop_version(PG_FUNCTION_ARGS)
 	GpfChange change = gpf_change_prepare(fcinfo, "gpuforest_drop()");
 	int32 number = version_argument(fcinfo);
 
-	begin_and_lock(&change);
+	gpf_change_begin(&change);
+	gpf_change_lock_model(&change);
 
 	GpfVersion *version = gpf_lookup_version(change.name, number, false);
 	GpfVersion *active = gpf_lookup_version(change.name, GPF_ACTIVE_VERSION, true);

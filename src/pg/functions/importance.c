@@ -63,6 +63,8 @@ credit_sources(const GpfHead *head, Totals *totals)
 Datum
 gpuforest_importance(PG_FUNCTION_ARGS)
 {
+	gpf_check_inspector();
+
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	GpfModel *model = gpf_model_open(text_to_cstring(PG_GETARG_TEXT_PP(0)), false);
 	const GpfHead *head = model->head;

@@ -265,6 +265,7 @@ start(FunctionCallInfo fcinfo)
 	MemoryContext previous = MemoryContextSwitchTo(call->multi_call_memory_ctx);
 	Cursor *cursor = palloc0(sizeof(Cursor));
 
+	gpf_check_inspector();
 	cursor->forest = gpf_model_forest(gpf_model_open(text_to_cstring(PG_GETARG_TEXT_PP(0)), false));
 	get_call_result_type(fcinfo, NULL, &call->tuple_desc);
 	BlessTupleDesc(call->tuple_desc);

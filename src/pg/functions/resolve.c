@@ -25,6 +25,8 @@ gpuforest_resolve(PG_FUNCTION_ARGS)
 Datum
 gpuforest_export(PG_FUNCTION_ARGS)
 {
+	gpf_check_inspector();
+
 	GpfVersion *version = gpf_find_version(text_to_cstring(PG_GETARG_TEXT_PP(0)), false);
 	bytea *file = palloc(VARHDRSZ + version->file_size);
 
