@@ -133,36 +133,48 @@ search_keys(Bits x, uint32_t width)
 	return (x ^ (negative | sign_bits(width))) | ~at_most(x, INFINITY, width);
 }
 
+/* Left to itself, the compiler spends two more instructions on this than an add with carry. */
+INLINE size_t
+child_towards(const uint64_t *tree, size_t at, uint64_t key)
+{
+	size_t left = 2 * at;
+
+	__asm__("" : "+r"(left));
+	return left + (tree[at] < key);
+}
+
 /* For each value, in the column's order, how many of the tree's thresholds are below it. */
 INLINE void
-find_ranks(const GpfMaskRun *run, const Column *column, uint16_t *ranks, uint32_t n_bits,
+find_ranks(const GpfMaskRun *run, const Column *column, size_t *ranks, uint32_t n_bits,
 		   uint32_t width)
 {
 	const uint64_t *tree = run->tree;
-	uint32_t levels = run->levels;
+	size_t first_leaf = (size_t) 1 << run->levels;
 	Column keys;
 
 	for (uint32_t v = 0; v < n_bits * PARTS * width; v++)
 		keys.vectors[v] = search_keys(column->vectors[v], width);
 	for (size_t first = 0; first < n_bits * MASK_BYTES; first += SEARCHES)
 	{
-		size_t at[SEARCHES] = {1, 1, 1, 1, 1, 1, 1, 1};
+		size_t at[SEARCHES];
+		uint64_t key[SEARCHES];
 
-		for (uint32_t level = 0; level < levels; level++)
+		UNROLL
+		for (size_t s = 0; s < SEARCHES; s++)
 		{
-			/* Volatile keeps the keys in memory, and so leaves each search a register. */
+			key[s] = width == sizeof(float) ? ((uint32_t *) &keys)[first + s]
+											: ((uint64_t *) &keys)[first + s];
+			at[s] = 1;
+		}
+		for (uint32_t level = run->levels; level > 0; level--)
+		{
 			UNROLL
 			for (size_t s = 0; s < SEARCHES; s++)
-			{
-				uint64_t key = width == sizeof(float) ? ((volatile uint32_t *) &keys)[first + s]
-													  : ((volatile uint64_t *) &keys)[first + s];
-
-				at[s] += at[s] + (tree[at[s]] < key);
-			}
+				at[s] = child_towards(tree, at[s], key[s]);
 		}
 		UNROLL
 		for (size_t s = 0; s < SEARCHES; s++)
-			ranks[first + s] = at[s] - (1U << levels);
+			ranks[first + s] = at[s] - first_leaf;
 	}
 }
 
@@ -172,8 +184,8 @@ search_run(const GpfMaskRun *run, const Column *column, Bits missing[2][PARTS], 
 		   uint32_t n_bits, uint32_t width)
 {
 	GpfMask of_rank[1 << GPF_MOST_SEARCH_LEVELS];
-	uint16_t ranks[GPF_CPU_BLOCK_ROWS];
-	const uint16_t *rank = ranks;
+	size_t ranks[GPF_CPU_BLOCK_ROWS];
+	const size_t *rank = ranks;
 	Bits so_far[PARTS] = {{0}};
 
 	find_ranks(run, column, ranks, n_bits, width);

@@ -18,6 +18,9 @@
 #define MOST_BLOCKS 8
 #define NODES_FOR_A_BLOCK 2048
 
+/* The values and exits of this many crowns fit a core's nearest cache. */
+#define TREES_AT_ONCE 8
+
 typedef struct Block
 {
 	GpfRows rows;
@@ -199,9 +202,12 @@ add_exit_values(const double *const *values, uint8_t (*exits)[GPF_CPU_BLOCK_ROWS
 			eight[r] = totals[first + r];
 		for (size_t t = 0; t < n_trees; t++)
 		{
+			uint32_t fours[2]; /* loads are what limits this loop */
+
+			memcpy(fours, &exits[t][first], sizeof(fours));
 #pragma GCC unroll 8
 			for (size_t r = 0; r < 8; r++)
-				eight[r] += values[t][exits[t][first + r]];
+				eight[r] += values[t][(uint8_t) (fours[r / 4] >> r % 4 * 8)];
 		}
 #pragma GCC unroll 8
 		for (size_t r = 0; r < 8; r++)
@@ -218,8 +224,11 @@ close_group(const GpfTraversal *traversal, const Group *group, const Block *bloc
 	double *totals = block->totals;
 
 	sums += group->sum;
-	for (size_t i = 0; i < count; i++)
-		sums[i * stride] += totals[i];
+	if (stride == 1)
+		add_vector(sums, totals, count);
+	else
+		for (size_t i = 0; i < count; i++)
+			sums[i * stride] += totals[i];
 	memset(totals, 0, (count + 7) / 8 * 8 * sizeof(double));
 }
 
@@ -286,8 +295,8 @@ static uint32_t
 add_trees(GpfTraversal *traversal, const uint32_t *trees, uint32_t n_trees, const Block *block)
 {
 	const GpfCrown *crowns = traversal->crowns.of_tree;
-	const double *values[GPF_GROUP_TREES];
-	uint8_t exits[GPF_GROUP_TREES][GPF_CPU_BLOCK_ROWS];
+	const double *values[TREES_AT_ONCE];
+	uint8_t exits[TREES_AT_ONCE][GPF_CPU_BLOCK_ROWS];
 	uint32_t count = 0;
 
 	if (crowns[trees[0]].values == NULL)
@@ -296,7 +305,7 @@ add_trees(GpfTraversal *traversal, const uint32_t *trees, uint32_t n_trees, cons
 		add_leaves(traversal, traversal->leaves, block);
 		return 1;
 	}
-	for (; count < n_trees && crowns[trees[count]].values != NULL; count++)
+	for (; count < smaller(n_trees, TREES_AT_ONCE) && crowns[trees[count]].values != NULL; count++)
 	{
 		values[count] = crowns[trees[count]].values;
 		find_exits(traversal, &crowns[trees[count]], block, exits[count]);
