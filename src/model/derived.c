@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define KEY_MULTIPLIER UINT64_C(0x4906ba494954cb65)
+#include "model/tables.h"
 
 /* The searches halve without a branch, since which half holds a row's value is unpredictable. */
 int64_t
@@ -29,8 +29,8 @@ gpf_interval_of(const GpfIntervals *intervals, double value)
 	return at;
 }
 
-static double
-apply_map(const GpfInputs *inputs, const GpfMap *map, const double *features)
+double
+gpf_apply_map(const GpfInputs *inputs, const GpfMap *map, const double *features)
 {
 	double x = features[map->intervals.feature];
 
@@ -44,9 +44,8 @@ apply_map(const GpfInputs *inputs, const GpfMap *map, const double *features)
 	return map->values[interval];
 }
 
-/* The map that a part of a key reads, or NULL if it reads a feature directly. */
-static const GpfMap *
-part_map(const GpfInputs *inputs, const GpfKeyPart *part)
+const GpfMap *
+gpf_part_map(const GpfInputs *inputs, const GpfKeyPart *part)
 {
 	return part->feature < inputs->n_features
 			   ? NULL
@@ -56,85 +55,39 @@ part_map(const GpfInputs *inputs, const GpfKeyPart *part)
 static uint32_t
 part_feature(const GpfInputs *inputs, const GpfKeyPart *part)
 {
-	const GpfMap *map = part_map(inputs, part);
+	const GpfMap *map = gpf_part_map(inputs, part);
 
 	return map != NULL ? map->intervals.feature : part->feature;
 }
 
-/* The key's position, or n_keys. */
-static uint32_t
-find_key(const GpfTable *table, uint64_t key)
-{
-	uint32_t at = 0;
-
-	for (uint32_t n = table->n_keys; n > 1; n -= n / 2)
-		at += table->keys[at + n / 2] <= key ? n / 2 : 0;
-	return table->n_keys > 0 && table->keys[at] == key ? at : table->n_keys;
-}
-
-static uint64_t
-part_value(const GpfKeyPart *part, double x)
-{
-	switch (part->kind)
-	{
-		case GPF_PART_HASH:
-			return (uint64_t) (int64_t) (int32_t) (uint32_t) x;
-		case GPF_PART_EQUAL:
-			return x == part->value;
-		case GPF_PART_GREATER:
-			return x > part->value;
-		default:
-			return !(x <= part->value);
-	}
-}
-
-/* Which row of the table's values these features select. */
-static uint32_t
-table_row(const GpfInputs *inputs, const GpfTable *table, const double *features)
-{
-	uint64_t key = 0;
-
-	for (uint32_t i = 0; i < table->n_parts; i++)
-	{
-		const GpfKeyPart *part = &table->parts[i];
-		const GpfMap *map = part_map(inputs, part);
-		double x = map != NULL ? apply_map(inputs, map, features) : features[part->feature];
-
-		if (part->kind == GPF_PART_HASH && !(x >= 0 && x <= UINT32_MAX))
-			return table->n_keys;
-		key = KEY_MULTIPLIER * (key + KEY_MULTIPLIER * part_value(part, x));
-	}
-	return find_key(table, key);
-}
-
 void
-gpf_derive_columns(const GpfInputs *inputs, const double *features, GpfRowType type, void *columns)
+gpf_derive_columns(const GpfInputs *inputs, const double *features, uint32_t count, GpfRowType type,
+				   void *rows)
 {
 	const GpfDerived *derived = inputs->derived;
-	uint32_t column = inputs->n_features;
 
-	for (uint32_t i = 0; i < derived->n_lookups; i++)
+	if (derived->n_tables > 0)
+		gpf_look_up_tables(inputs, features, count, type, rows);
+	for (size_t r = 0; r < count; r++, features += inputs->n_features)
 	{
-		const GpfLookup *lookup = &derived->lookups[i];
-		double x = features[lookup->feature];
+		void *row = (char *) rows + r * gpf_row_bytes(inputs, type);
 
-		gpf_set_column(columns, type, column++, isnan(x) ? x : (double) gpf_lookup_code(lookup, x));
-	}
-	for (uint32_t i = 0; i < derived->n_tables; i++)
-	{
-		const GpfTable *table = &derived->tables[i];
-		const float *row =
-			table->values + (size_t) table_row(inputs, table, features) * table->n_columns;
+		for (uint32_t i = 0; i < derived->n_lookups; i++)
+		{
+			const GpfLookup *lookup = &derived->lookups[i];
+			double x = features[lookup->feature];
 
-		for (uint32_t j = 0; j < table->n_columns; j++)
-			gpf_set_column(columns, type, column++, row[j]);
-	}
-	for (uint32_t i = 0; i < derived->n_bins; i++)
-	{
-		const GpfIntervals *bins = &derived->bins[i];
-		double x = features[bins->feature];
+			gpf_set_column(row, type, inputs->n_features + i,
+						   isnan(x) ? x : (double) gpf_lookup_code(lookup, x));
+		}
+		for (uint32_t i = 0; i < derived->n_bins; i++)
+		{
+			const GpfIntervals *bins = &derived->bins[i];
+			double x = features[bins->feature];
 
-		gpf_set_column(columns, type, column++, isnan(x) ? x : gpf_interval_of(bins, x));
+			gpf_set_column(row, type, inputs->n_columns - derived->n_bins + i,
+						   isnan(x) ? x : gpf_interval_of(bins, x));
+		}
 	}
 }
 
@@ -180,6 +133,7 @@ gpf_index_derived(GpfInputs *inputs, GpfArena *arena)
 		table->first_column = column;
 		column += table->n_columns;
 		list_sources(inputs, arena, table);
+		gpf_index_table(table, arena);
 	}
 }
 

@@ -75,6 +75,10 @@ typedef struct GpfTable
 	uint32_t first_column;
 	uint32_t n_sources;
 	uint32_t *sources; /* see gpf_column_sources() */
+
+	/* Entry key >> directory_shift is a position no later than the key's, and before the last. */
+	uint32_t *directory;
+	uint32_t directory_shift;
 } GpfTable;
 
 typedef struct GpfDerived
@@ -95,15 +99,21 @@ int64_t gpf_lookup_code(const GpfLookup *lookup, double value);
 /* The interval of a value that is not NaN. */
 uint32_t gpf_interval_of(const GpfIntervals *intervals, double value);
 
+/* The map that a part of a key reads, or NULL if it reads a feature directly. */
+const GpfMap *gpf_part_map(const GpfInputs *inputs, const GpfKeyPart *part);
+
+/* What a map makes of one row's features. */
+double gpf_apply_map(const GpfInputs *inputs, const GpfMap *map, const double *features);
+
 /* The bins that a column numbers, or NULL if it is of another kind. */
 const GpfIntervals *gpf_column_bins(const GpfInputs *inputs, uint32_t column);
 
 /* Fills in the tables' fields that are not stored. May jump. */
 void gpf_index_derived(GpfInputs *inputs, GpfArena *arena);
 
-/* Writes a row's derived columns, given its features after rounding. */
-void gpf_derive_columns(const GpfInputs *inputs, const double *features, GpfRowType type,
-						void *columns);
+/* Writes the derived columns of `count` rows, given their features after rounding. */
+void gpf_derive_columns(const GpfInputs *inputs, const double *features, uint32_t count,
+						GpfRowType type, void *rows);
 
 static inline void
 gpf_set_column(void *columns, GpfRowType type, uint32_t column, double value)

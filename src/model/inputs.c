@@ -21,8 +21,8 @@ round_input(const GpfInputs *inputs, double x)
 	return inputs->float32_input ? (float) x : x;
 }
 
-void
-gpf_encode_row(const GpfInputs *inputs, double *features, GpfRowType type, void *columns)
+static void
+encode_features(const GpfInputs *inputs, double *features, GpfRowType type, void *columns)
 {
 	double missing = round_input(inputs, inputs->missing_value);
 
@@ -40,8 +40,23 @@ gpf_encode_row(const GpfInputs *inputs, double *features, GpfRowType type, void 
 		features[i] = x == missing ? NAN : x;
 		gpf_set_column(columns, type, i, features[i]);
 	}
+}
+
+void
+gpf_encode_rows(const GpfInputs *inputs, double *features, uint32_t count, GpfRowType type,
+				void *rows)
+{
+	for (size_t r = 0; r < count; r++)
+		encode_features(inputs, features + r * inputs->n_features, type,
+						(char *) rows + r * gpf_row_bytes(inputs, type));
 	if (inputs->derived != NULL)
-		gpf_derive_columns(inputs, features, type, columns);
+		gpf_derive_columns(inputs, features, count, type, rows);
+}
+
+void
+gpf_encode_row(const GpfInputs *inputs, double *features, GpfRowType type, void *columns)
+{
+	gpf_encode_rows(inputs, features, 1, type, columns);
 }
 
 /* Orders pointers into one list of names. Of equal names, the earliest comes first. */

@@ -28,8 +28,9 @@ typedef enum GpfFeatureKind
 #define GPF_HAS_LIMITS 4u	   /* numeric or coded: a value beyond minimum or maximum is an error */
 #define GPF_OTHER_CODE 8u	   /* named: an unknown name has the code n_categories */
 #define GPF_OTHER_HASH 16u	   /* with GPF_OTHER_CODE: and the name's hash is added to that */
-#define GPF_ANY_SPELLING 32u /* a value may have been spelled another way in training: 2 as "2.0"  \
-							  */
+#define GPF_ANY_SPELLING                                                                           \
+	32u /* a value may have been spelled another way in training: 2 as "2.0"                       \
+		 */
 
 typedef struct GpfFeature
 {
@@ -123,6 +124,13 @@ bool gpf_columns_are_features(const GpfInputs *inputs);
  * feature is given as its code, and a GPF_HASHED one as its hash. May change `features`.
  */
 void gpf_encode_row(const GpfInputs *inputs, double *features, GpfRowType type, void *columns);
+
+/*
+ * The same for `count` rows, whose features follow one another. Category statistics cost several
+ * times less in calls of 256 rows or more.
+ */
+void gpf_encode_rows(const GpfInputs *inputs, double *features, uint32_t count, GpfRowType type,
+					 void *rows);
 
 /* Fills in what gpf_category_code() and gpf_encode_row() search, for valid inputs. May jump. */
 void gpf_index_inputs(GpfInputs *inputs, GpfArena *arena);

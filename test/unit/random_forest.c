@@ -63,6 +63,17 @@ const GpfForestRecipe gpf_forest_recipes[] = {
 	{"everything", .n_features = 40, .n_trees = 100, .n_sums = 3, .random_sums = true, .depth = 20,
 	 .n_leaves = 300, .varied_sizes = true, .odd_thresholds = 0.1, .categorical = 0.25,
 	 .n_categories = 300, .zero_is_missing = 0.3, .covers = true, .zero_covers = 0.1},
+	{"symmetric, of every depth", .n_features = 9, .n_trees = 40, .n_sums = 2,
+	 .shape = GPF_SYMMETRIC, .depth = 11, .varied_sizes = true, .odd_thresholds = 0.1,
+	 .categorical = 0.3, .zero_is_missing = 0.2},
+	{"symmetric, vector leaves", .n_features = 6, .n_trees = 18, .n_sums = 3,
+	 .leaf_kind = GPF_VECTOR_LEAVES, .shape = GPF_SYMMETRIC, .depth = 9, .varied_sizes = true},
+	{"symmetric but for the last level", .n_features = 6, .n_trees = 9, .shape = GPF_SYMMETRIC,
+	 .depth = 5, .n_leaves = 31},
+	{"complete, of few splits", .n_features = 1, .n_trees = 200, .shape = GPF_COMPLETE, .depth = 2,
+	 .n_thresholds = 2, .categorical = 0.5, .n_categories = 2},
+	{"boosted on categories", .n_features = 8, .n_trees = 20, .shape = GPF_COMPLETE, .depth = 8,
+	 .n_thresholds = 300, .odd_thresholds = 0.1, .categorical = 0.5, .n_categories = 300},
 };
 /* clang-format on */
 const size_t gpf_n_forest_recipes = COUNT(gpf_forest_recipes);

@@ -1,0 +1,181 @@
+/*
+ * Tables of category statistics, at random, against the plain meaning of their keys.
+ */
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+#include "model/derived.h"
+
+/* More features than a block keeps at hand, and more rows than it holds. */
+#define N_FEATURES 150
+#define N_ROWS 701
+#define N_TABLES 120
+#define MOST_PARTS 6
+
+static uint64_t random_state = 1;
+static double features[N_ROWS][N_FEATURES];
+
+static uint32_t
+below(uint32_t limit)
+{
+	random_state = random_state * UINT64_C(6364136223846793005) + 1;
+	return (random_state >> 33) % limit;
+}
+
+static bool
+is_hashed(uint32_t feature)
+{
+	return feature % 3 == 0;
+}
+
+/* A few features have values that are no hash. */
+static double
+random_value(uint32_t feature)
+{
+	static const double odd[] = {NAN, -1, 4294967296.0};
+
+	if (!is_hashed(feature))
+		return below(10) == 0 ? NAN : (double) below(7) - 3;
+	return feature % 15 == 0 && below(10) == 0 ? odd[below(3)] : below(40) * 107374182.0;
+}
+
+/* Returns false if the row has no key. */
+static bool
+key_of(const GpfTable *table, const double *row, uint64_t *key)
+{
+	const uint64_t multiplier = UINT64_C(0x4906ba494954cb65);
+
+	*key = 0;
+	for (uint32_t i = 0; i < table->n_parts; i++)
+	{
+		GpfKeyPart part = table->parts[i];
+		double x = row[part.feature];
+		int64_t value = part.kind == GPF_PART_EQUAL ? x == part.value : x > part.value;
+
+		if (part.kind == GPF_PART_GREATER_OR_MISSING && isnan(x))
+			value = 1;
+		if (part.kind == GPF_PART_HASH && !(x >= 0 && x <= UINT32_MAX))
+			return false;
+		if (part.kind == GPF_PART_HASH)
+			value = (int32_t) (uint32_t) x;
+		*key = multiplier * (*key + multiplier * value);
+	}
+	return true;
+}
+
+static uint32_t
+position_of(const GpfTable *table, uint64_t key)
+{
+	uint32_t at = 0;
+
+	while (at < table->n_keys && table->keys[at] != key)
+		at++;
+	return at;
+}
+
+static int
+compare_keys(const void *a, const void *b)
+{
+	return (*(const uint64_t *) a > *(const uint64_t *) b) -
+		   (*(const uint64_t *) a < *(const uint64_t *) b);
+}
+
+/* It has the keys of some rows, and near misses of others, which crowd its directory. */
+static GpfTable
+random_table(GpfArena *arena, uint32_t most_keys)
+{
+	GpfTable table = {.n_parts = 1 + below(MOST_PARTS), .n_columns = 1 + below(3)};
+
+	table.parts = GPF_NEW(arena, GpfKeyPart, table.n_parts);
+	for (uint32_t i = 0; i < table.n_parts; i++)
+	{
+		GpfKeyPartKind kind = below(4);
+		uint32_t feature = kind == GPF_PART_HASH ? 3 * below(N_FEATURES / 3) : below(N_FEATURES);
+
+		table.parts[i] = (GpfKeyPart){kind, feature, fmax(random_value(feature), -3)};
+	}
+	table.keys = GPF_NEW(arena, uint64_t, most_keys);
+	for (uint32_t i = 0; i < most_keys; i++)
+	{
+		uint64_t key;
+
+		key_of(&table, features[below(N_ROWS)], &key);
+		key += below(2) ? 0 : (uint64_t) below(9) - 4;
+		if (position_of(&table, key) == table.n_keys)
+			table.keys[table.n_keys++] = key;
+	}
+	qsort(table.keys, table.n_keys, sizeof(uint64_t), compare_keys);
+	table.values = GPF_NEW(arena, float, (size_t) (table.n_keys + 1) * table.n_columns);
+	for (uint32_t i = 0; i < (table.n_keys + 1) * table.n_columns; i++)
+		table.values[i] = (float) i;
+	return table;
+}
+
+static void
+check_row(const GpfDerived *derived, const double *row, GpfRowType type, const void *columns)
+{
+	for (uint32_t t = 0; t < derived->n_tables; t++)
+	{
+		const GpfTable *table = &derived->tables[t];
+		uint64_t key;
+		uint32_t position = key_of(table, row, &key) ? position_of(table, key) : table->n_keys;
+
+		for (uint32_t j = 0, c = table->first_column; j < table->n_columns; j++, c++)
+			assert_true((type == GPF_FLOAT32
+							 ? ((const float *) columns)[c]
+							 : ((const double *) columns)[c]) == position * table->n_columns + j);
+	}
+}
+
+static void
+any_number_of_rows_find_their_keys(void **state)
+{
+	static const uint32_t counts[] = {N_ROWS, 256, 3, 1};
+	GpfFeature kinds[N_FEATURES] = {0};
+	GpfTable tables[N_TABLES];
+	GpfDerived derived = {.n_tables = N_TABLES, .tables = tables};
+	GpfInputs inputs = {.n_features = N_FEATURES,
+						.features = kinds,
+						.missing_value = NAN,
+						.n_columns = N_FEATURES,
+						.derived = &derived};
+	GpfArena arena = {0};
+
+	for (uint32_t f = 0; f < N_FEATURES; f++)
+	{
+		kinds[f].kind = is_hashed(f) ? GPF_HASHED : GPF_NUMERIC;
+		for (uint32_t r = 0; r < N_ROWS; r++)
+			features[r][f] = random_value(f);
+	}
+	for (uint32_t t = 0; t < N_TABLES; t++)
+	{
+		tables[t] = random_table(&arena, t < 30 ? t % 5 : below(400));
+		inputs.n_columns += tables[t].n_columns;
+	}
+	gpf_index_inputs(&inputs, &arena);
+
+	for (int type = GPF_FLOAT32; type <= GPF_FLOAT64; type *= 2)
+		for (size_t i = 0; i < sizeof(counts) / sizeof(*counts); i++)
+		{
+			size_t row_bytes = gpf_row_bytes(&inputs, type);
+			char *rows = gpf_alloc(&arena, counts[i], row_bytes);
+
+			gpf_encode_rows(&inputs, (double *) features, counts[i], type, rows);
+			for (uint32_t r = 0; r < counts[i]; r++)
+				check_row(&derived, features[r], type, rows + r * row_bytes);
+		}
+	gpf_arena_free(&arena);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {cmocka_unit_test(any_number_of_rows_find_their_keys)};
+
+	return cmocka_run_group_tests_name("tables", tests, NULL, NULL);
+}
