@@ -3,12 +3,12 @@
 import functools
 import itertools
 import re
-from pathlib import Path
 
 import pytest
 
 from rig import checksum, on_a_real_gpu_too, on_both_routes
 from support.database import raises, run, wait_until
+from support.memory import private_kilobytes
 from support.models import constant_model, random_model
 
 HOLDERS = {"own": "backend", "worker": "worker"}
@@ -172,12 +172,6 @@ def test_a_damaged_forest_is_refused_and_not_remembered(rig, route, part):
             with raises("XX001", "digest"), conn.transaction():
                 conn.execute("SELECT gpuforest_predict('d', ARRAY[1, 2])")
         assert conn.value("SELECT gpuforest_predict('d', ARRAY[1, 2])") == 5
-
-
-def private_kilobytes(pid):
-    """Where the kernel does not tell private from shared memory, both."""
-    sizes = dict(re.findall(r"(\w+):\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()))
-    return int(sizes.get("RssAnon", sizes["VmRSS"]))
 
 
 def nvidia_smi(query):

@@ -1,6 +1,8 @@
 """A server of a test's own, for settings that need a restart, crashes and standbys."""
 
+import atexit
 import contextlib
+import functools
 import os
 import pwd
 import re
@@ -15,6 +17,7 @@ from psycopg.conninfo import make_conninfo
 from support import CHECKOUT
 from support.database import Database, program, run, wait_until
 
+INITDB = ["-Ddata", "-Upostgres", "-Atrust", "-EUTF8", "--locale=C", "--no-sync"]
 FAULT = re.compile("|".join((CHECKOUT / "test/log-faults.txt").read_text().splitlines()))
 
 
@@ -30,6 +33,22 @@ def _owner():
     return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}
 
 
+def _new_folder():
+    folder = Path(tempfile.mkdtemp(prefix="gpuforest.", dir="/tmp"))
+    if owner := _owner():
+        os.chown(folder, owner["user"], owner["group"])
+    return folder
+
+
+@functools.cache
+def _fresh_data():
+    """What initdb makes by default. Copying that is far quicker than running it again."""
+    folder = _new_folder()
+    atexit.register(shutil.rmtree, folder)
+    run([program("initdb"), *INITDB], cwd=folder, **_owner())
+    return folder / "data"
+
+
 class Cluster:
     """A running server on a private socket. Its database `postgres` has the extension.
 
@@ -38,7 +57,7 @@ class Cluster:
     """
 
     def __init__(self, settings=None, *, env=None, initdb=(), primary=None):
-        self.folder = Path(tempfile.mkdtemp(prefix="gpuforest.", dir="/tmp"))
+        self.folder = _new_folder()
         self.data = self.folder / "data"
         self.host = str(self.folder)
         self.port = 5432
@@ -46,8 +65,6 @@ class Cluster:
         self.db = Database("postgres", self.dsn)
         self.env = {**os.environ, "PGPORT": str(self.port), **(env or {})}
         self._standbys = []
-        if owner := _owner():
-            os.chown(self.folder, owner["user"], owner["group"])
         try:
             self._create(settings or {}, initdb, primary)
         except BaseException:
@@ -57,9 +74,10 @@ class Cluster:
     def _create(self, settings, initdb, primary):
         if primary:
             self.run("pg_basebackup", "-Ddata", "-R", "-cfast", "--no-sync", "-d", primary.dsn)
+        elif initdb:
+            self.run("initdb", *INITDB, *initdb)
         else:
-            defaults = ["-Upostgres", "-Atrust", "-EUTF8", "--locale=C", "--no-sync"]
-            self.run("initdb", "-Ddata", *defaults, *initdb)
+            run(["cp", "-a", _fresh_data(), self.data])
         private = {"listen_addresses": "", "unix_socket_directories": self.host, "fsync": "off"}
         self.configure(private | {"log_min_error_statement": "warning"} | settings)
         self.start()
