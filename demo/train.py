@@ -1,11 +1,37 @@
-"""Trains demo/fraud.json on seeded synthetic payments, drawn as demo/txns.sql draws them."""
+"""Trains two small models on seeded synthetic payments, drawn as the SQL files here draw them.
+
+payments.json is the demo's, for the table in payments.sql. fraud.json knows only the numbers; the
+manual's examples use it on the arrays in txns.sql.
+"""
 
 from pathlib import Path
 
 import numpy as np
+import pandas
 import xgboost
 
 ROWS = 200_000
+
+# What each category adds to the log-odds of fraud. The first is the commonest.
+CATEGORIES = {
+    "channel": {"store": -1.0, "app": 0.0, "web": 0.6, "phone": 1.5},
+    "merchant_type": {
+        "groceries": -1.0,
+        "fuel": 0.3,
+        "dining": -0.5,
+        "travel": 0.8,
+        "electronics": 1.4,
+        "gift cards": 2.5,
+    },
+}
+
+
+def train(file: str, frame: pandas.DataFrame, log_odds: np.ndarray, luck: np.ndarray) -> None:
+    fraud = luck < 1 / (1 + np.exp(-log_odds))
+    data = xgboost.DMatrix(frame, label=fraud, enable_categorical=True)
+    parameters = {"objective": "binary:logistic", "max_depth": 5, "eta": 0.15}
+    booster = xgboost.train(parameters, data, num_boost_round=50)
+    booster.save_model(Path(__file__).with_name(file))
 
 
 def main() -> None:
@@ -31,13 +57,15 @@ def main() -> None:
         + 2.0 * columns["merchant_risk"] ** 3
         - 2.0 * np.nan_to_num(columns["device_trust"], nan=-0.2)
     )
-    fraud = rng.random(ROWS) < 1 / (1 + np.exp(-log_odds))
+    frame = pandas.DataFrame(columns)
+    train("fraud.json", frame, log_odds, rng.random(ROWS))
 
-    rows = np.column_stack(list(columns.values()))
-    data = xgboost.DMatrix(rows, label=fraud, feature_names=list(columns))
-    parameters = {"objective": "binary:logistic", "max_depth": 5, "eta": 0.15}
-    booster = xgboost.train(parameters, data, num_boost_round=50)
-    booster.save_model(Path(__file__).with_name("fraud.json"))
+    for name, effects in CATEGORIES.items():
+        codes = (len(effects) * rng.random(ROWS) ** 2).astype(int)
+        frame[name] = pandas.Categorical.from_codes(codes, list(effects))
+        log_odds += np.array(list(effects.values()))[codes]
+    frame["new_card"] = rng.random(ROWS) < 0.1
+    train("payments.json", frame, log_odds + frame["new_card"].to_numpy(), rng.random(ROWS))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
--- Loads the demo's model and makes :rows payments for it to score. Run from the top of the checkout.
+-- The model and the table of the manual's examples, with :rows rows. Run from the top of the checkout.
 
 \set model `cat demo/fraud.json`
 SELECT gpuforest_load('fraud_v3', :'model'::text) AS version \gset

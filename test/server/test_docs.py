@@ -92,5 +92,5 @@ def test_the_demo_shows_the_plan_scores_device_and_rate(server):
     with Database.create(extension=False) as db:
         output = db.psql("\\set rows 5000\n\\i demo/demo.sql", cwd=CHECKOUT)
     assert "Custom Scan (GpuForest)" in output
-    assert len(re.findall(r"^\d+\|[\d.]+\|0\.\d+\|\w+$", output, re.MULTILINE)) == 5
+    assert len(re.findall(r"^\d+\|[\d.]+\|\w+\|[\w ]+\|0\.\d+\|\w+$", output, re.MULTILINE)) == 5
     assert re.search(r"^Device: \w.*\nRate: +[\d.]+ million rows a second", output, re.MULTILINE)
