@@ -7,8 +7,8 @@
 #include "utils/wait_event.h"
 
 #include "pg/dispatch/cost.h"
-#include "pg/dispatch/flight.h"
-#include "pg/dispatch/shared.h"
+#include "pg/dispatch/route.h"
+#include "pg/gpu/shared_state.h"
 
 #define MOST_BUSY 4
 

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "pg/dispatch/flight.h"
+#include "pg/dispatch/route.h"
 
 #define PIECE_BYTES ((size_t) 2 * 1024 * 1024)
 

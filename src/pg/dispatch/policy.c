@@ -14,11 +14,11 @@
 #include "miscadmin.h"
 #include "optimizer/cost.h"
 
-#include "pg/dispatch/context.h"
+#include "pg/gpu/context.h"
 #include "pg/dispatch/cost.h"
 #include "pg/dispatch/on_cpu.h"
 #include "pg/dispatch/policy.h"
-#include "pg/dispatch/shared.h"
+#include "pg/gpu/shared_state.h"
 #include "pg/report.h"
 #include "pg/worker/client.h"
 

@@ -8,7 +8,7 @@
 #include "utils/memutils.h"
 
 #include "pg/dispatch/cost.h"
-#include "pg/dispatch/flight.h"
+#include "pg/dispatch/route.h"
 #include "pg/dispatch/on_cpu.h"
 #include "pg/dispatch/policy.h"
 #include "pg/dispatch/queue.h"

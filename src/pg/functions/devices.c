@@ -14,12 +14,12 @@
 #include "utils/timestamp.h"
 
 #include "pg/dispatch/cost.h"
-#include "pg/dispatch/flight.h"
+#include "pg/dispatch/route.h"
 #include "pg/dispatch/on_cpu.h"
 #include "pg/dispatch/policy.h"
-#include "pg/dispatch/shared.h"
+#include "pg/gpu/shared_state.h"
 #include "pg/report.h"
-#include "pg/worker/worker_models.h"
+#include "pg/worker/models.h"
 
 PG_FUNCTION_INFO_V1(gpuforest_list_devices);
 PG_FUNCTION_INFO_V1(gpuforest_list_cache);

@@ -10,7 +10,7 @@
 #include "utils/wait_event.h"
 
 #include "pg/dispatch/cost.h"
-#include "pg/dispatch/shared.h"
+#include "pg/gpu/shared_state.h"
 #include "pg/worker/client.h"
 
 /* A client's share of the line. */

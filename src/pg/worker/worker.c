@@ -20,11 +20,11 @@
 #include "utils/resowner.h"
 #include "utils/wait_event.h"
 
-#include "pg/dispatch/context.h"
+#include "pg/gpu/context.h"
 #include "pg/dispatch/cost.h"
-#include "pg/dispatch/shared.h"
+#include "pg/gpu/shared_state.h"
 #include "pg/report.h"
-#include "pg/worker/worker_models.h"
+#include "pg/worker/models.h"
 
 #define NAP_MICROSECONDS 30
 #define TURN_TIME (100 * GPF_MICROSECOND)

@@ -2,8 +2,8 @@
  * What the whole server knows about each GPU: who has a context on it, where its worker is, and
  * what last went wrong.
  */
-#ifndef GPF_SHARED_H
-#define GPF_SHARED_H
+#ifndef GPF_SHARED_STATE_H
+#define GPF_SHARED_STATE_H
 
 #include "storage/dsm.h"
 

@@ -1,11 +1,11 @@
 /*
  * A batch on its way through a GPU, and the two routes that it may take.
  */
-#ifndef GPF_FLIGHT_H
-#define GPF_FLIGHT_H
+#ifndef GPF_ROUTE_H
+#define GPF_ROUTE_H
 
 #include "pg/dispatch/buffer.h"
-#include "pg/dispatch/context.h"
+#include "pg/gpu/context.h"
 #include "pg/worker/client.h"
 
 typedef struct GpfFlight

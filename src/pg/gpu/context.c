@@ -6,9 +6,9 @@
 #include "storage/ipc.h"
 #include "storage/spin.h"
 
-#include "pg/dispatch/context.h"
+#include "pg/gpu/context.h"
 #include "pg/dispatch/cost.h"
-#include "pg/dispatch/shared.h"
+#include "pg/gpu/shared_state.h"
 
 /* A sleep overshoots by about as long as this, which is longer than most batches have left. */
 #define SPIN_TIME (100 * GPF_MICROSECOND)

@@ -14,7 +14,7 @@
 #include "storage/spin.h"
 
 #include "pg/dispatch/cost.h"
-#include "pg/dispatch/shared.h"
+#include "pg/gpu/shared_state.h"
 #include "pg/settings.h"
 
 /* Change the number with the layout of this state or of the pool: two builds may run at once. */

@@ -12,7 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "forest/stored.h"
-#include "pg/worker/worker_models.h"
+#include "pg/worker/models.h"
 
 #define HOLD_MS 1000
 

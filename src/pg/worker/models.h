@@ -1,8 +1,8 @@
 /*
  * The GPU worker's side of the cache: the models that clients stream to it.
  */
-#ifndef GPF_WORKER_MODELS_H
-#define GPF_WORKER_MODELS_H
+#ifndef GPF_MODELS_H
+#define GPF_MODELS_H
 
 #include "pg/worker/pool.h"
 
