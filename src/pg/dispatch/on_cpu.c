@@ -6,7 +6,7 @@
 
 #include "miscadmin.h"
 
-#include "pg/dispatch/cost.h"
+#include "device/cost.h"
 #include "pg/dispatch/on_cpu.h"
 #include "pg/report.h"
 

@@ -6,7 +6,7 @@
 #include "miscadmin.h"
 #include "utils/wait_event.h"
 
-#include "pg/dispatch/cost.h"
+#include "device/cost.h"
 #include "pg/dispatch/route.h"
 #include "pg/gpu/shared_state.h"
 

@@ -15,7 +15,7 @@
 #include "optimizer/cost.h"
 
 #include "pg/gpu/context.h"
-#include "pg/dispatch/cost.h"
+#include "device/cost.h"
 #include "pg/dispatch/on_cpu.h"
 #include "pg/dispatch/policy.h"
 #include "pg/gpu/shared_state.h"

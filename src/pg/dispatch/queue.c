@@ -7,7 +7,7 @@
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
-#include "pg/dispatch/cost.h"
+#include "device/cost.h"
 #include "pg/dispatch/route.h"
 #include "pg/dispatch/on_cpu.h"
 #include "pg/dispatch/policy.h"

@@ -13,7 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "pg/dispatch/cost.h"
+#include "device/cost.h"
 #include "pg/dispatch/route.h"
 #include "pg/dispatch/on_cpu.h"
 #include "pg/dispatch/policy.h"

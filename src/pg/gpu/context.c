@@ -7,7 +7,7 @@
 #include "storage/spin.h"
 
 #include "pg/gpu/context.h"
-#include "pg/dispatch/cost.h"
+#include "device/cost.h"
 #include "pg/gpu/shared_state.h"
 
 /* A sleep overshoots by about as long as this, which is longer than most batches have left. */

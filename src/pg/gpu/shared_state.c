@@ -13,7 +13,7 @@
 #include "storage/shmem.h"
 #include "storage/spin.h"
 
-#include "pg/dispatch/cost.h"
+#include "device/cost.h"
 #include "pg/gpu/shared_state.h"
 #include "pg/settings.h"
 

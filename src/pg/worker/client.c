@@ -9,7 +9,7 @@
 #include "storage/spin.h"
 #include "utils/wait_event.h"
 
-#include "pg/dispatch/cost.h"
+#include "device/cost.h"
 #include "pg/gpu/shared_state.h"
 #include "pg/worker/client.h"
 

@@ -5,7 +5,7 @@
 
 #include "miscadmin.h"
 
-#include "pg/dispatch/cost.h"
+#include "device/cost.h"
 #include "pg/worker/pool.h"
 
 /* How long an answer may lie while others wait for room. */

@@ -21,7 +21,7 @@
 #include "utils/wait_event.h"
 
 #include "pg/gpu/context.h"
-#include "pg/dispatch/cost.h"
+#include "device/cost.h"
 #include "pg/gpu/shared_state.h"
 #include "pg/report.h"
 #include "pg/worker/models.h"

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "cpu/shap_plan.h"
-#include "pg/dispatch/cost.h"
+#include "device/cost.h"
 
 /* For each split that a row passes. */
 #define WALK_STEP 15.0
