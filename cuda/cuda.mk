@@ -16,6 +16,15 @@ else
 NVCC_PATH := $(shell command -v $(NVCC))
 CUDA_ROOT := $(abspath $(dir $(realpath $(NVCC_PATH)))..)
 
+# An older toolkit would fail much later, in the assembler, on the copies of compute capability 9.0.
+CUDA_VERSION_FOUND := $(shell $(NVCC) --version | sed -n 's/.*release \([0-9.]*\).*/\1/p')
+ifneq ($(filter 9.% 10.% 11.%,$(CUDA_VERSION_FOUND)),)
+ifneq ($(MAKECMDGOALS),clean)
+$(error gpuforest needs CUDA 12.0 or later, but $(NVCC_PATH) is $(CUDA_VERSION_FOUND). Name a newer \
+	one with NVCC=/path/to/nvcc, or build for the CPU alone with NVCC=)
+endif
+endif
+
 # Machine code runs on later GPUs of its own generation. The driver compiles the PTX for the rest.
 ifeq ($(CUDA_ARCHS),)
 CUDA_ARCHS := $(filter $(patsubst sm_%,%,$(shell $(NVCC) --list-gpu-code)),60 70 75 80 90 100 120)

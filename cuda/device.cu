@@ -6,16 +6,25 @@
  */
 #include "program.cuh"
 
-#include <signal.h>
-
 #include <algorithm>
 #include <cstdio>
+#include <utility>
 
+#include "device/cost.h"
 #include "kernels.h"
+
+/* Times one job's kernels. Its events are made when first needed, and then kept. */
+struct GpfStopwatch
+{
+	cudaEvent_t start = nullptr;
+	cudaEvent_t stop = nullptr;
+	double *elapsed = nullptr; /* NULL unless the batch on the lane wants it */
+};
 
 struct GpfLane
 {
 	cudaStream_t stream = nullptr;
+	std::vector<GpfStopwatch> stopwatches; /* by job */
 
 	/* A batch's rows, then room for the results and scratch of one job at a time. */
 	GpfDeviceMemory memory;
@@ -28,28 +37,7 @@ namespace
 GpfGpu gpu;
 GpfFault injected_fault = GPF_FAULT_NONE;
 
-/* Threads inherit the mask. The server's signal handlers must never run on one of the driver's. */
-class SignalsBlocked
-{
-public:
-	SignalsBlocked()
-	{
-		sigset_t all;
-
-		sigfillset(&all);
-		pthread_sigmask(SIG_SETMASK, &all, &previous);
-	}
-
-	~SignalsBlocked()
-	{
-		pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-	}
-
-private:
-	sigset_t previous;
-};
-
-/* The boundary with C. */
+/* Turns exceptions into a GpfError, so that none reaches C. */
 template <typename Work>
 bool
 guarded(GpfError *error, Work work) noexcept
@@ -77,8 +65,33 @@ trap_kernel(int)
 	__trap();
 }
 
+void
+run_out_of_memory_if_asked()
+{
+	if (injected_fault == GPF_FAULT_NO_MEMORY)
+		gpf_cuda_allocate(size_t(1) << 46);
+}
+
+/* No GPU takes a block of so many threads. */
+void
+make_bad_call_if_asked(cudaStream_t stream)
+{
+	if (injected_fault == GPF_FAULT_BAD_CALL)
+		gpf_cuda_launch(trap_kernel, {1, 1 << 20, 0}, stream, 0);
+}
+
+/* In exclusive-process mode a GPU takes one context, and refuses a second process. */
+bool
+is_exclusive(int ordinal)
+{
+	int mode = 0;
+
+	return cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, ordinal) == cudaSuccess &&
+		   mode == cudaComputeModeExclusiveProcess;
+}
+
 GpfError
-explain_absence(cudaError_t status)
+explain_absence(cudaError_t status, int ordinal)
 {
 	GpfError error;
 	int driver = 0;
@@ -98,6 +111,11 @@ explain_absence(cudaError_t status)
 		gpf_set_error(&error, GPF_NO_DEVICE,
 					  "Build gpuforest with this GPU's compute capability in CUDA_ARCHS.",
 					  "this build of gpuforest has no kernels for the GPU");
+	else if (status == cudaErrorDevicesUnavailable && is_exclusive(ordinal))
+		gpf_set_error(&error, GPF_NO_DEVICE,
+					  "Run \"nvidia-smi -c DEFAULT\", or set gpuforest.max_gpu_backends to 0 so "
+					  "that only the GPU worker opens the GPU.",
+					  "the GPU is in exclusive-process mode, and another process is using it");
 	else if (status == cudaErrorInvalidDevice)
 		gpf_set_error(&error, GPF_NO_DEVICE, "The view gpuforest_devices lists the GPUs.",
 					  "there is no GPU with that number");
@@ -111,14 +129,14 @@ explain_absence(cudaError_t status)
 
 /* Like gpf_cuda_check(), for when there is no context yet. */
 void
-check_start(cudaError_t status)
+check_start(cudaError_t status, int ordinal = 0)
 {
 	if (status == cudaErrorMemoryAllocation)
 		gpf_cuda_check(status, "open the GPU");
 	if (status != cudaSuccess)
 	{
 		cudaGetLastError();
-		throw explain_absence(status);
+		throw explain_absence(status, ordinal);
 	}
 }
 
@@ -138,7 +156,7 @@ describe(int ordinal, GpfDeviceInfo *info)
 int
 list_devices(GpfDeviceInfo *devices, int most, GpfError *error)
 {
-	SignalsBlocked blocked;
+	GpfSignalsBlocked blocked;
 	int count = 0;
 	auto list = [&]
 	{
@@ -156,7 +174,7 @@ list_devices(GpfDeviceInfo *devices, int most, GpfError *error)
 bool
 open_device(int ordinal, GpfError *error)
 {
-	SignalsBlocked blocked;
+	GpfSignalsBlocked blocked;
 	auto property = [&](cudaDeviceAttr attribute)
 	{
 		int value = 0;
@@ -164,13 +182,17 @@ open_device(int ordinal, GpfError *error)
 		check_start(cudaDeviceGetAttribute(&value, attribute, ordinal));
 		return uint32_t(value);
 	};
+	bool has_context = false;
 	auto open = [&]
 	{
 		cudaFuncAttributes attributes;
 
-		/* Loading a kernel creates the context, and shows that this build suits the GPU. */
-		check_start(cudaSetDevice(ordinal));
-		check_start(cudaFuncGetAttributes(&attributes, (const void *) trap_kernel));
+		check_start(cudaSetDevice(ordinal), ordinal);
+		has_context = true;
+		make_bad_call_if_asked(nullptr);
+
+		/* Loading a kernel shows that this build suits the GPU. */
+		check_start(cudaFuncGetAttributes(&attributes, (const void *) trap_kernel), ordinal);
 		gpu.multiprocessors = property(cudaDevAttrMultiProcessorCount);
 		gpu.threads_per_multiprocessor = property(cudaDevAttrMaxThreadsPerMultiProcessor);
 		gpu.shared_per_multiprocessor = property(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
@@ -178,27 +200,26 @@ open_device(int ordinal, GpfError *error)
 										property(cudaDevAttrMaxSharedMemoryPerBlockOptin));
 	};
 
-	return guarded(error, open);
-}
+	if (guarded(error, open))
+		return true;
 
-void
-run_out_of_memory_if_asked()
-{
-	if (injected_fault == GPF_FAULT_NO_MEMORY)
-		gpf_cuda_allocate(size_t(1) << 46);
+	/* Nobody would count the context, and it holds hundreds of megabytes. */
+	if (has_context)
+		cudaDeviceReset();
+	cudaGetLastError();
+	return false;
 }
 
 GpfProgram *
 compile(const GpfForest *forest, GpfWork work, GpfRowType type, GpfError *error)
 {
-	SignalsBlocked blocked;
 	std::unique_ptr<GpfProgram> program;
 	auto build = [&]
 	{
 		run_out_of_memory_if_asked();
 		program = work == GPF_CONTRIBUTIONS ? gpf_cuda_compile_contributions(*forest, type, gpu)
 											: gpf_cuda_compile_scores(*forest, work, type, gpu);
-		program->row_bytes = size_t(forest->head.inputs.n_columns) * type;
+		program->row_bytes = gpf_row_bytes(&forest->head.inputs, type);
 		program->result_bytes = gpf_result_bytes(&forest->head, work);
 	};
 
@@ -240,7 +261,7 @@ unpin(void *memory)
 GpfLane *
 create_lane(GpfError *error)
 {
-	SignalsBlocked blocked;
+	GpfSignalsBlocked blocked;
 	std::unique_ptr<GpfLane> lane;
 	auto create = [&]
 	{
@@ -258,11 +279,15 @@ free_lane(GpfLane *lane)
 	if (lane == nullptr)
 		return;
 	cudaStreamSynchronize(lane->stream);
+	for (const GpfStopwatch &stopwatch : lane->stopwatches)
+		for (cudaEvent_t event : {stopwatch.start, stopwatch.stop})
+			if (event != nullptr)
+				cudaEventDestroy(event);
 	cudaStreamDestroy(lane->stream);
 	delete lane;
 }
 
-/* Freeing waits for every lane, so grow in steps large enough that it soon stops. */
+/* cudaFree() waits for every stream, so grow in steps large enough that it soon stops. */
 void
 reserve(GpfLane *lane, size_t bytes)
 {
@@ -273,6 +298,42 @@ reserve(GpfLane *lane, size_t bytes)
 	bytes = gpf_round_up(bytes + bytes / 2, size_t(2) << 20);
 	lane->memory = gpf_cuda_allocate(bytes);
 	lane->capacity = bytes;
+}
+
+void
+record(cudaEvent_t &event, cudaStream_t stream)
+{
+	if (event == nullptr)
+		gpf_cuda_check(cudaEventCreate(&event), "create an event on the GPU");
+	gpf_cuda_check(cudaEventRecord(event, stream), "time a batch");
+}
+
+void
+launch(const GpfDeviceJob &job, const GpfCudaBatch &batch, GpfStopwatch &stopwatch)
+{
+	if (job.elapsed != nullptr)
+		record(stopwatch.start, batch.stream);
+	job.program->launch(batch);
+	gpf_cuda_check(cudaGetLastError(), "start a kernel");
+	if (job.elapsed != nullptr)
+		record(stopwatch.stop, batch.stream);
+	stopwatch.elapsed = job.elapsed;
+}
+
+void
+read_stopwatches(GpfLane *lane)
+{
+	for (GpfStopwatch &stopwatch : lane->stopwatches)
+	{
+		double *elapsed = std::exchange(stopwatch.elapsed, nullptr);
+		float milliseconds = 0;
+
+		if (elapsed == nullptr)
+			continue;
+		gpf_cuda_check(cudaEventElapsedTime(&milliseconds, stopwatch.start, stopwatch.stop),
+					   "time a batch");
+		*elapsed = milliseconds * GPF_MILLISECOND;
+	}
 }
 
 void
@@ -292,6 +353,7 @@ enqueue(GpfLane *lane, const GpfRows &rows, const GpfDeviceJob *jobs, int n_jobs
 	size_t scratch_at = results_at + gpf_round_up(result_bytes, GPF_CUDA_ALIGNMENT);
 
 	reserve(lane, scratch_at + scratch_bytes);
+	lane->stopwatches.resize(std::max(lane->stopwatches.size(), size_t(n_jobs)));
 
 	char *memory = lane->memory.get();
 	GpfCudaBatch batch = {memory, rows.count, memory + results_at, memory + scratch_at,
@@ -304,8 +366,7 @@ enqueue(GpfLane *lane, const GpfRows &rows, const GpfDeviceJob *jobs, int n_jobs
 		"copy rows to the GPU");
 	for (int i = 0; i < n_jobs; i++)
 	{
-		jobs[i].program->launch(batch);
-		gpf_cuda_check(cudaGetLastError(), "start a kernel");
+		launch(jobs[i], batch, lane->stopwatches[i]);
 		gpf_cuda_check(cudaMemcpyAsync(jobs[i].results, batch.results,
 									   jobs[i].program->result_bytes * rows.count,
 									   cudaMemcpyDeviceToHost, lane->stream),
@@ -319,6 +380,7 @@ submit(GpfLane *lane, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs,
 	auto start = [&]
 	{
 		run_out_of_memory_if_asked();
+		make_bad_call_if_asked(lane->stream);
 		if (injected_fault == GPF_FAULT_LOST)
 		{
 			injected_fault = GPF_FAULT_NONE;
@@ -333,6 +395,8 @@ submit(GpfLane *lane, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs,
 
 	/* What was queued before the failure still uses the caller's memory. */
 	cudaStreamSynchronize(lane->stream);
+	for (GpfStopwatch &stopwatch : lane->stopwatches)
+		stopwatch.elapsed = nullptr;
 	return false;
 }
 
@@ -340,12 +404,15 @@ GpfLaneState
 poll_lane(GpfLane *lane, GpfError *error)
 {
 	cudaError_t status = cudaStreamQuery(lane->stream);
+	auto finish = [&]
+	{
+		gpf_cuda_check(status, "score a batch on the GPU");
+		read_stopwatches(lane);
+	};
 
 	if (status == cudaErrorNotReady)
 		return GPF_LANE_BUSY;
-	return guarded(error, [&] { gpf_cuda_check(status, "score a batch on the GPU"); })
-			   ? GPF_LANE_IDLE
-			   : GPF_LANE_FAILED;
+	return guarded(error, finish) ? GPF_LANE_IDLE : GPF_LANE_FAILED;
 }
 
 void

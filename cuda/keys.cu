@@ -211,6 +211,9 @@ public:
 		arguments.bands = program.upload(tables.bands);
 		arguments.tops = program.upload(tables.tops);
 		arguments.thresholds = program.upload(tables.thresholds);
+
+		/* Setting an attribute would load the kernel too, but with signals unblocked. */
+		gpf_cuda_prepare((const void *) keys_kernel<Value, Key>, gpu);
 		gpf_cuda_check(cudaFuncSetAttribute((const void *) keys_kernel<Value, Key>,
 											cudaFuncAttributePreferredSharedMemoryCarveout,
 											MOST_SHARED_PERCENT),

@@ -20,12 +20,16 @@ gpf_cuda_check(cudaError_t status, const char *action)
 	if (status == cudaSuccess)
 		return;
 
-	GpfErrorCode code = GPF_NO_DEVICE_MEMORY;
-	const char *hint = "The GPU still works. Try again, or set gpuforest.device to \"auto\".";
+	GpfErrorCode code = GPF_DEVICE_FAILED;
+	const char *hint =
+		"The GPU still works. If this recurs, check the kernel's log for NVRM messages.";
 
 	if (status == cudaErrorMemoryAllocation)
+	{
+		code = GPF_NO_DEVICE_MEMORY;
 		hint = "Lower gpuforest.cache_size or gpuforest.batch_rows, or stop other programs that "
 			   "use the GPU.";
+	}
 	else if (context_is_lost())
 	{
 		code = GPF_DEVICE_LOST;
@@ -56,6 +60,7 @@ gpf_cuda_check_cancel()
 void
 gpf_cuda_prepare(const void *kernel, const GpfGpu &gpu)
 {
+	GpfSignalsBlocked blocked; /* the driver may compile the kernel, on threads of its own */
 	cudaFuncAttributes attributes;
 
 	gpf_cuda_check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
@@ -86,6 +91,7 @@ GpfProgram::upload_bytes(const void *items, size_t bytes)
 
 	if (bytes == 0)
 		return nullptr;
+	gpf_cuda_check_cancel();
 	arrays.push_back(gpf_cuda_allocate(bytes));
 	device_bytes += bytes;
 

@@ -8,6 +8,7 @@
 #define GPF_PROGRAM_CUH
 
 #include <cuda_runtime.h>
+#include <signal.h>
 
 #include <algorithm>
 #include <memory>
@@ -48,6 +49,30 @@ struct GpfGpu
 	size_t shared_per_block; /* after gpf_cuda_prepare() */
 };
 
+/*
+ * Blocks all signals for as long as it exists. It goes around the calls that can start a thread in
+ * the driver: threads inherit the mask, and the server's handlers must never run on one of those.
+ */
+class GpfSignalsBlocked
+{
+public:
+	GpfSignalsBlocked()
+	{
+		sigset_t all;
+
+		sigfillset(&all);
+		pthread_sigmask(SIG_SETMASK, &all, &previous);
+	}
+
+	~GpfSignalsBlocked()
+	{
+		pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+	}
+
+private:
+	sigset_t previous;
+};
+
 /* Throws the GpfError for a failed call. `action` completes "could not ...". */
 void gpf_cuda_check(cudaError_t status, const char *action);
 
@@ -72,9 +97,10 @@ gpf_cuda_launch(void (*kernel)(Arguments), const GpfLaunchShape &shape, cudaStre
 {
 	void *pointer = &arguments;
 
-	gpf_cuda_check(
-		cudaLaunchKernel(kernel, shape.blocks, shape.threads, &pointer, shape.shared_bytes, stream),
-		"start a kernel");
+	/* CUDA 12.0 cannot deduce the kernel's type. */
+	gpf_cuda_check(cudaLaunchKernel<void(Arguments)>(kernel, shape.blocks, shape.threads, &pointer,
+													 shape.shared_bytes, stream),
+				   "start a kernel");
 }
 
 struct GpfCudaFree

@@ -81,6 +81,16 @@ constexpr size_t GPF_STAGER_BYTES = 128;
  */
 #if __CUDA_ARCH__ >= 900
 
+/*
+ * The copy's destination. For compute capability 12.0, shared::cluster compiles to a call into the
+ * driver. shared::cta needs PTX 8.6, which every compiler for those GPUs has.
+ */
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define GPF_OWN_SHARED_MEMORY "shared::cta"
+#else
+#define GPF_OWN_SHARED_MEMORY "shared::cluster"
+#endif
+
 /* These GPUs have a copy engine, which leaves the load units free for walking. */
 class GpfStager
 {
@@ -100,7 +110,8 @@ public:
 	{
 		if (threadIdx.x == 0)
 			asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-						 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+						 "cp.async.bulk." GPF_OWN_SHARED_MEMORY
+						 ".global.mbarrier::complete_tx::bytes"
 						 " [%2], [%3], %1, [%0];" ::"r"(barrier),
 						 "r"(bytes), "r"(gpf_address(to)), "l"(__cvta_generic_to_global(from))
 						 : "memory");

@@ -17,7 +17,7 @@ extern "C" {
 
 #define GPF_PRINTF(string, first) __attribute__((format(printf, string, first)))
 
-/* Each has a SQLSTATE of its own. */
+/* The server reports each with the SQLSTATE that gpf_sqlstate() gives. */
 typedef enum GpfErrorCode
 {
 	GPF_BAD_FILE = 1, /* cut, corrupt, or not a model */
@@ -29,6 +29,7 @@ typedef enum GpfErrorCode
 	GPF_CANCELLED,
 	GPF_NO_DEVICE,		  /* no driver, no GPU, or a build without CUDA */
 	GPF_NO_DEVICE_MEMORY, /* the device still works */
+	GPF_DEVICE_FAILED,	  /* a call failed for any other reason, and the device still works */
 	GPF_DEVICE_LOST		  /* only a new process can use the device again */
 } GpfErrorCode;
 

@@ -1,10 +1,8 @@
 /*
- * What things cost, in nanoseconds, before they have been timed.
+ * What scoring is expected to cost, in nanoseconds, before it has been timed (timing.h).
  */
 #ifndef GPF_COST_H
 #define GPF_COST_H
-
-#include <time.h>
 
 #include "forest/work.h"
 
@@ -12,23 +10,17 @@
 #define GPF_MILLISECOND 1e6
 #define GPF_SECOND 1e9
 
-/* The same clock in every process. */
-static inline double
-gpf_now(void)
-{
-	struct timespec now;
+/* One row in the reference walk. Infinite for a kind of work that the walk cannot do. */
+double gpf_walk_cost(const GpfHead *head, GpfWork work);
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double) now.tv_sec * GPF_SECOND + (double) now.tv_nsec;
-}
-
-/* For one row. */
-double gpf_walk_cost(const GpfHead *head);
+/* One row of a large batch: in the CPU engine, and in the kernels of an H100. */
 double gpf_cpu_row_cost(const GpfHead *head, GpfWork work);
 double gpf_gpu_row_cost(const GpfHead *head, GpfWork work);
 
-/* For a model: reading, verifying and decoding its trees; laying them out. */
+/* Reading, verifying and decoding a model's trees. */
 double gpf_read_cost(const GpfHead *head);
+
+/* Laying the trees out as a program. */
 double gpf_cpu_compile_cost(const GpfHead *head);
 double gpf_gpu_compile_cost(const GpfHead *head);
 

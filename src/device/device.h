@@ -21,10 +21,14 @@ typedef struct GpfProgram GpfProgram;
 /* Carries one batch at a time: copy in, run, copy out. Lanes run concurrently. */
 typedef struct GpfLane GpfLane;
 
+/* The most jobs that share one upload of rows. */
+#define GPF_MAX_JOBS 8
+
 typedef struct GpfDeviceJob
 {
 	GpfProgram *program;
 	void *results;
+	double *elapsed; /* if not NULL, gets the nanoseconds that the job's kernels took */
 } GpfDeviceJob;
 
 typedef struct GpfDeviceInfo
@@ -43,11 +47,12 @@ typedef enum GpfLaneState
 	GPF_LANE_FAILED
 } GpfLaneState;
 
-/* For tests. */
+/* Makes the device's own calls fail, so that tests see the driver's real errors. */
 typedef enum GpfFault
 {
 	GPF_FAULT_NONE,
 	GPF_FAULT_NO_MEMORY, /* every compile and submit fails to allocate, until GPF_FAULT_NONE */
+	GPF_FAULT_BAD_CALL,	 /* likewise, every open and submit makes a call that is refused */
 	GPF_FAULT_LOST		 /* the next batch kills the context */
 } GpfFault;
 
@@ -56,10 +61,16 @@ typedef struct GpfDevice
 	/* Describes up to `most` devices, opening none. Returns how many, or 0 and the reason. */
 	int (*list)(GpfDeviceInfo *devices, int most, GpfError *error);
 
-	/* Creates the context. The driver's threads start with all signals blocked. */
+	/*
+	 * Creates the context, or fails and leaves none. The driver's threads start with all signals
+	 * blocked.
+	 */
 	bool (*open)(int ordinal, GpfError *error);
 
-	/* The program does not refer to the forest afterwards. Free it only when no lane runs it. */
+	/*
+	 * Gives up if gpf_cancelled(). The program does not refer to the forest afterwards. Free it
+	 * only when no lane runs it.
+	 */
 	GpfProgram *(*compile)(const GpfForest *forest, GpfWork work, GpfRowType type, GpfError *error);
 	size_t (*program_bytes)(const GpfProgram *program);
 	void (*free_program)(GpfProgram *program);
@@ -72,8 +83,8 @@ typedef struct GpfDevice
 	void (*free_lane)(GpfLane *lane); /* waits for it first */
 
 	/*
-	 * Uploads the rows once and starts every job on them. Rows and results must stay in place
-	 * until the lane is no longer busy. After a failure it is not busy.
+	 * Uploads the rows once and starts every job on them. Rows, results and `elapsed` must stay in
+	 * place until poll() no longer says that the lane is busy. After a failure it is not busy.
 	 */
 	bool (*submit)(GpfLane *lane, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs,
 				   GpfError *error);

@@ -1,17 +1,21 @@
 /*
  * A device that runs the CPU engine. It keeps every promise of a GPU and no more: a batch is busy
- * after submit, its rows are read late and its results written late, a little at each poll.
+ * after submit, its rows are read late and its results written late, a little at each poll. It
+ * claims the speed of an H100, so that auto has a reason to choose it.
  */
-#include <stdio.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cpu/cpu.h"
+#include "device/cost.h"
 #include "device/device.h"
 #include "forest/stored.h"
 
-/* Splits or nodes visited in one poll: a millisecond or so. */
-#define STEPS_PER_POLL 1e6
+#define POLL_TIME (0.5 * GPF_MILLISECOND)
+
+/* As many as a CUDA context holds. */
+#define N_DESCRIPTORS 33
 
 /* So that choosing among GPUs can be tested. */
 #define N_DEVICES 2
@@ -53,6 +57,14 @@ has_memory(bool allocated, GpfError *error)
 	return false;
 }
 
+static bool
+accepts_call(GpfError *error)
+{
+	if (fault == GPF_FAULT_BAD_CALL)
+		gpf_set_error(error, GPF_DEVICE_FAILED, "", "the stand-in refused a call");
+	return fault != GPF_FAULT_BAD_CALL;
+}
+
 static int
 list(GpfDeviceInfo *devices, int most, GpfError *error)
 {
@@ -66,8 +78,12 @@ list(GpfDeviceInfo *devices, int most, GpfError *error)
 static bool
 open_device(int ordinal, GpfError *error)
 {
+	if (!works(error) || !accepts_call(error))
+		return false;
 	opened = ordinal;
-	return works(error);
+	for (int i = 0; i < N_DESCRIPTORS; i++)
+		(void) open("/dev/null", O_RDONLY | O_CLOEXEC);
+	return true;
 }
 
 static GpfForest *
@@ -158,7 +174,7 @@ submit(GpfLane *lane, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs,
 {
 	free(lane->jobs);
 	lane->jobs = calloc(n_jobs, sizeof(GpfDeviceJob));
-	if (!works(error) || !has_memory(lane->jobs != NULL, error))
+	if (!works(error) || !accepts_call(error) || !has_memory(lane->jobs != NULL, error))
 		return false;
 	memcpy(lane->jobs, jobs, n_jobs * sizeof(GpfDeviceJob));
 	lane->n_jobs = n_jobs;
@@ -174,9 +190,7 @@ run_some_rows(GpfLane *lane)
 	const GpfDeviceJob *job = &lane->jobs[lane->job];
 	const GpfProgram *program = job->program;
 	const GpfHead *head = &program->forest->head;
-	double steps =
-		program->work == GPF_CONTRIBUTIONS ? head->trees.n_nodes : head->trees.steps_per_row;
-	double fitting = 1 + STEPS_PER_POLL / (steps + head->trees.n_trees + 1);
+	double fitting = 1 + POLL_TIME / gpf_cpu_row_cost(head, program->work);
 	size_t first = lane->rows_done;
 	GpfRows rows = lane->rows;
 
@@ -187,6 +201,8 @@ run_some_rows(GpfLane *lane)
 	gpf_cpu_run(program->on_cpu, &rows,
 				(char *) job->results + first * gpf_result_bytes(head, program->work));
 	lane->rows_done += rows.count;
+	if (job->elapsed)
+		*job->elapsed = lane->rows_done * gpf_gpu_row_cost(head, program->work);
 }
 
 static GpfLaneState

@@ -7,10 +7,12 @@
 #include "utils/guc.h"
 
 #include "pg/catalog/catalog.h"
-#include "pg/dispatch/queue.h"
 #include "pg/functions/scoring.h"
+#include "pg/gpu/faults.h"
 #include "pg/plan/plan.h"
 #include "pg/report.h"
+#include "pg/settings.h"
+#include "pg/worker/client.h"
 
 PG_MODULE_MAGIC;
 
@@ -21,7 +23,9 @@ _PG_init(void)
 {
 	gpf_report_init();
 	gpf_catalog_init();
-	gpf_queue_init();
+	gpf_define_settings();
+	gpf_define_fault_setting();
+	gpf_model_dropped_hook = gpf_client_note_dropped;
 	gpf_call_init();
 	gpf_hooks_init();
 	RegisterCustomScanMethods(&gpf_node_methods);

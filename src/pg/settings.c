@@ -19,7 +19,6 @@ int gpf_batch_rows = DEFAULT_BATCH_ROWS;
 int gpf_cache_size_kb = DEFAULT_CACHE_SIZE_KB;
 int gpf_max_gpu_backends = DEFAULT_MAX_GPU_BACKENDS;
 int gpf_worker_idle_timeout_ms = DEFAULT_WORKER_IDLE_TIMEOUT_MS;
-int gpf_fault_setting = GPF_INJECT_NONE;
 
 static int gpu_number;
 static bool stand_in;
@@ -28,17 +27,6 @@ static const struct config_enum_entry devices[] = {
 	{"auto", GPF_DEVICE_AUTO, false},
 	{"cpu", GPF_DEVICE_CPU, false},
 	{"gpu", GPF_DEVICE_GPU, false},
-	{NULL, 0, false},
-};
-
-static const struct config_enum_entry faults[] = {
-	{"none", GPF_INJECT_NONE, false},
-	{"no_memory", GPF_INJECT_NO_MEMORY, false},
-	{"room_for_one", GPF_INJECT_ROOM_FOR_ONE, false},
-	{"lost_context", GPF_INJECT_LOST_CONTEXT, false},
-	{"slow", GPF_INJECT_SLOW, false},
-	{"no_worker_slot", GPF_INJECT_NO_WORKER_SLOT, false},
-	{"no_shared_memory", GPF_INJECT_NO_SHARED_MEMORY, false},
 	{NULL, 0, false},
 };
 
@@ -76,7 +64,4 @@ gpf_define_settings(void)
 	DefineCustomBoolVariable("gpuforest.debug_stand_in", "Makes the CPU play the GPU, for tests.",
 							 NULL, &stand_in, false, PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL,
 							 NULL);
-	DefineCustomEnumVariable("gpuforest.debug_fault", "Injects a fault, for tests.", NULL,
-							 &gpf_fault_setting, GPF_INJECT_NONE, faults, PGC_SUSET,
-							 GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 }

@@ -21,23 +21,11 @@ typedef enum GpfDeviceSetting
 	GPF_DEVICE_GPU
 } GpfDeviceSetting;
 
-typedef enum GpfFaultSetting
-{
-	GPF_INJECT_NONE,
-	GPF_INJECT_NO_MEMORY,
-	GPF_INJECT_ROOM_FOR_ONE,
-	GPF_INJECT_LOST_CONTEXT,
-	GPF_INJECT_SLOW,
-	GPF_INJECT_NO_WORKER_SLOT,
-	GPF_INJECT_NO_SHARED_MEMORY
-} GpfFaultSetting;
-
 extern int gpf_device_setting;
 extern int gpf_batch_rows;
 extern int gpf_cache_size_kb;
 extern int gpf_max_gpu_backends;
 extern int gpf_worker_idle_timeout_ms;
-extern int gpf_fault_setting;
 
 /* The number of the GPU that the settings ask for. */
 int gpf_chosen_gpu(void);

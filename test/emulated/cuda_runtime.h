@@ -82,6 +82,7 @@ enum cudaError_t
 	cudaErrorLaunchFailure,
 	cudaErrorInvalidConfiguration,
 	cudaErrorInvalidDevice,
+	cudaErrorDevicesUnavailable,
 
 	/* These never happen. */
 	cudaErrorNotReady,
@@ -95,6 +96,7 @@ enum cudaError_t
 
 enum cudaDeviceAttr
 {
+	cudaDevAttrComputeMode,
 	cudaDevAttrMultiProcessorCount,
 	cudaDevAttrMaxThreadsPerMultiProcessor,
 	cudaDevAttrMaxSharedMemoryPerMultiprocessor,
@@ -108,6 +110,7 @@ enum
 	cudaMemcpyDeviceToHost,
 	cudaHostRegisterDefault,
 	cudaStreamNonBlocking,
+	cudaComputeModeExclusiveProcess,
 	cudaFuncAttributeMaxDynamicSharedMemorySize
 };
 
@@ -124,6 +127,7 @@ struct cudaFuncAttributes
 };
 
 using cudaStream_t = void *;
+using cudaEvent_t = double *; /* the time at which it was recorded */
 
 cudaError_t cudaGetLastError();
 const char *cudaGetErrorString(cudaError_t status);
@@ -132,6 +136,11 @@ cudaError_t cudaGetDeviceCount(int *count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int ordinal);
 cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int ordinal);
 cudaError_t cudaSetDevice(int ordinal);
+cudaError_t cudaDeviceReset();
+cudaError_t cudaEventCreate(cudaEvent_t *event);
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t stop);
+cudaError_t cudaEventDestroy(cudaEvent_t event);
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attributes, const void *kernel);
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, const void *kernel,
 														  int threads, size_t shared_bytes);
@@ -153,12 +162,18 @@ cudaError_t gpf_emulate(const std::function<void()> &kernel, dim3 blocks, dim3 b
 						size_t shared_bytes);
 
 template <typename Arguments>
-cudaError_t
-cudaLaunchKernel(void (*kernel)(Arguments), dim3 blocks, dim3 threads, void **arguments,
-				 size_t shared_bytes, cudaStream_t)
+void
+gpf_call_kernel(void (*kernel)(Arguments), void *arguments)
 {
-	return gpf_emulate([&] { kernel(*static_cast<Arguments *>(*arguments)); }, blocks, threads,
-					   shared_bytes);
+	kernel(*static_cast<Arguments *>(arguments));
+}
+
+template <typename Kernel>
+cudaError_t
+cudaLaunchKernel(Kernel *kernel, dim3 blocks, dim3 threads, void **arguments, size_t shared_bytes,
+				 cudaStream_t)
+{
+	return gpf_emulate([&] { gpf_call_kernel(kernel, *arguments); }, blocks, threads, shared_bytes);
 }
 
 #endif

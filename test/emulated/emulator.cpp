@@ -9,6 +9,8 @@
 #include "../../cuda/program.cuh"
 #include "cuda_pipeline_primitives.h"
 #include "cuda_runtime.h"
+#include "device/timing.h"
+#include "emulator.h"
 
 constexpr size_t MOST_SHARED_BYTES = 256 << 10;
 constexpr size_t MEMORY_BYTES = size_t(4) << 30;
@@ -16,6 +18,7 @@ constexpr uint32_t MOST_THREADS = 1024;
 constexpr int MULTIPROCESSORS = 4;
 constexpr int RUBBISH = 0x7b;
 
+GpfEmulatedGpu gpf_emulated_gpu;
 dim3 threadIdx, blockIdx, blockDim, gridDim;
 uint4 gpf_shared_memory[MOST_SHARED_BYTES / sizeof(uint4)];
 
@@ -222,16 +225,61 @@ cudaGetDeviceProperties(cudaDeviceProp *properties, int)
 cudaError_t
 cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int)
 {
-	*value = attribute == cudaDevAttrMultiProcessorCount		   ? MULTIPROCESSORS
-			 : attribute == cudaDevAttrMaxThreadsPerMultiProcessor ? int(MOST_THREADS)
-																   : shared_limit();
+	if (attribute == cudaDevAttrComputeMode)
+		*value = gpf_emulated_gpu.is_taken ? cudaComputeModeExclusiveProcess : 0;
+	else if (attribute == cudaDevAttrMultiProcessorCount)
+		*value = MULTIPROCESSORS;
+	else if (attribute == cudaDevAttrMaxThreadsPerMultiProcessor)
+		*value = MOST_THREADS;
+	else
+		*value = shared_limit();
 	return cudaSuccess;
 }
 
 cudaError_t
 cudaSetDevice(int ordinal)
 {
-	return ordinal == 0 ? context_status : cudaErrorInvalidDevice;
+	if (ordinal != 0)
+		return cudaErrorInvalidDevice;
+	if (gpf_emulated_gpu.is_taken)
+		return cudaErrorDevicesUnavailable;
+	gpf_emulated_gpu.has_context = true;
+	return context_status;
+}
+
+cudaError_t
+cudaDeviceReset()
+{
+	gpf_emulated_gpu.has_context = false;
+	return cudaSuccess;
+}
+
+cudaError_t
+cudaEventCreate(cudaEvent_t *event)
+{
+	*event = new double(NAN);
+	return context_status;
+}
+
+cudaError_t
+cudaEventRecord(cudaEvent_t event, cudaStream_t)
+{
+	*event = gpf_now();
+	return context_status;
+}
+
+cudaError_t
+cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t stop)
+{
+	*milliseconds = float((*stop - *start) / GPF_MILLISECOND);
+	return context_status;
+}
+
+cudaError_t
+cudaEventDestroy(cudaEvent_t event)
+{
+	delete event;
+	return context_status;
 }
 
 cudaError_t

@@ -1,5 +1,6 @@
 """Which CUDA compiler the build chooses, with a stand-in for nvcc, and what the build leaves."""
 
+import subprocess
 import sys
 
 import pytest
@@ -46,3 +47,15 @@ def test_python_finds_the_package_and_not_the_library_at_the_top_of_the_checkout
     script = "import gpuforest; print(gpuforest.deploy.__name__)"
     assert (CHECKOUT / "gpuforest.so").exists()
     assert run([sys.executable, "-c", script], cwd=CHECKOUT) == "deploy\n"
+
+
+@pytest.mark.parametrize(("version", "builds"), [("11.8", False), ("12.0", True), ("13.0", True)])
+def test_an_old_toolkit_is_refused_before_anything_is_built(make, tmp_path, version, builds):
+    (tmp_path / "nvcc").write_text(
+        f"#!/bin/sh\necho Cuda compilation tools, release {version}, V\n"
+    )
+    command = ["env", "-i", f"PATH={tmp_path}:/usr/bin:/bin", "make", "all"]
+    made = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (made.returncode == 0) == builds == (tmp_path / "build").exists()
+    assert builds or ("needs CUDA 12.0 or later" in made.stderr and "is 11.8" in made.stderr)
+    assert make("all", "NVCC=", finds_nvcc=True) == []

@@ -5,6 +5,7 @@
  * This also runs on the emulated GPU of test/emulated, so its batches are small.
  */
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <math.h>
 #include <setjmp.h>
@@ -20,7 +21,9 @@
 #include <cmocka.h>
 
 #include "../../cuda/kernels.h"
+#include "../emulated/emulator.h"
 #include "cpu/cpu.h"
+#include "device/timing.h"
 #include "random_forest.h"
 #include "same_results.h"
 
@@ -45,17 +48,23 @@ typedef struct Job
 static const GpfForestRecipe small_forest = {"small", 8, 40, .depth = 5};
 
 static void
-need_gpu(void)
+skip_without_gpu(void)
 {
 	GpfDeviceInfo info;
 
-	if (lane)
-		return;
 	if (gpu->list(&info, 1, &error) == 0)
 	{
 		print_message("No GPU: %s.\n", error.message);
 		skip();
 	}
+}
+
+static void
+need_gpu(void)
+{
+	if (lane)
+		return;
+	skip_without_gpu();
 	if (!gpu->open(0, &error) || !(lane = gpu->create_lane(&error)))
 		fail_msg("%s", error.message);
 }
@@ -341,6 +350,129 @@ a_gpu_that_is_not_there_is_explained(void **state)
 }
 
 static bool
+has_context(void)
+{
+	if (&gpf_emulated_gpu)
+		return gpf_emulated_gpu.has_context;
+
+	int (*get_state)(int device, unsigned *flags, int *active) =
+		dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuDevicePrimaryCtxGetState");
+	unsigned flags;
+	int active = 0;
+
+	assert_true(get_state && get_state(0, &flags, &active) == 0);
+	return active;
+}
+
+/* This comes before any test that opens the GPU. */
+static void
+a_failed_open_leaves_no_context(void **state)
+{
+	skip_without_gpu();
+	gpu->inject(GPF_FAULT_BAD_CALL);
+
+	bool opened = gpu->open(0, &error);
+
+	gpu->inject(GPF_FAULT_NONE);
+	assert_false(opened);
+	assert_false(has_context());
+	need_gpu();
+	assert_true(has_context());
+}
+
+static void
+exclusive_process_mode_is_named(void **state)
+{
+	gpf_emulated_gpu.is_taken = true;
+	assert_false(gpu->open(0, &error));
+	gpf_emulated_gpu.is_taken = false;
+	assert_int_equal(error.code, GPF_NO_DEVICE);
+	assert_non_null(strstr(error.message, "exclusive-process mode"));
+	assert_non_null(strstr(error.hint, "nvidia-smi -c DEFAULT"));
+	assert_non_null(strstr(error.hint, "gpuforest.max_gpu_backends"));
+}
+
+static void
+each_job_that_asks_is_timed(void **state)
+{
+	static const GpfForestRecipe large_forest = {"large", 8, 800, .depth = 5};
+
+	need_gpu();
+
+	Job small = make_job(&small_forest, GPF_SUMS, GPF_FLOAT32, 500);
+	Job large = make_job(&large_forest, GPF_SUMS, GPF_FLOAT32, 500);
+	double elapsed[2] = {0};
+	GpfDeviceJob jobs[] = {small.on_gpu, large.on_gpu, small.on_gpu};
+
+	jobs[1].elapsed = &elapsed[0];
+	jobs[2].elapsed = &elapsed[1];
+
+	double start = gpf_now();
+
+	assert_true(gpu->submit(lane, &small.rows, jobs, COUNT(jobs), &error) && finishes(lane));
+	assert_true(elapsed[0] > GPF_MICROSECOND && elapsed[1] > GPF_MICROSECOND);
+	assert_true(elapsed[0] + elapsed[1] < gpf_now() - start);
+
+	/* The lane's next batch does not ask. */
+	elapsed[0] = elapsed[1] = 0;
+	assert_scores(&small, 500);
+	assert_true(elapsed[0] == 0 && elapsed[1] == 0);
+	free_job(&small);
+	free_job(&large);
+}
+
+static volatile sig_atomic_t signalled;
+static int polls_before_signal;
+
+static void
+note_signal(int number)
+{
+	signalled = true;
+}
+
+/* As in the server, the hook sees only what a signal's handler has done. */
+static bool
+signal_and_poll(void)
+{
+	if (polls_before_signal-- == 0)
+		assert_int_equal(raise(SIGINT), 0);
+	return signalled;
+}
+
+static void
+a_signal_stops_compiling_at_any_point(void **state)
+{
+	need_gpu();
+
+	GpfForestRecipe recipe = small_forest;
+
+	recipe.covers = true;
+
+	GpfForest *forest = gpf_random_forest(&recipe, 1);
+
+	assert_true(signal(SIGINT, note_signal) != SIG_ERR);
+	for (GpfWork work = 0; work < GPF_WORK_KINDS; work++)
+	{
+		GpfProgram *program = NULL;
+		int polls = 0;
+
+		for (; !program; polls++)
+		{
+			polls_before_signal = polls;
+			gpf_cancel_hook = signal_and_poll;
+			program = gpu->compile(forest, work, GPF_FLOAT32, &error);
+			gpf_cancel_hook = NULL;
+			assert_true(program ? !signalled : error.code == GPF_CANCELLED);
+			signalled = false;
+		}
+		assert_true(polls > 5);
+		gpu->free_program(program);
+	}
+	assert_true(signal(SIGINT, SIG_DFL) != SIG_ERR);
+	gpf_forest_free(forest);
+}
+
+static bool
 always(void)
 {
 	return true;
@@ -381,6 +513,21 @@ the_gpu_works_after_running_out_of_memory(void **state)
 	free_job(&job);
 }
 
+static void
+a_refused_call_is_not_taken_for_lack_of_memory(void **state)
+{
+	need_gpu();
+
+	Job job = make_job(&small_forest, GPF_SUMS, GPF_FLOAT32, 100);
+
+	gpu->inject(GPF_FAULT_BAD_CALL);
+	assert_false(runs(&job, 100));
+	gpu->inject(GPF_FAULT_NONE);
+	assert_int_equal(error.code, GPF_DEVICE_FAILED);
+	assert_scores(&job, 100);
+	free_job(&job);
+}
+
 /* Nothing can follow this test. */
 static void
 a_lost_context_stays_lost(void **state)
@@ -406,6 +553,7 @@ main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_gpu_that_is_not_there_is_explained),
+		cmocka_unit_test(a_failed_open_leaves_no_context),
 		cmocka_unit_test(packed_kernel_matches_the_reference),
 		cmocka_unit_test(wide_rows_match_the_reference_in_any_kernel),
 		cmocka_unit_test(deep_kernel_matches_the_reference),
@@ -413,14 +561,23 @@ main(int argc, char **argv)
 		cmocka_unit_test(one_missing_value_in_a_batch_is_noticed),
 		cmocka_unit_test(a_batch_too_large_for_the_scratch_is_sliced),
 		cmocka_unit_test(lanes_share_programs_and_jobs_share_rows),
+		cmocka_unit_test(each_job_that_asks_is_timed),
+		cmocka_unit_test(a_signal_stops_compiling_at_any_point),
 		cmocka_unit_test(only_the_first_thread_takes_signals),
 		cmocka_unit_test(compiling_can_be_cancelled),
 		cmocka_unit_test(the_gpu_works_after_running_out_of_memory),
+		cmocka_unit_test(a_refused_call_is_not_taken_for_lack_of_memory),
 		cmocka_unit_test(a_lost_context_stays_lost),
+	};
+	const struct CMUnitTest emulated_tests[] = {
+		cmocka_unit_test(exclusive_process_mode_is_named),
 	};
 
 	/* A pattern such as '*kernel*' spares compute-sanitizer the deliberate failures. */
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
-	return cmocka_run_group_tests_name("gpu", tests, NULL, NULL);
+
+	int failed = &gpf_emulated_gpu ? cmocka_run_group_tests(emulated_tests, NULL, NULL) : 0;
+
+	return failed + cmocka_run_group_tests_name("gpu", tests, NULL, NULL);
 }

@@ -10,6 +10,7 @@
 
 #include "cpu/cpu.h"
 #include "device/device.h"
+#include "device/timing.h"
 #include "pg/catalog/catalog.h"
 
 /* One user's hold on a cached model. */
@@ -35,13 +36,17 @@ const GpfForest *gpf_model_forest(GpfModel *model);
 typedef struct GpfLayout
 {
 	GpfCpuProgram *on_cpu;
-	double cpu_row_ns; /* as timed in batches; 0 before the first */
-	double walked_ns;  /* spent in the reference walk for want of on_cpu */
+	GpfTiming cpu_row_time;
+	double walked_ns; /* spent in the reference walk, while on_cpu was NULL */
 
 	const GpfDevice *device;
 	GpfProgram *on_device;
 	int running;	  /* jobs that lanes are running on_device for */
 	double missed_ns; /* CPU time that on_device would have saved */
+
+	/* On the GPU of this number, whether through this process's context or the worker's. */
+	GpfTiming gpu_row_time;
+	int timed_gpu;
 } GpfLayout;
 
 typedef struct GpfCacheEntry

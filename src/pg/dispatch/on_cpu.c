@@ -1,12 +1,12 @@
 /*
- * Runs the CPU engine in slices short enough for a cancel. Laying a model out takes as long as
- * walking it for dozens of rows, so the first few are walked.
+ * Runs the CPU engine on slices of a batch, short enough for a cancel. Laying a model out for the
+ * engine takes as long as the reference walk does for dozens of rows or more. So rows are walked
+ * until that has cost as much as the layout would, unless enough are expected to repay it.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
-#include "device/cost.h"
 #include "pg/dispatch/on_cpu.h"
 #include "pg/report.h"
 
@@ -26,11 +26,11 @@ job_layout(const GpfJob *job, GpfRowType type)
 }
 
 double
-gpf_timed_cpu_row_cost(const GpfJob *job, GpfRowType type)
+gpf_cpu_row_time(const GpfJob *job, GpfRowType type)
 {
-	double timed = job_layout(job, type)->cpu_row_ns;
+	const GpfTiming *timing = &job_layout(job, type)->cpu_row_time;
 
-	return timed > 0 ? timed : gpf_cpu_row_cost(job->model->head, job->work);
+	return timing->samples > 0 ? timing->value : gpf_cpu_row_cost(job->model->head, job->work);
 }
 
 void
@@ -53,8 +53,8 @@ layout_would_pay(const GpfJob *job, const GpfLayout *layout, double n_rows)
 {
 	const GpfHead *head = job->model->head;
 
-	return job->work == GPF_CONTRIBUTIONS ||
-		   layout->walked_ns + n_rows * gpf_walk_cost(head) >= gpf_cpu_compile_cost(head);
+	return layout->walked_ns + n_rows * gpf_walk_cost(head, job->work) >=
+		   gpf_cpu_compile_cost(head);
 }
 
 double
@@ -62,7 +62,7 @@ gpf_cpu_forecast(const GpfJob *job, GpfRowType type, double n_rows)
 {
 	const GpfHead *head = job->model->head;
 	const GpfLayout *layout = job_layout(job, type);
-	double running = n_rows * gpf_timed_cpu_row_cost(job, type);
+	double running = n_rows * gpf_cpu_row_time(job, type);
 
 	if (layout->on_cpu)
 		return running;
@@ -71,7 +71,7 @@ gpf_cpu_forecast(const GpfJob *job, GpfRowType type, double n_rows)
 
 	if (layout_would_pay(job, layout, n_rows))
 		return reading + gpf_cpu_compile_cost(head) + running;
-	return reading + n_rows * gpf_walk_cost(head);
+	return reading + n_rows * gpf_walk_cost(head, job->work);
 }
 
 static void
@@ -79,11 +79,12 @@ walk(const GpfJob *job, GpfLayout *layout, const GpfRows *rows, void *results)
 {
 	const GpfForest *forest = gpf_model_forest(job->model);
 
+	Assert(job->work == GPF_SUMS || job->work == GPF_LEAVES);
 	if (job->work == GPF_SUMS)
 		gpf_reference_sums(forest, rows, results);
 	else
 		gpf_reference_leaves(forest, rows, results);
-	layout->walked_ns += rows->count * gpf_walk_cost(&forest->head);
+	layout->walked_ns += rows->count * gpf_walk_cost(&forest->head, job->work);
 }
 
 static void
@@ -100,16 +101,10 @@ run_and_time(GpfLayout *layout, const GpfRows *rows, void *results)
 
 	run(layout, rows, results);
 
-	double elapsed = gpf_now() - start;
-	double row_ns = elapsed / rows->count;
+	double now = gpf_now();
 
-	if (rows->count < GPF_CPU_BLOCK_ROWS && elapsed < TELLING_TIME)
-		return;
-
-	/* Being descheduled only ever adds time, so a slower figure is believed gradually. */
-	if (layout->cpu_row_ns > 0 && row_ns > layout->cpu_row_ns)
-		row_ns = Min((row_ns + 3 * layout->cpu_row_ns) / 4, 1.25 * layout->cpu_row_ns);
-	layout->cpu_row_ns = row_ns;
+	if (rows->count >= GPF_CPU_BLOCK_ROWS || now - start >= TELLING_TIME)
+		gpf_timing_add(&layout->cpu_row_time, (now - start) / rows->count, now);
 }
 
 static uint32
@@ -135,6 +130,7 @@ gpf_score_on_cpu(const GpfJob *job, const GpfRows *rows, double rows_to_come, vo
 	size_t result_bytes = gpf_result_bytes(head, job->work);
 	GpfRows slice = *rows;
 
+	Assert(rows->count > 0);
 	if (!layout->on_cpu && layout_would_pay(job, layout, rows->count + rows_to_come))
 		gpf_prepare_cpu(job, rows->type);
 	if (layout->on_cpu && rows->count == 1)
@@ -146,7 +142,7 @@ gpf_score_on_cpu(const GpfJob *job, const GpfRows *rows, double rows_to_come, vo
 	for (uint32 done = 0; done < rows->count; done += slice.count)
 	{
 		double row_ns =
-			layout->on_cpu ? gpf_timed_cpu_row_cost(job, rows->type) : gpf_walk_cost(head);
+			layout->on_cpu ? gpf_cpu_row_time(job, rows->type) : gpf_walk_cost(head, job->work);
 		char *slice_results = (char *) results + done * result_bytes;
 
 		CHECK_FOR_INTERRUPTS();

@@ -13,7 +13,7 @@ void gpf_score_on_cpu(const GpfJob *job, const GpfRows *rows, double rows_to_com
 void gpf_prepare_cpu(const GpfJob *job, GpfRowType type);
 
 /* Nanoseconds for a row in a batch: as timed, once it has been. */
-double gpf_timed_cpu_row_cost(const GpfJob *job, GpfRowType type);
+double gpf_cpu_row_time(const GpfJob *job, GpfRowType type);
 
 /* Nanoseconds for this many rows, with whatever must be read and laid out first. */
 double gpf_cpu_forecast(const GpfJob *job, GpfRowType type, double n_rows);

@@ -6,34 +6,33 @@
 #include "miscadmin.h"
 #include "utils/wait_event.h"
 
-#include "device/cost.h"
 #include "pg/dispatch/route.h"
-#include "pg/gpu/shared_state.h"
 
+/* The most batches on the GPU at once. A cancel waits for them all. */
 #define MOST_BUSY 4
 
 static dlist_head busy = DLIST_STATIC_INIT(busy); /* the oldest first */
 static int n_busy;
 
 static void
-land(GpfFlight *flight, GpfLaneState state)
+leave_lane(GpfGpuBatch *batch, GpfLaneState state)
 {
-	flight->own.state = state;
-	dlist_delete(&flight->own.busy);
+	batch->own.state = state;
+	dlist_delete(&batch->own.busy);
 	n_busy--;
 }
 
 static const GpfError *
-finish(GpfFlight *flight)
+finish(GpfGpuBatch *batch)
 {
 	double since = gpf_now();
 
-	while (flight->own.state == GPF_LANE_BUSY)
+	while (batch->own.state == GPF_LANE_BUSY)
 	{
-		GpfLaneState state = gpf_launch_poll(&flight->own.launch, &flight->own.error);
+		GpfLaneState state = gpf_context_poll(&batch->own.batch, &batch->own.error);
 
 		if (state != GPF_LANE_BUSY)
-			land(flight, state);
+			leave_lane(batch, state);
 		else
 		{
 			CHECK_FOR_INTERRUPTS();
@@ -42,16 +41,7 @@ finish(GpfFlight *flight)
 			pgstat_report_wait_end();
 		}
 	}
-	return flight->own.state == GPF_LANE_FAILED ? &flight->own.error : NULL;
-}
-
-static bool
-open_context(GpfError *error)
-{
-	if (gpf_context_gpu() >= 0 || gpf_context_open(gpf_chosen_gpu(), error))
-		return true;
-	gpf_unclaim_context();
-	return false;
+	return batch->own.state == GPF_LANE_FAILED ? &batch->own.error : NULL;
 }
 
 /* Memory that cannot be pinned is only slower to copy. */
@@ -67,53 +57,53 @@ pin(GpfBuffer *buffer)
 }
 
 static void
-describe_launch(GpfFlight *flight)
+describe_for_context(GpfGpuBatch *batch)
 {
-	GpfLaunch *launch = &flight->own.launch;
+	GpfLaneBatch *described = &batch->own.batch;
 
-	launch->rows = flight->rows;
-	launch->n_jobs = flight->n_jobs;
-	launch->fault = gpf_fault_setting;
-	for (int i = 0; i < flight->n_jobs; i++)
+	described->rows = batch->rows;
+	described->n_jobs = batch->n_jobs;
+	described->elapsed = batch->timed ? batch->elapsed : NULL;
+	for (int i = 0; i < batch->n_jobs; i++)
 	{
-		gpf_model_forest(flight->jobs[i].model);
-		launch->entries[i] = flight->jobs[i].model->entry;
-		launch->works[i] = flight->jobs[i].work;
-		launch->results[i] = flight->results[i];
+		gpf_model_forest(batch->jobs[i].model);
+		described->entries[i] = batch->jobs[i].model->entry;
+		described->works[i] = batch->jobs[i].work;
+		described->results[i] = batch->results[i];
 	}
 }
 
 static void
-start(GpfFlight *flight)
+start(GpfGpuBatch *batch)
 {
-	flight->own.state = GPF_LANE_FAILED;
-	if (!open_context(&flight->own.error))
+	batch->own.state = GPF_LANE_FAILED;
+	if (gpf_context_gpu() < 0 && !gpf_context_open(gpf_chosen_gpu(), &batch->own.error))
 		return;
-	describe_launch(flight);
-	if (flight->rows.count == 0)
+	describe_for_context(batch);
+	if (batch->rows.count == 0)
 	{
-		if (gpf_launch_prepare(&flight->own.launch, &flight->own.error))
-			flight->own.state = GPF_LANE_IDLE;
+		if (gpf_context_prepare(&batch->own.batch, &batch->own.error))
+			batch->own.state = GPF_LANE_IDLE;
 		return;
 	}
 
 	if (n_busy == MOST_BUSY)
-		finish(dlist_head_element(GpfFlight, own.busy, &busy));
-	pin(flight->buffer);
-	if (!gpf_launch_start(&flight->own.launch, &flight->own.error))
+		finish(dlist_head_element(GpfGpuBatch, own.busy, &busy));
+	pin(batch->buffer);
+	if (!gpf_context_start(&batch->own.batch, &batch->own.error))
 		return;
-	flight->own.state = GPF_LANE_BUSY;
-	dlist_push_tail(&busy, &flight->own.busy);
+	batch->own.state = GPF_LANE_BUSY;
+	dlist_push_tail(&busy, &batch->own.busy);
 	n_busy++;
 }
 
 static void
-abandon(GpfFlight *flight)
+abandon(GpfGpuBatch *batch)
 {
-	if (flight->own.state != GPF_LANE_BUSY)
+	if (batch->own.state != GPF_LANE_BUSY)
 		return;
-	gpf_launch_abandon(&flight->own.launch);
-	land(flight, GPF_LANE_IDLE);
+	gpf_context_abandon(&batch->own.batch);
+	leave_lane(batch, GPF_LANE_IDLE);
 }
 
 const GpfRouteMethods gpf_on_own_gpu = {.start = start, .finish = finish, .abandon = abandon};

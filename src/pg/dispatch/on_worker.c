@@ -10,38 +10,38 @@
 
 /* The worker answers every piece with GPF_MODEL_MISSING until it has the model. */
 static void
-send_pieces(GpfParcel *parcel, const uint8 *stored)
+send_pieces(GpfClientRequest *request, const uint8 *stored)
 {
-	GpfOrder *order = &parcel->envelope.order;
+	GpfCommand *command = &request->header.command;
 
 	do
 	{
-		order->offset += order->input_bytes;
-		order->input_bytes = Min(PIECE_BYTES, order->stored_size - order->offset);
-		parcel->input = stored + order->offset;
-	} while (order->input_bytes > 0 && gpf_parcel_exchange(parcel) == GPF_MODEL_MISSING);
+		command->offset += command->input_bytes;
+		command->input_bytes = Min(PIECE_BYTES, command->stored_size - command->offset);
+		request->input = stored + command->offset;
+	} while (command->input_bytes > 0 && gpf_client_exchange(request) == GPF_MODEL_MISSING);
 }
 
-/* False only if the worker refuses. Otherwise the next order tells whether the model is there. */
+/* False only if the worker refuses. Otherwise sending the batch again shows whether it worked. */
 static bool
-upload_missing_model(GpfFlight *flight)
+upload_missing_model(GpfGpuBatch *batch)
 {
-	GpfEnvelope *answer = &flight->parcel.envelope;
-	GpfModel *model = flight->jobs[answer->missing_job].model;
-	GpfParcel parcel = {.envelope.order = {.kind = GPF_ORDER_UPLOAD,
-										   .n_jobs = 1,
-										   .jobs[0].digest = model->version->digest,
-										   .stored_size = model->version->stored_size}};
+	GpfRequestHeader *answer = &batch->request.header;
+	GpfModel *model = batch->jobs[answer->missing_job].model;
+	GpfClientRequest request = {.header.command = {.kind = GPF_COMMAND_UPLOAD,
+												   .n_jobs = 1,
+												   .jobs[0].digest = model->version->digest,
+												   .stored_size = model->version->stored_size}};
 	uint8 *volatile stored = NULL;
 
-	if (!gpf_begin_upload(answer, &parcel.envelope.order.upload, &answer->error))
+	if (!gpf_begin_upload(answer, &request.header.command.upload, &answer->error))
 		return false;
-	if (parcel.envelope.order.upload == GPF_NO_UPLOAD)
+	if (request.header.command.upload == GPF_NO_UPLOAD)
 		return true;
 	PG_TRY();
 	{
 		stored = gpf_model_stored(model);
-		send_pieces(&parcel, stored);
+		send_pieces(&request, stored);
 	}
 	PG_FINALLY();
 	{
@@ -49,29 +49,29 @@ upload_missing_model(GpfFlight *flight)
 		gpf_end_upload();
 	}
 	PG_END_TRY();
-	answer->error = parcel.envelope.error;
-	return parcel.envelope.outcome != GPF_REFUSED;
+	answer->error = request.header.error;
+	return request.header.outcome != GPF_REFUSED;
 }
 
 static void
-write_order(const GpfFlight *flight, GpfOrder *order)
+write_command(const GpfGpuBatch *batch, GpfCommand *command)
 {
-	size_t n_rows = flight->rows.count;
+	size_t n_rows = batch->rows.count;
 
-	*order = (GpfOrder){
-		.kind = GPF_ORDER_SCORE,
-		.fault = gpf_fault_setting,
+	*command = (GpfCommand){
+		.kind = GPF_COMMAND_SCORE,
 		.input_bytes =
-			n_rows * gpf_row_bytes(&flight->jobs[0].model->head->inputs, flight->rows.type),
-		.n_jobs = flight->n_jobs,
-		.type = flight->rows.type,
-		.n_rows = flight->rows.count,
+			n_rows * gpf_row_bytes(&batch->jobs[0].model->head->inputs, batch->rows.type),
+		.n_jobs = batch->n_jobs,
+		.type = batch->rows.type,
+		.n_rows = batch->rows.count,
+		.timed = batch->timed,
 	};
-	for (int i = 0; i < flight->n_jobs; i++)
+	for (int i = 0; i < batch->n_jobs; i++)
 	{
-		const GpfJob *job = &flight->jobs[i];
+		const GpfJob *job = &batch->jobs[i];
 
-		order->jobs[i] = (GpfOrderJob){
+		command->jobs[i] = (GpfCommandJob){
 			.digest = job->model->version->digest,
 			.work = job->work,
 			.result_bytes = n_rows * gpf_result_bytes(job->model->head, job->work),
@@ -80,46 +80,47 @@ write_order(const GpfFlight *flight, GpfOrder *order)
 }
 
 static void
-start(GpfFlight *flight)
+start(GpfGpuBatch *batch)
 {
-	GpfParcel *parcel = &flight->parcel;
+	GpfClientRequest *request = &batch->request;
 
-	write_order(flight, &parcel->envelope.order);
-	parcel->input = flight->rows.values;
-	parcel->results = flight->results;
-	parcel->request = NULL;
-	if (gpf_order_fits_pool(&parcel->envelope.order))
+	write_command(batch, &request->header.command);
+	request->input = batch->rows.values;
+	request->results = batch->results;
+	request->in_pool = NULL;
+	if (gpf_command_fits_pool(&request->header.command))
 	{
-		gpf_parcel_send(parcel);
+		gpf_client_send(request);
 		return;
 	}
-	parcel->envelope.outcome = GPF_REFUSED;
-	gpf_set_error(&parcel->envelope.error, GPF_TOO_LARGE,
+	request->header.outcome = GPF_REFUSED;
+	gpf_set_error(&request->header.error, GPF_TOO_LARGE,
 				  "Score it without parallel workers, on a connection with its own context.",
 				  "one row and its results take more than the GPU worker's %zu MB",
 				  GPF_POOL_ROOM / 1024 / 1024);
 }
 
 static const GpfError *
-finish(GpfFlight *flight)
+finish(GpfGpuBatch *batch)
 {
-	GpfEnvelope *envelope = &flight->parcel.envelope;
+	GpfRequestHeader *header = &batch->request.header;
 
-	while (gpf_parcel_await(&flight->parcel) != GPF_SERVED)
+	while (gpf_client_await(&batch->request) != GPF_SERVED)
 	{
-		if (envelope->outcome == GPF_MODEL_MISSING && !upload_missing_model(flight))
-			envelope->outcome = GPF_REFUSED;
-		if (envelope->outcome == GPF_REFUSED)
-			return &envelope->error;
-		gpf_parcel_send(&flight->parcel);
+		if (header->outcome == GPF_MODEL_MISSING && !upload_missing_model(batch))
+			header->outcome = GPF_REFUSED;
+		if (header->outcome == GPF_REFUSED)
+			return &header->error;
+		gpf_client_send(&batch->request);
 	}
+	memcpy(batch->elapsed, header->elapsed, sizeof(batch->elapsed));
 	return NULL;
 }
 
 static void
-abandon(GpfFlight *flight)
+abandon(GpfGpuBatch *batch)
 {
-	gpf_parcel_abandon(&flight->parcel);
+	gpf_client_abandon(&batch->request);
 }
 
 const GpfRouteMethods gpf_on_worker = {.start = start, .finish = finish, .abandon = abandon};

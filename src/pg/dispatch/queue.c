@@ -1,14 +1,13 @@
 /*
  * Queues and their batches. A batch keeps its rows in this process until it is closed, so the CPU
- * can always finish what a GPU did not. route/ has the routes and the choice among them.
+ * can always finish what a GPU did not.
  */
 #include "postgres.h"
 
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
-#include "device/cost.h"
-#include "pg/dispatch/route.h"
+#include "pg/dispatch/fallback.h"
 #include "pg/dispatch/on_cpu.h"
 #include "pg/dispatch/policy.h"
 #include "pg/dispatch/queue.h"
@@ -24,19 +23,15 @@ struct GpfQueue
 
 typedef struct Batch
 {
-	GpfBatch shown;
+	GpfBatch shown; /* first, so that the caller's pointer is one to the whole */
 	GpfQueue *queue;
 	dlist_node in_queue;
-	GpfRoute route; /* GPF_ON_CPU unless it is in flight */
-	GpfFlight flight;
+	GpfBuffer *buffer;
+	GpfRoute route;		 /* GPF_ON_CPU unless a GPU has it */
+	GpfGpuBatch *on_gpu; /* NULL until one does */
 } Batch;
 
-static const GpfRouteMethods *const routes[GPF_ROUTES] = {
-	[GPF_ON_OWN_GPU] = &gpf_on_own_gpu,
-	[GPF_ON_WORKER] = &gpf_on_worker,
-};
-
-/* The models and the stats may be gone by now. */
+/* Runs when the queue's context is reset. The models and the stats may be gone by then. */
 static void
 close_batches(void *argument)
 {
@@ -96,7 +91,8 @@ gpf_batch_bytes(const GpfQueue *queue, uint32 rows)
 {
 	const GpfWorkload *workload = &queue->workload;
 
-	return pg_nextpower2_size_t(sizeof(Batch)) + sizeof(GpfBuffer) +
+	return pg_nextpower2_size_t(sizeof(Batch)) + pg_nextpower2_size_t(sizeof(GpfGpuBatch)) +
+		   sizeof(GpfBuffer) +
 		   gpf_buffer_bytes(results_offset(workload, Max(rows, 1), workload->n_jobs));
 }
 
@@ -108,15 +104,12 @@ gpf_batch_open(GpfQueue *queue, uint32 most_rows)
 	uint32 capacity = Max(1, Min(most_rows, workload->most_rows));
 	GpfBuffer *buffer = gpf_buffer_get(results_offset(workload, capacity, workload->n_jobs));
 
-	batch->shown = (GpfBatch){.rows = buffer->memory, .capacity = capacity};
+	*batch = (Batch){.shown = {.rows = buffer->memory, .capacity = capacity},
+					 .queue = queue,
+					 .buffer = buffer,
+					 .route = GPF_ON_CPU};
 	for (int i = 0; i < workload->n_jobs; i++)
 		batch->shown.results[i] = buffer->memory + results_offset(workload, capacity, i);
-	batch->queue = queue;
-	batch->route = GPF_ON_CPU;
-	batch->flight.jobs = workload->jobs;
-	batch->flight.n_jobs = workload->n_jobs;
-	batch->flight.results = batch->shown.results;
-	batch->flight.buffer = buffer;
 	dlist_push_tail(&queue->batches, &batch->in_queue);
 	return &batch->shown;
 }
@@ -127,15 +120,43 @@ is_full(const GpfBatch *batch)
 	return batch->n_rows == batch->capacity;
 }
 
+static GpfRows
+rows_of(const Batch *batch)
+{
+	return (GpfRows){.values = batch->shown.rows,
+					 .type = batch->queue->workload.type,
+					 .count = batch->shown.n_rows};
+}
+
+static void
+start_on_gpu(Batch *batch, GpfRoute route)
+{
+	const GpfWorkload *workload = &batch->queue->workload;
+
+	if (!batch->on_gpu)
+		batch->on_gpu = MemoryContextAlloc(batch->queue->context, sizeof(GpfGpuBatch));
+
+	GpfGpuBatch *on_gpu = batch->on_gpu;
+
+	on_gpu->jobs = workload->jobs;
+	on_gpu->n_jobs = workload->n_jobs;
+	on_gpu->rows = rows_of(batch);
+	on_gpu->results = batch->shown.results;
+	on_gpu->buffer = batch->buffer;
+	on_gpu->timed = gpf_workload_wants_timing(workload, batch->shown.n_rows);
+	gpf_route_methods(route)->start(on_gpu);
+	batch->route = route;
+}
+
 static void
 score_on_cpu(Batch *batch)
 {
 	const GpfWorkload *workload = &batch->queue->workload;
 	double rows_to_come = gpf_rows_to_come(workload, is_full(&batch->shown));
+	GpfRows rows = rows_of(batch);
 
 	for (int i = 0; i < workload->n_jobs; i++)
-		gpf_score_on_cpu(&workload->jobs[i], &batch->flight.rows, rows_to_come,
-						 batch->shown.results[i]);
+		gpf_score_on_cpu(&workload->jobs[i], &rows, rows_to_come, batch->shown.results[i]);
 	batch->queue->stats->rows[GPF_ON_CPU] += batch->shown.n_rows;
 }
 
@@ -145,19 +166,17 @@ gpf_batch_submit(GpfBatch *batch)
 	Batch *whole = (Batch *) batch;
 	GpfQueue *queue = whole->queue;
 
+	Assert(whole->route == GPF_ON_CPU && batch->n_rows <= batch->capacity);
 	if (batch->n_rows == 0)
 		return;
 
 	double start = gpf_now();
 	GpfRoute route = gpf_choose_route(&queue->workload, batch->n_rows, is_full(batch));
 
-	whole->flight.rows =
-		(GpfRows){.values = batch->rows, .type = queue->workload.type, .count = batch->n_rows};
 	if (route == GPF_ON_CPU)
 		score_on_cpu(whole);
 	else
-		routes[route]->start(&whole->flight);
-	whole->route = route;
+		start_on_gpu(whole, route);
 	queue->stats->batches++;
 	queue->stats->wait_ms += (gpf_now() - start) / GPF_MILLISECOND;
 }
@@ -173,7 +192,7 @@ gpf_batch_wait(GpfBatch *batch)
 		return;
 
 	double start = gpf_now();
-	const GpfError *error = routes[route]->finish(&whole->flight);
+	const GpfError *error = gpf_route_methods(route)->finish(whole->on_gpu);
 
 	if (error)
 	{
@@ -181,7 +200,11 @@ gpf_batch_wait(GpfBatch *batch)
 		score_on_cpu(whole);
 	}
 	else
+	{
 		queue->stats->rows[route] += batch->n_rows;
+		if (whole->on_gpu->timed)
+			gpf_workload_note_timing(&queue->workload, whole->on_gpu);
+	}
 	whole->route = GPF_ON_CPU;
 	queue->stats->wait_ms += (gpf_now() - start) / GPF_MILLISECOND;
 }
@@ -192,9 +215,11 @@ gpf_batch_close(GpfBatch *batch)
 	Batch *whole = (Batch *) batch;
 
 	if (whole->route != GPF_ON_CPU)
-		routes[whole->route]->abandon(&whole->flight);
+		gpf_route_methods(whole->route)->abandon(whole->on_gpu);
+	if (whole->on_gpu)
+		pfree(whole->on_gpu);
 	dlist_delete(&whole->in_queue);
-	gpf_buffer_put(whole->flight.buffer);
+	gpf_buffer_put(whole->buffer);
 	pfree(whole);
 }
 
@@ -206,7 +231,10 @@ score_row_as_batch(const GpfJob *job, const void *row, GpfRowType type, void *re
 
 	init_queue(&queue, job, 1, type, 1, &stats);
 
-	/* A backend that is terminated skips PG_FINALLY, and frees the query before it detaches. */
+	/*
+	 * A terminated backend skips PG_FINALLY and frees the query's memory. The worker's client may
+	 * still write to the batch after that, as it detaches.
+	 */
 	queue.context = TopMemoryContext;
 
 	GpfBatch *batch = gpf_batch_open(&queue, 1);
@@ -235,23 +263,4 @@ gpf_score_row(const GpfJob *job, const void *row, GpfRowType type, void *results
 		score_row_as_batch(job, row, type, results);
 	else
 		gpf_score_on_cpu(job, &rows, 0, results);
-}
-
-double
-gpf_row_nanoseconds(const GpfHead *head, GpfWork work)
-{
-	return gpf_cpu_row_cost(head, work);
-}
-
-void
-gpf_queue_prepare_parallel(const GpfJob *jobs, int n_jobs, double expected_rows)
-{
-	gpf_plan_parallel(jobs, n_jobs, expected_rows);
-}
-
-void
-gpf_queue_init(void)
-{
-	gpf_define_settings();
-	gpf_model_dropped_hook = gpf_client_disown;
 }

@@ -2,6 +2,9 @@
  * Gets rows scored. Callers fill batches and read results; the queue decides, batch by batch,
  * among the CPU, this backend's own GPU context and the shared worker, and under
  * gpuforest.device = auto it finishes on the CPU whatever a GPU could not.
+ *
+ * Imports point one way: dispatch/ uses worker/client.h to reach the worker, both use gpu/ for a
+ * context and the server-wide state, and all three use the cache.
  */
 #ifndef GPF_QUEUE_H
 #define GPF_QUEUE_H
@@ -9,9 +12,7 @@
 #include "forest/work.h"
 #include "pg/catalog/cache.h"
 
-/* The most jobs that can share one upload of rows. */
-#define GPF_MAX_JOBS 8
-
+/* One thing to compute for every row. */
 typedef struct GpfJob
 {
 	GpfModel *model;
@@ -41,12 +42,12 @@ typedef struct GpfQueueStats
 {
 	uint64 rows[GPF_ROUTES];
 	uint64 batches;
-	double wait_ms; /* in submit and wait, when the caller could not get on */
+	double wait_ms; /* spent in gpf_batch_submit() and gpf_batch_wait() */
 } GpfQueueStats;
 
 /*
  * A queue that runs every job on every row; the jobs' models have the same columns. It lasts as
- * long as the current memory context, whose reset also ends its open batches, in flight or not.
+ * long as the current memory context, whose reset also ends its open batches, submitted or not.
  * The models must be held at least as long. expected_rows is the planner's estimate over all the
  * processes of the query, or 0. The queue adds to *stats.
  */
@@ -80,16 +81,10 @@ void gpf_batch_close(GpfBatch *batch);
 /* Scores one row now: on the CPU, unless gpuforest.device is gpu. */
 void gpf_score_row(const GpfJob *job, const void *row, GpfRowType type, void *results);
 
-/* Roughly what one row costs on the CPU in a batch, in nanoseconds. */
-double gpf_row_nanoseconds(const GpfHead *head, GpfWork work);
-
 /*
- * For the leader of a parallel query, before its workers take every slot: starts the shared worker
- * if these jobs would use it. Never fails.
+ * For the leader of a parallel query, before its workers take all of max_worker_processes: starts
+ * the shared worker if these jobs would use it. Never fails.
  */
 void gpf_queue_prepare_parallel(const GpfJob *jobs, int n_jobs, double expected_rows);
-
-/* Defines the settings of the queue, the cache and the worker. Touches no GPU. */
-void gpf_queue_init(void);
 
 #endif

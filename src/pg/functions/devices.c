@@ -7,18 +7,17 @@
 #include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "optimizer/cost.h"
 #include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "device/cost.h"
-#include "pg/dispatch/route.h"
-#include "pg/dispatch/on_cpu.h"
-#include "pg/dispatch/policy.h"
+#include "pg/dispatch/buffer.h"
+#include "pg/dispatch/prewarm.h"
+#include "pg/gpu/context.h"
 #include "pg/gpu/shared_state.h"
 #include "pg/report.h"
+#include "pg/worker/client.h"
 #include "pg/worker/models.h"
 
 PG_FUNCTION_INFO_V1(gpuforest_list_devices);
@@ -101,7 +100,7 @@ gpuforest_list_devices(PG_FUNCTION_ARGS)
 	int first = gpf_is_stand_in(gpf_chosen_gpu()) ? GPF_FIRST_STAND_IN : 0;
 	GpfDeviceInfo devices[GPF_MAX_GPUS];
 	GpfError error;
-	int count = gpf_device_of(gpf_chosen_gpu())->list(devices, GPF_MAX_GPUS, &error);
+	int count = gpf_list_gpus(gpf_chosen_gpu(), devices, &error);
 
 	InitMaterializedSRF(fcinfo, 0);
 	for (int number = 0; number < Max(count, 1); number++)
@@ -193,7 +192,7 @@ put_worker_models(FunctionCallInfo fcinfo, GpfPool *pool)
 Datum
 gpuforest_list_cache(PG_FUNCTION_ARGS)
 {
-	GpfPool *pool = gpf_client_peek();
+	GpfPool *pool = gpf_client_pool();
 
 	InitMaterializedSRF(fcinfo, 0);
 	put_own_models(fcinfo);
@@ -202,82 +201,26 @@ gpuforest_list_cache(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-/* Returns the route that is now warm. */
-static GpfRoute
-warm(GpfWorkload *workload, GpfRoute route)
-{
-	if (route != GPF_ON_CPU)
-	{
-		const GpfRouteMethods *methods = route == GPF_ON_WORKER ? &gpf_on_worker : &gpf_on_own_gpu;
-		char *no_results = NULL;
-		const GpfError *volatile error = NULL;
-
-		/* On the stack, which a terminated backend still has when it detaches from the worker. */
-		GpfFlight flight = {.jobs = workload->jobs,
-							.n_jobs = 1,
-							.rows.type = workload->type,
-							.results = &no_results};
-
-		methods->start(&flight);
-		PG_TRY();
-		{
-			error = methods->finish(&flight);
-		}
-		PG_FINALLY();
-		{
-			methods->abandon(&flight);
-		}
-		PG_END_TRY();
-		if (!error)
-			return route;
-		gpf_gpu_failed(workload, error);
-	}
-	return GPF_ON_CPU;
-}
-
-static GpfRoute
-prewarm(const GpfJob *job, GpfRowType type, bool worker_too)
-{
-	GpfRoute route = GPF_ON_CPU;
-	GpfWorkload workload;
-
-	gpf_workload_init(&workload, job, 1, type, 0);
-	if (gpf_device_setting != GPF_DEVICE_CPU)
-		route = warm(&workload, gpf_gpu_route(&workload));
-	if (route == GPF_ON_OWN_GPU && worker_too)
-		warm(&workload, GPF_ON_WORKER);
-	if (gpf_device_setting != GPF_DEVICE_GPU)
-		gpf_prepare_cpu(job, type);
-	return route;
-}
-
 Datum
 gpuforest_prewarm(PG_FUNCTION_ARGS)
 {
 	static const char *const names[GPF_ROUTES] = {"cpu", "gpu", "gpu worker"};
-	GpfJob job = {gpf_model_open(text_to_cstring(PG_GETARG_TEXT_PP(0)), false), GPF_SUMS};
-	bool worker_too = max_parallel_workers_per_gather > 0;
+	GpfRoute route = gpf_prewarm(gpf_model_open(text_to_cstring(PG_GETARG_TEXT_PP(0)), false));
 
-	gpf_forget_failures();
-
-	GpfRoute route = prewarm(&job, GPF_FLOAT32, worker_too);
-
-	if (!job.model->head->inputs.float32_input)
-		route = prewarm(&job, GPF_FLOAT64, worker_too);
 	PG_RETURN_TEXT_P(cstring_to_text(names[route]));
 }
 
 Datum
 gpuforest_cache_reset(PG_FUNCTION_ARGS)
 {
-	GpfParcel forget = {.envelope.order.kind = GPF_ORDER_FORGET};
+	GpfClientRequest forget = {.header.command.kind = GPF_COMMAND_FORGET};
 
 	gpf_cache_reset();
 	gpf_free_idle_lanes();
 	gpf_free_idle_buffers();
 
 	/* The worker's cache serves every database. */
-	if (superuser() && gpf_client_peek())
-		gpf_parcel_exchange(&forget);
+	if (superuser() && gpf_client_pool())
+		gpf_client_exchange(&forget);
 	PG_RETURN_VOID();
 }

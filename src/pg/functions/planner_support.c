@@ -15,7 +15,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "pg/dispatch/queue.h"
+#include "device/cost.h"
 #include "pg/functions/scoring.h"
 
 /* About what the work behind one cpu_operator_cost takes. */
@@ -77,7 +77,7 @@ model_operators(const Const *name, GpfWork work)
 	MemoryContext outer = MemoryContextSwitchTo(context);
 	const GpfModel *model = gpf_model_open(TextDatumGetCString(name->constvalue), true);
 	double operators =
-		model ? LEAST_OPERATORS + gpf_row_nanoseconds(model->head, work) / OPERATOR_NANOSECONDS : 0;
+		model ? LEAST_OPERATORS + gpf_cpu_row_cost(model->head, work) / OPERATOR_NANOSECONDS : 0;
 
 	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(context);

@@ -7,7 +7,8 @@
 #include "storage/spin.h"
 
 #include "pg/gpu/context.h"
-#include "device/cost.h"
+#include "pg/gpu/descriptors.h"
+#include "pg/gpu/faults.h"
 #include "pg/gpu/shared_state.h"
 
 /* A sleep overshoots by about as long as this, which is longer than most batches have left. */
@@ -17,13 +18,15 @@
 /* An abandoned batch that ends within this keeps its lane, which is costly to make again. */
 #define DRAIN_TIME (5 * GPF_MILLISECOND)
 
-#define INJECTED_DELAY (200 * GPF_MILLISECOND)
-
 static const GpfDevice *device;
 static int open_gpu = -1;
 static bool lost;
 static GpfLane *idle_lanes[GPF_LANES];
 static int n_idle_lanes;
+
+/* CUDA remembers a failure to start for the life of the process. By gpf_is_stand_in(). */
+static bool listing_failed[2];
+static bool short_of_descriptors;
 
 const GpfDevice *
 gpf_device_of(int gpu)
@@ -43,11 +46,38 @@ gpf_context_is_lost(void)
 	return lost;
 }
 
+int
+gpf_list_gpus(int gpu, GpfDeviceInfo *devices, GpfError *error)
+{
+	gpf_expect_descriptors();
+
+	int count =
+		gpf_fault_hides_gpus(error) ? 0 : gpf_device_of(gpu)->list(devices, GPF_MAX_GPUS, error);
+
+	gpf_reserve_new_descriptors();
+	listing_failed[gpf_is_stand_in(gpu)] = count == 0;
+	return count;
+}
+
+bool
+gpf_context_may_open(int gpu)
+{
+	return open_gpu < 0 && !listing_failed[gpf_is_stand_in(gpu)] && !short_of_descriptors;
+}
+
+bool
+gpf_context_claim(int gpu)
+{
+	Assert(gpf_context_may_open(gpu));
+	short_of_descriptors = !gpf_can_spare_descriptors();
+	return !short_of_descriptors && gpf_claim_context(gpu);
+}
+
 static bool
-gpu_exists(const GpfDevice *kind, int number, GpfError *error)
+gpu_exists(int gpu, int number, GpfError *error)
 {
 	GpfDeviceInfo devices[GPF_MAX_GPUS];
-	int count = kind->list(devices, GPF_MAX_GPUS, error);
+	int count = gpf_list_gpus(gpu, devices, error);
 
 	if (count > 0 && number >= count)
 		gpf_set_error(error, GPF_NO_DEVICE,
@@ -56,20 +86,30 @@ gpu_exists(const GpfDevice *kind, int number, GpfError *error)
 	return number < count;
 }
 
+static bool
+open_device(int gpu, int number, GpfError *error)
+{
+	gpf_fault_arm_device(gpf_device_of(gpu), NULL);
+	gpf_expect_descriptors();
+
+	bool opened = gpf_device_of(gpu)->open(number, error);
+
+	gpf_reserve_new_descriptors();
+	return opened;
+}
+
 bool
 gpf_context_open(int gpu, GpfError *error)
 {
 	double start = gpf_now();
 	int number = gpf_is_stand_in(gpu) ? gpu - GPF_FIRST_STAND_IN : gpu;
+	bool exists = gpu_exists(gpu, number, error);
 
-	if (!gpu_exists(gpf_device_of(gpu), number, error))
+	Assert(open_gpu < 0);
+	if (!exists || !open_device(gpu, number, error))
 	{
-		gpf_note_trouble(gpu, GPF_NO_SUCH_GPU, error);
-		return false;
-	}
-	if (!gpf_device_of(gpu)->open(number, error))
-	{
-		gpf_note_trouble(gpu, GPF_CANNOT_OPEN, error);
+		gpf_note_trouble(gpu, exists ? GPF_CANNOT_OPEN : GPF_NO_SUCH_GPU, error);
+		gpf_unclaim_context();
 		return false;
 	}
 	device = gpf_device_of(gpu);
@@ -78,7 +118,7 @@ gpf_context_open(int gpu, GpfError *error)
 	return true;
 }
 
-/* Always false, for the caller to return. */
+/* If the context is lost, frees all that was on it. Always false, for the caller to return. */
 static bool
 failed(GpfError *error)
 {
@@ -102,43 +142,18 @@ gpf_free_idle_lanes(void)
 }
 
 static bool
-shares_the_device(const GpfLaunch *launch)
+compile(const GpfLaneBatch *batch, GpfError *error)
 {
-	dlist_iter iter;
-	int others = 0;
-
-	dlist_foreach (iter, gpf_cache_entries())
+	for (int i = 0; i < batch->n_jobs; i++)
 	{
-		const GpfCacheEntry *entry = dlist_container(GpfCacheEntry, by_use, iter.cur);
-
-		others += entry->device_bytes > 0 && entry != launch->entries[0];
-	}
-	return others > 0;
-}
-
-static void
-inject_fault(const GpfLaunch *launch)
-{
-	if (launch->fault == GPF_INJECT_NO_MEMORY ||
-		(launch->fault == GPF_INJECT_ROOM_FOR_ONE && shares_the_device(launch)))
-		device->inject(GPF_FAULT_NO_MEMORY);
-	else
-		device->inject(launch->fault == GPF_INJECT_LOST_CONTEXT ? GPF_FAULT_LOST : GPF_FAULT_NONE);
-}
-
-static bool
-compile(const GpfLaunch *launch, GpfError *error)
-{
-	for (int i = 0; i < launch->n_jobs; i++)
-	{
-		GpfCacheEntry *entry = launch->entries[i];
-		GpfLayout *layout = gpf_layout(entry, launch->works[i], launch->rows.type);
+		GpfCacheEntry *entry = batch->entries[i];
+		GpfLayout *layout = gpf_layout(entry, batch->works[i], batch->rows.type);
 
 		if (layout->on_device)
 			continue;
 		layout->device = device;
 		layout->on_device =
-			device->compile(entry->forest, launch->works[i], launch->rows.type, error);
+			device->compile(entry->forest, batch->works[i], batch->rows.type, error);
 		if (!layout->on_device)
 			return false;
 		gpf_cache_recount(entry);
@@ -147,105 +162,121 @@ compile(const GpfLaunch *launch, GpfError *error)
 }
 
 static GpfLane *
-submit(const GpfLaunch *launch, GpfError *error)
+submit(const GpfLaneBatch *batch, GpfError *error)
 {
 	GpfLane *lane = n_idle_lanes > 0 ? idle_lanes[--n_idle_lanes] : device->create_lane(error);
 	GpfDeviceJob jobs[GPF_MAX_JOBS];
 
 	if (!lane)
 		return NULL;
-	for (int i = 0; i < launch->n_jobs; i++)
+	for (int i = 0; i < batch->n_jobs; i++)
 	{
-		const GpfLayout *layout =
-			gpf_layout(launch->entries[i], launch->works[i], launch->rows.type);
+		const GpfLayout *layout = gpf_layout(batch->entries[i], batch->works[i], batch->rows.type);
 
-		jobs[i] = (GpfDeviceJob){.program = layout->on_device, .results = launch->results[i]};
+		jobs[i] = (GpfDeviceJob){.program = layout->on_device,
+								 .results = batch->results[i],
+								 .elapsed = batch->elapsed ? &batch->elapsed[i] : NULL};
 	}
-	if (device->submit(lane, &launch->rows, jobs, launch->n_jobs, error))
+	if (device->submit(lane, &batch->rows, jobs, batch->n_jobs, error))
 		return lane;
 	device->free_lane(lane);
 	return NULL;
 }
 
-/* Whether another attempt might succeed. */
+/* Frees some GPU memory, if lack of it was the error. Returns whether to try again. */
 static bool
-made_room(const GpfLaunch *launch, const GpfError *error)
+made_room(const GpfLaneBatch *batch, const GpfError *error)
 {
 	return error->code == GPF_NO_DEVICE_MEMORY &&
-		   (gpf_cache_evict_from_device(launch->entries, launch->n_jobs) || gpf_free_idle_lanes());
+		   (gpf_cache_evict_from_device(batch->entries, batch->n_jobs) || gpf_free_idle_lanes());
 }
 
 bool
-gpf_launch_prepare(const GpfLaunch *launch, GpfError *error)
+gpf_context_prepare(const GpfLaneBatch *batch, GpfError *error)
 {
 	do
 	{
-		inject_fault(launch);
-		if (compile(launch, error))
+		gpf_fault_arm_device(device, batch->entries[0]);
+		if (compile(batch, error))
 			return true;
-	} while (made_room(launch, error));
+	} while (made_room(batch, error));
 	return failed(error);
 }
 
-/* Compiling one model trims the cache, which must not take another of the same launch. */
+/* Compiling one model trims the cache, which must not evict another of the same batch. */
 static void
-hold_models(const GpfLaunch *launch)
+hold_models(const GpfLaneBatch *batch)
 {
-	for (int i = 0; i < launch->n_jobs; i++)
+	for (int i = 0; i < batch->n_jobs; i++)
 	{
-		gpf_cache_hold(launch->entries[i]);
-		gpf_layout(launch->entries[i], launch->works[i], launch->rows.type)->running++;
+		gpf_cache_hold(batch->entries[i]);
+		gpf_layout(batch->entries[i], batch->works[i], batch->rows.type)->running++;
 	}
 }
 
 static void
-release_models(const GpfLaunch *launch)
+release_models(const GpfLaneBatch *batch)
 {
-	for (int i = 0; i < launch->n_jobs; i++)
+	for (int i = 0; i < batch->n_jobs; i++)
 	{
-		gpf_layout(launch->entries[i], launch->works[i], launch->rows.type)->running--;
-		gpf_cache_release(launch->entries[i]);
+		gpf_layout(batch->entries[i], batch->works[i], batch->rows.type)->running--;
+		gpf_cache_release(batch->entries[i]);
 	}
+}
+
+static void
+inject_delay(GpfLaneBatch *batch)
+{
+	batch->injected_time = gpf_fault_kernel_time(batch->rows.count);
+
+	double delay = gpf_fault_wait_time() + batch->n_jobs * batch->injected_time;
+
+	batch->not_before = delay > 0 ? gpf_now() + delay : 0;
 }
 
 bool
-gpf_launch_start(GpfLaunch *launch, GpfError *error)
+gpf_context_start(GpfLaneBatch *batch, GpfError *error)
 {
-	hold_models(launch);
-	launch->not_before = launch->fault == GPF_INJECT_SLOW ? gpf_now() + INJECTED_DELAY : 0;
+	hold_models(batch);
+	inject_delay(batch);
 	do
 	{
-		inject_fault(launch);
-		launch->lane = compile(launch, error) ? submit(launch, error) : NULL;
-		if (launch->lane)
+		gpf_fault_arm_device(device, batch->entries[0]);
+		batch->lane = compile(batch, error) ? submit(batch, error) : NULL;
+		if (batch->lane)
 			return true;
-	} while (made_room(launch, error));
-	release_models(launch);
+	} while (made_room(batch, error));
+	release_models(batch);
 	return failed(error);
 }
 
 GpfLaneState
-gpf_launch_poll(GpfLaunch *launch, GpfError *error)
+gpf_context_poll(GpfLaneBatch *batch, GpfError *error)
 {
-	if (launch->not_before > 0 && gpf_now() < launch->not_before)
+	if (batch->not_before > 0 && gpf_now() < batch->not_before)
 		return GPF_LANE_BUSY;
 
-	GpfLaneState state = device->poll(launch->lane, error);
+	GpfLaneState state = device->poll(batch->lane, error);
 
 	if (state == GPF_LANE_BUSY)
 		return state;
 	if (state == GPF_LANE_IDLE)
-		idle_lanes[n_idle_lanes++] = launch->lane;
+	{
+		Assert(n_idle_lanes < GPF_LANES);
+		idle_lanes[n_idle_lanes++] = batch->lane;
+		for (int i = 0; batch->elapsed && i < batch->n_jobs; i++)
+			batch->elapsed[i] += batch->injected_time;
+	}
 	else
-		device->free_lane(launch->lane);
-	release_models(launch);
+		device->free_lane(batch->lane);
+	release_models(batch);
 	if (state == GPF_LANE_FAILED)
 		failed(error);
 	return state;
 }
 
 void
-gpf_launch_abandon(GpfLaunch *launch)
+gpf_context_abandon(GpfLaneBatch *batch)
 {
 	double since = gpf_now();
 	GpfError error;
@@ -253,12 +284,12 @@ gpf_launch_abandon(GpfLaunch *launch)
 	/* A process that is leaving reuses no buffer, and should leave the device alone. */
 	if (proc_exit_inprogress)
 		return;
-	while (gpf_launch_poll(launch, &error) == GPF_LANE_BUSY)
+	while (gpf_context_poll(batch, &error) == GPF_LANE_BUSY)
 	{
 		if (gpf_now() - since > DRAIN_TIME)
 		{
-			device->free_lane(launch->lane);
-			release_models(launch);
+			device->free_lane(batch->lane);
+			release_models(batch);
 			return;
 		}
 		gpf_pause(since);

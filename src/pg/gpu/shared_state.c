@@ -1,6 +1,5 @@
 /*
- * The server-wide state. With nothing preloaded no shared memory can be reserved, so it is kept to
- * some 14 kB, which fit in the spare room that the server always leaves.
+ * The server-wide state of the GPUs: some 17 kB of shared memory, under one spinlock.
  */
 #include "postgres.h"
 
@@ -9,32 +8,33 @@
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "storage/ipc.h"
-#include "storage/lwlock.h"
-#include "storage/shmem.h"
 #include "storage/spin.h"
 
-#include "device/cost.h"
+#include "pg/gpu/faults.h"
 #include "pg/gpu/shared_state.h"
+#include "pg/gpu/shmem.h"
 #include "pg/settings.h"
 
 /* Change the number with the layout of this state or of the pool: two builds may run at once. */
-#define STATE_NAME "gpuforest 2"
+#define STATE_NAME "gpuforest 3"
 
 #define USUAL_OPEN_COST (700 * GPF_MILLISECOND)
 
-/* A pretence, so that auto has something to weigh in tests. */
+/* The stand-in opens at once, but claims this, so that auto has something to weigh in tests. */
 #define STAND_IN_OPEN_COST (20 * GPF_MILLISECOND)
 
-/* A worker that the postmaster failed to launch never says so. */
+/* If the postmaster cannot fork the worker, nobody is told. So it is given up on after this. */
 #define ARRIVAL_TIMEOUT (10 * GPF_SECOND)
 
-#define AVOID_ABSENT_GPU (3600 * GPF_SECOND)
-#define AVOID_TROUBLED_GPU (10 * GPF_SECOND)
+/* How long auto leaves a GPU alone after trouble. Tests wait for the stand-in's to pass. */
+#define AVOID_TIME (10 * GPF_SECOND)
+#define STAND_IN_AVOID_TIME (1 * GPF_SECOND)
+#define LONGEST_AVOID_TIME (3600 * GPF_SECOND)
 
 typedef struct Shared
 {
 	slock_t mutex;
-	TimestampTz reported_statement;
+	TimestampTz reported_statement; /* the last that logged falling back to the CPU */
 	GpfGpuState gpus[GPF_FIRST_STAND_IN + GPF_MAX_GPUS];
 } Shared;
 
@@ -42,39 +42,13 @@ static Shared *shared;
 static int claimed_gpu = -1;
 
 static void
-initialize(Shared *fresh)
+initialize(void *memory)
 {
-	memset(fresh, 0, sizeof(Shared));
+	Shared *fresh = memory;
+
 	SpinLockInit(&fresh->mutex);
 	for (int gpu = 0; gpu < lengthof(fresh->gpus); gpu++)
 		fresh->gpus[gpu].open_cost = gpf_is_stand_in(gpu) ? STAND_IN_OPEN_COST : USUAL_OPEN_COST;
-}
-
-/*
- * ShmemInitStruct(), but NULL if there is no room. It lets go of its own lock before it raises that
- * error, so no subtransaction is needed, and none could be started in a parallel query.
- */
-static void *
-try_init_struct(const char *name, size_t size, bool *found)
-{
-	MemoryContext context = CurrentMemoryContext;
-	uint32 holdoff = InterruptHoldoffCount;
-	void *volatile memory = NULL;
-
-	PG_TRY();
-	{
-		memory = ShmemInitStruct(name, size, found);
-	}
-	PG_CATCH();
-	{
-		if (geterrcode() != ERRCODE_OUT_OF_MEMORY)
-			PG_RE_THROW();
-		MemoryContextSwitchTo(context);
-		FlushErrorState();
-		InterruptHoldoffCount = holdoff;
-	}
-	PG_END_TRY();
-	return memory;
 }
 
 static void
@@ -86,18 +60,13 @@ unclaim_at_exit(int code, Datum argument)
 bool
 gpf_shared_attach(GpfError *error)
 {
-	bool injected = gpf_fault_setting == GPF_INJECT_NO_SHARED_MEMORY;
-	bool found;
+	bool denied = gpf_fault_denies_shared_memory();
 
-	if (shared && !injected)
+	if (shared && !denied)
 		return true;
 
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	Shared *state = injected ? try_init_struct("gpuforest fault", SIZE_MAX / 4, &found)
-							 : try_init_struct(STATE_NAME, sizeof(Shared), &found);
-	if (state && !found)
-		initialize(state);
-	LWLockRelease(AddinShmemInitLock);
+	Shared *state = denied ? gpf_shmem_struct("gpuforest too large", SIZE_MAX / 4, NULL)
+						   : gpf_shmem_struct(STATE_NAME, sizeof(Shared), initialize);
 
 	if (!state)
 	{
@@ -128,7 +97,7 @@ static bool
 never_arrived(const GpfGpuState *state, double now)
 {
 	return state->worker == GPF_WORKER_STARTING && state->worker_pid == 0 &&
-		   now - state->summoned_at > ARRIVAL_TIMEOUT;
+		   now - state->registered_at > ARRIVAL_TIMEOUT;
 }
 
 void
@@ -149,6 +118,24 @@ gpf_recall_trouble(const GpfGpuState *state, GpfError *error)
 	gpf_set_error(error, state->code, state->hint, "%s", state->message);
 }
 
+/*
+ * A GPU may be missing for a moment, as while its driver loads, or for good. So the wait doubles
+ * with each look that finds none. Processes that fail together count as one look.
+ */
+static double
+time_to_avoid(int gpu, GpfGpuState *state, GpfTrouble trouble, double now)
+{
+	double first = gpf_is_stand_in(gpu) ? STAND_IN_AVOID_TIME : AVOID_TIME;
+
+	if (trouble != GPF_NO_SUCH_GPU)
+		return AVOID_TIME;
+	if (state->absence_wait == 0)
+		state->absence_wait = first;
+	else if (now >= state->avoid_until)
+		state->absence_wait = Min(2 * state->absence_wait, LONGEST_AVOID_TIME);
+	return state->absence_wait;
+}
+
 void
 gpf_note_trouble(int gpu, GpfTrouble trouble, const GpfError *error)
 {
@@ -157,7 +144,7 @@ gpf_note_trouble(int gpu, GpfTrouble trouble, const GpfError *error)
 
 	state->trouble = trouble;
 	state->trouble_at = now;
-	state->avoid_until = now + (trouble == GPF_NO_SUCH_GPU ? AVOID_ABSENT_GPU : AVOID_TROUBLED_GPU);
+	state->avoid_until = now + time_to_avoid(gpu, state, trouble, now);
 	state->code = error->code;
 	strlcpy(state->message, error->message, sizeof(state->message));
 	strlcpy(state->hint, strlen(error->hint) < sizeof(state->hint) ? error->hint : "",
@@ -168,7 +155,11 @@ gpf_note_trouble(int gpu, GpfTrouble trouble, const GpfError *error)
 void
 gpf_forget_trouble(int gpu)
 {
-	lock_gpu(gpu)->avoid_until = 0;
+	GpfGpuState *state = lock_gpu(gpu);
+
+	state->avoid_until = 0;
+	state->absence_wait = 0;
+	memset(state->slowdowns, 0, sizeof(state->slowdowns));
 	unlock();
 }
 
@@ -181,6 +172,16 @@ gpf_note_opened(int gpu, double nanoseconds)
 		state->open_cost = (state->open_cost + nanoseconds) / 2;
 	if (state->trouble != GPF_CANNOT_START_WORKER)
 		state->avoid_until = 0;
+	state->absence_wait = 0;
+	unlock();
+}
+
+void
+gpf_note_slowdown(int gpu, GpfWork work, double slowdown)
+{
+	double now = gpf_now();
+
+	gpf_timing_add(&lock_gpu(gpu)->slowdowns[work], slowdown, now);
 	unlock();
 }
 
@@ -231,12 +232,11 @@ register_worker(int gpu, uint32 generation)
 	};
 
 	memcpy(worker.bgw_extra, &generation, sizeof(generation));
-	return gpf_fault_setting != GPF_INJECT_NO_WORKER_SLOT &&
-		   RegisterDynamicBackgroundWorker(&worker, NULL);
+	return !gpf_fault_denies_worker_slot() && RegisterDynamicBackgroundWorker(&worker, NULL);
 }
 
 bool
-gpf_summon_worker(int gpu, GpfError *error)
+gpf_start_worker(int gpu, GpfError *error)
 {
 	double now = gpf_now();
 	GpfGpuState *state = lock_gpu(gpu);
@@ -247,7 +247,7 @@ gpf_summon_worker(int gpu, GpfError *error)
 	{
 		state->worker = GPF_WORKER_STARTING;
 		state->generation = generation;
-		state->summoned_at = now;
+		state->registered_at = now;
 		state->worker_pid = 0;
 	}
 	unlock();

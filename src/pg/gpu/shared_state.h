@@ -7,7 +7,7 @@
 
 #include "storage/dsm.h"
 
-#include "base/error.h"
+#include "device/timing.h"
 
 typedef enum GpfWorkerState
 {
@@ -18,28 +18,32 @@ typedef enum GpfWorkerState
 
 typedef enum GpfTrouble
 {
-	GPF_NO_SUCH_GPU,
+	GPF_NO_SUCH_GPU, /* listing the GPUs failed, or did not show this one */
 	GPF_CANNOT_OPEN,
 	GPF_CANNOT_START_WORKER
 } GpfTrouble;
 
-/* Times are those of gpf_now(). */
+/* Times are in nanoseconds, and moments are those of gpf_now(). */
 typedef struct GpfGpuState
 {
-	int contexts;	  /* of backends */
+	int contexts;	  /* that backends hold or are opening; the worker's is not counted */
 	double open_cost; /* what opening one is expected to take */
 
+	/* How many times longer than gpf_gpu_row_cost() each kind of work has taken here. */
+	GpfTiming slowdowns[GPF_WORK_KINDS];
+
 	GpfWorkerState worker;
-	uint32 generation; /* counts the worker's starts */
-	double summoned_at;
+	uint32 generation;	  /* counts the worker's starts */
+	double registered_at; /* when the postmaster was last asked for one */
 	int worker_pid;
 	dsm_handle pool;
 	double missed_ns; /* CPU time that a running worker would have saved */
 
-	/* The last trouble, and until when it speaks against trying again. */
+	/* The last trouble. Until avoid_until, auto does not try again. */
 	GpfTrouble trouble;
 	double trouble_at;
 	double avoid_until;
+	double absence_wait; /* the last wait after GPF_NO_SUCH_GPU; 0 once the GPU has been opened */
 	GpfErrorCode code;
 	char message[200];
 	char hint[160];
@@ -50,12 +54,15 @@ bool gpf_shared_attach(GpfError *error);
 
 void gpf_read_gpu_state(int gpu, GpfGpuState *state);
 
-/* The state's last trouble. */
+/* Makes an error of the state's last trouble. */
 void gpf_recall_trouble(const GpfGpuState *state, GpfError *error);
 
 void gpf_note_trouble(int gpu, GpfTrouble trouble, const GpfError *error);
 void gpf_note_opened(int gpu, double nanoseconds);
+void gpf_note_slowdown(int gpu, GpfWork work, double slowdown);
 void gpf_note_missed(int gpu, double nanoseconds);
+
+/* Forgets the slowdowns too: all that could keep auto from trying the GPU. */
 void gpf_forget_trouble(int gpu);
 
 /* Takes a place under gpuforest.max_gpu_backends, until it is given back or the process exits. */
@@ -63,14 +70,14 @@ bool gpf_claim_context(int gpu);
 void gpf_unclaim_context(void);
 
 /* Asks the postmaster for a worker unless there is one, and does not wait for it. */
-bool gpf_summon_worker(int gpu, GpfError *error);
+bool gpf_start_worker(int gpu, GpfError *error);
 
-/* The worker's own steps. The first fails if it came so late that another was summoned. */
+/* Called by the worker, in turn. The first fails if it came so late that another was started. */
 bool gpf_worker_arrives(int gpu, uint32 generation);
 void gpf_worker_is_running(int gpu, dsm_handle pool);
 void gpf_worker_leaves(int gpu);
 
-/* True for only one of the processes of the current statement. */
+/* True for only one of the processes of a parallel query, so that one logs for all. */
 bool gpf_first_to_report(void);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * Finds the worker, and moves parcels in and out of its pool.
+ * Finds the worker, and moves requests in and out of its pool.
  */
 #include "postgres.h"
 
@@ -9,12 +9,12 @@
 #include "storage/spin.h"
 #include "utils/wait_event.h"
 
-#include "device/cost.h"
+#include "pg/gpu/faults.h"
 #include "pg/gpu/shared_state.h"
 #include "pg/worker/client.h"
 
 /* A client's share of the line. */
-#define MOST_PARCELS 4
+#define MOST_REQUESTS 4
 
 /* About what a small batch takes, and what being woken would add to it. */
 #define SPIN_TIME (50 * GPF_MICROSECOND)
@@ -27,12 +27,12 @@
 static dsm_segment *segment;
 static GpfPool *pool;
 static int pool_gpu;
-static TimestampTz last_statement; /* that sent a parcel to this pool */
+static TimestampTz last_statement; /* that sent a request to this pool */
 static bool awaiting;
 static bool uploading;
 
-static dlist_head parcels = DLIST_STATIC_INIT(parcels);
-static int n_parcels;
+static dlist_head requests = DLIST_STATIC_INIT(requests);
+static int n_requests;
 
 static void
 sleep_on_latch(long milliseconds)
@@ -52,57 +52,59 @@ set_awaiting(bool now_awaiting)
 }
 
 void
-gpf_parcel_abandon(GpfParcel *parcel)
+gpf_client_abandon(GpfClientRequest *request)
 {
-	if (!parcel->request)
+	if (!request->in_pool)
 		return;
 	set_awaiting(false);
-	gpf_pool_release(pool, parcel->request, parcel->ticket);
-	parcel->request = NULL;
-	dlist_delete(&parcel->in_pool);
-	n_parcels--;
+	gpf_pool_release(pool, request->in_pool, request->serial);
+	request->in_pool = NULL;
+	dlist_delete(&request->link);
+	n_requests--;
 }
 
 static void
-read_answer(GpfParcel *parcel)
+read_answer(GpfClientRequest *request)
 {
-	const GpfEnvelope *answer = gpf_envelope(pool, parcel->request);
-	const GpfOrder *order = &parcel->envelope.order;
+	const GpfRequestHeader *answer = gpf_request_header(pool, request->in_pool);
+	const GpfCommand *command = &request->header.command;
 
-	parcel->envelope.outcome = answer->outcome;
-	parcel->envelope.missing_job = answer->missing_job;
+	request->header.outcome = answer->outcome;
+	request->header.missing_job = answer->missing_job;
 	if (answer->outcome == GPF_REFUSED)
-		parcel->envelope.error = answer->error;
+		request->header.error = answer->error;
 	if (answer->outcome != GPF_SERVED)
 		return;
-	for (int i = 0; i < order->n_jobs; i++)
-		if (order->jobs[i].result_bytes > 0)
-			memcpy(parcel->results[i], (const char *) answer + gpf_results_offset(order, i),
-				   order->jobs[i].result_bytes);
+	if (command->timed)
+		memcpy(request->header.elapsed, answer->elapsed, sizeof(answer->elapsed));
+	for (int i = 0; i < command->n_jobs; i++)
+		if (command->jobs[i].result_bytes > 0)
+			memcpy(request->results[i], (const char *) answer + gpf_results_offset(command, i),
+				   command->jobs[i].result_bytes);
 }
 
-/* Takes the parcel out of the pool if it is answered, or never will be. */
+/* Takes the request out of the pool if it is answered, or never will be. */
 static void
-collect(GpfParcel *parcel)
+collect(GpfClientRequest *request)
 {
-	GpfRequest *request = parcel->request;
+	GpfRequest *sent = request->in_pool;
 	bool broken = pool->state == GPF_POOL_BROKEN;
 
-	if (!broken && request->ticket == parcel->ticket && request->state != GPF_REQUEST_DONE)
+	if (!broken && sent->serial == request->serial && sent->state != GPF_REQUEST_DONE)
 		return;
 
-	GpfRequestState state = gpf_pool_collect(pool, request, parcel->ticket);
+	GpfRequestState state = gpf_pool_collect(pool, sent, request->serial);
 
 	if (state == GPF_REQUEST_DONE)
-		read_answer(parcel);
+		read_answer(request);
 	else if (broken)
 	{
-		parcel->envelope.outcome = GPF_REFUSED;
-		parcel->envelope.error = pool->error;
+		request->header.outcome = GPF_REFUSED;
+		request->header.error = pool->error;
 	}
 	else if (state != GPF_REQUEST_FREE)
 		return;
-	gpf_parcel_abandon(parcel);
+	gpf_client_abandon(request);
 }
 
 static void
@@ -110,8 +112,8 @@ collect_all(void)
 {
 	dlist_mutable_iter iter;
 
-	dlist_foreach_modify (iter, &parcels)
-		collect(dlist_container(GpfParcel, in_pool, iter.cur));
+	dlist_foreach_modify (iter, &requests)
+		collect(dlist_container(GpfClientRequest, link, iter.cur));
 }
 
 void
@@ -127,8 +129,8 @@ static void
 on_detach(dsm_segment *detached, Datum argument)
 {
 	collect_all();
-	while (!dlist_is_empty(&parcels))
-		gpf_parcel_abandon(dlist_head_element(GpfParcel, in_pool, &parcels));
+	while (!dlist_is_empty(&requests))
+		gpf_client_abandon(dlist_head_element(GpfClientRequest, link, &requests));
 	gpf_end_upload();
 	segment = NULL;
 	pool = NULL;
@@ -183,7 +185,7 @@ lost_worker_in_this_statement(void)
 }
 
 GpfPool *
-gpf_client_peek(void)
+gpf_client_pool(void)
 {
 	GpfGpuState state;
 	GpfError error;
@@ -202,14 +204,14 @@ gpf_client_peek(void)
 static void
 explain_absence(const GpfGpuState *state, GpfError *error)
 {
-	if (state->trouble_at >= state->summoned_at)
+	if (state->trouble_at >= state->registered_at)
 		gpf_recall_trouble(state, error);
 	else
 		gpf_set_error(error, GPF_NO_DEVICE, "The server's log may say why.",
 					  "the GPU worker did not start");
 }
 
-/* As gpf_client_peek(), but starts the worker and waits for it if need be. */
+/* As gpf_client_pool(), but starts the worker and waits for it if need be. */
 static GpfPool *
 connect_to_worker(GpfError *error)
 {
@@ -218,7 +220,7 @@ connect_to_worker(GpfError *error)
 
 	if (!gpf_shared_attach(error))
 		return NULL;
-	while (!gpf_client_peek())
+	while (!gpf_client_pool())
 	{
 		if (lost_worker_in_this_statement())
 		{
@@ -232,7 +234,7 @@ connect_to_worker(GpfError *error)
 			explain_absence(&state, error);
 			return NULL;
 		}
-		if (state.worker == GPF_WORKER_ABSENT && !gpf_summon_worker(gpf_chosen_gpu(), error))
+		if (state.worker == GPF_WORKER_ABSENT && !gpf_start_worker(gpf_chosen_gpu(), error))
 			return NULL;
 		expected = state.worker != GPF_WORKER_RUNNING;
 		sleep_on_latch(POLL_MS);
@@ -240,14 +242,14 @@ connect_to_worker(GpfError *error)
 	return pool;
 }
 
-/* Until one more parcel has left the pool. There must be one in it. */
+/* Until one more request has left the pool. There must be one in it. */
 static void
 await_any(void)
 {
 	double since = gpf_now();
-	int before = n_parcels;
+	int before = n_requests;
 
-	for (collect_all(); n_parcels == before; collect_all())
+	for (collect_all(); n_requests == before; collect_all())
 	{
 		set_awaiting(true);
 		if (gpf_now() - since < SPIN_TIME)
@@ -258,27 +260,27 @@ await_any(void)
 }
 
 GpfOutcome
-gpf_parcel_await(GpfParcel *parcel)
+gpf_client_await(GpfClientRequest *request)
 {
-	while (parcel->request)
+	while (request->in_pool)
 		await_any();
-	return parcel->envelope.outcome;
+	return request->header.outcome;
 }
 
-/* Leaves the parcel out of the pool if the pool closes meanwhile. */
+/* Leaves the request out of the pool if the pool closes meanwhile. */
 static void
-wait_for_room(GpfParcel *parcel)
+wait_for_room(GpfClientRequest *request)
 {
-	while (!(parcel->request = gpf_pool_reserve(pool, &parcel->envelope.order, &parcel->ticket)))
+	while (!(request->in_pool = gpf_pool_reserve(pool, &request->header.command, &request->serial)))
 	{
 		if (pool->state != GPF_POOL_OPEN)
 			return;
 		sleep_on_latch(POLL_MS);
 		collect_all();
 	}
-	dlist_push_tail(&parcels, &parcel->in_pool);
-	n_parcels++;
-	while (parcel->request && !gpf_pool_has_room(pool, parcel->request))
+	dlist_push_tail(&requests, &request->link);
+	n_requests++;
+	while (request->in_pool && !gpf_pool_has_room(pool, request->in_pool))
 	{
 		sleep_on_latch(ROOM_POLL_MS);
 		collect_all();
@@ -292,67 +294,68 @@ wait_for_room(GpfParcel *parcel)
 static void
 copy_to_pool(char *target, const void *source, size_t bytes)
 {
-	for (size_t offset = 0; offset < bytes; offset += GPF_CHUNK_BYTES)
+	for (size_t offset = 0; offset < bytes; offset += GPF_POOL_UNIT_BYTES)
 		(void) *(volatile char *) (target + offset);
 	if (bytes > 0)
 		memcpy(target, source, bytes);
 }
 
 static void
-abandon_unsent(int code, Datum parcel)
+abandon_unsent(int code, Datum request)
 {
-	gpf_parcel_abandon((GpfParcel *) DatumGetPointer(parcel));
+	gpf_client_abandon((GpfClientRequest *) DatumGetPointer(request));
 }
 
 void
-gpf_parcel_send(GpfParcel *parcel)
+gpf_client_send(GpfClientRequest *request)
 {
-	GpfEnvelope *envelope = &parcel->envelope;
+	GpfRequestHeader *header = &request->header;
 
 	collect_all();
-	if (n_parcels == MOST_PARCELS)
+	if (n_requests == MOST_REQUESTS)
 		await_any();
 
-	parcel->request = NULL;
-	envelope->outcome = GPF_REFUSED;
-	if (!connect_to_worker(&envelope->error))
+	request->in_pool = NULL;
+	header->outcome = GPF_REFUSED;
+	if (!connect_to_worker(&header->error))
 		return;
-	envelope->outcome = GPF_UNANSWERED;
+	header->outcome = GPF_UNANSWERED;
 	last_statement = GetCurrentStatementStartTimestamp();
 
-	/* Until this returns, nobody else knows to take the parcel out before its memory goes. */
-	PG_ENSURE_ERROR_CLEANUP(abandon_unsent, PointerGetDatum(parcel));
+	/* Until this returns, nobody else knows to take the request out before its memory goes. */
+	PG_ENSURE_ERROR_CLEANUP(abandon_unsent, PointerGetDatum(request));
 	{
-		wait_for_room(parcel);
+		wait_for_room(request);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(abandon_unsent, PointerGetDatum(parcel));
-	if (!parcel->request)
+	PG_END_ENSURE_ERROR_CLEANUP(abandon_unsent, PointerGetDatum(request));
+	if (!request->in_pool)
 		return;
 
-	gpf_envelope(pool, parcel->request)->order = envelope->order;
-	copy_to_pool(gpf_extent_memory(pool, parcel->request->input), parcel->input,
-				 envelope->order.input_bytes);
-	gpf_pool_send(pool, parcel->request);
+	gpf_request_header(pool, request->in_pool)->command = header->command;
+	copy_to_pool(gpf_extent_memory(pool, request->in_pool->input), request->input,
+				 header->command.input_bytes);
+	gpf_fault_publish();
+	gpf_pool_send(pool, request->in_pool);
 }
 
 GpfOutcome
-gpf_parcel_exchange(GpfParcel *parcel)
+gpf_client_exchange(GpfClientRequest *request)
 {
-	gpf_parcel_send(parcel);
+	gpf_client_send(request);
 	PG_TRY();
 	{
-		gpf_parcel_await(parcel);
+		gpf_client_await(request);
 	}
 	PG_FINALLY();
 	{
-		gpf_parcel_abandon(parcel);
+		gpf_client_abandon(request);
 	}
 	PG_END_TRY();
-	return parcel->envelope.outcome;
+	return request->header.outcome;
 }
 
 bool
-gpf_begin_upload(const GpfEnvelope *answer, int *upload, GpfError *error)
+gpf_begin_upload(const GpfRequestHeader *answer, int *upload, GpfError *error)
 {
 	while (connect_to_worker(error))
 	{
@@ -367,15 +370,15 @@ gpf_begin_upload(const GpfEnvelope *answer, int *upload, GpfError *error)
 }
 
 void
-gpf_client_disown(const GpfDigest *digest)
+gpf_client_note_dropped(const GpfDigest *digest)
 {
-	if (!gpf_client_peek())
+	if (!gpf_client_pool())
 		return;
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
 
 	GpfCachedModel *model = gpf_pool_find_model(pool, digest);
 
 	if (model)
-		model->disowned = true;
+		model->dropped = true;
 	LWLockRelease(&pool->lock);
 }

@@ -7,43 +7,43 @@
 
 #include "pg/worker/pool.h"
 
-/* An order and its answer, in the client's own memory. The caller fills in the first part. */
-typedef struct GpfParcel
+/* An command and its answer, in the client's own memory. The caller fills in the first part. */
+typedef struct GpfClientRequest
 {
-	GpfEnvelope envelope;
+	GpfRequestHeader header;
 	const void *input;
 	char *const *results; /* one for each job */
 
-	GpfRequest *request; /* NULL unless it is in the pool */
-	uint64 ticket;
-	dlist_node in_pool;
-} GpfParcel;
+	GpfRequest *in_pool; /* NULL unless it has been sent and is not yet answered */
+	uint64 serial;
+	dlist_node link; /* among those in the pool */
+} GpfClientRequest;
 
 /* The pool of the chosen GPU's worker, or NULL if that is not running. */
-GpfPool *gpf_client_peek(void);
+GpfPool *gpf_client_pool(void);
 
 /*
- * Connects, waits for room and sends. Whatever happens, the parcel has an outcome once it has been
+ * Connects, waits for room and sends. Whatever happens, the request has an outcome once it has been
  * awaited. If an interrupt is raised instead, it is not in the pool.
  */
-void gpf_parcel_send(GpfParcel *parcel);
+void gpf_client_send(GpfClientRequest *request);
 
-GpfOutcome gpf_parcel_await(GpfParcel *parcel);
+GpfOutcome gpf_client_await(GpfClientRequest *request);
 
 /* Takes it out of the pool, if it is there. Never fails. */
-void gpf_parcel_abandon(GpfParcel *parcel);
+void gpf_client_abandon(GpfClientRequest *request);
 
-/* Sends and awaits a parcel that may be on the stack. */
-GpfOutcome gpf_parcel_exchange(GpfParcel *parcel);
+/* Sends and awaits a request that may be on the stack. */
+GpfOutcome gpf_client_exchange(GpfClientRequest *request);
 
 /*
  * Waits for the right to upload the model that an answer says is missing, or for another client to
  * have done it: GPF_NO_UPLOAD.
  */
-bool gpf_begin_upload(const GpfEnvelope *answer, int *upload, GpfError *error);
+bool gpf_begin_upload(const GpfRequestHeader *answer, int *upload, GpfError *error);
 void gpf_end_upload(void);
 
 /* Tells the worker, if there is one, that a model is no longer worth keeping. */
-void gpf_client_disown(const GpfDigest *digest);
+void gpf_client_note_dropped(const GpfDigest *digest);
 
 #endif

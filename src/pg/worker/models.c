@@ -104,26 +104,26 @@ complete(Upload *upload, GpfError *error)
 }
 
 static bool
-continues(const Upload *upload, const GpfOrder *order)
+continues(const Upload *upload, const GpfCommand *command)
 {
-	return upload->bytes && upload->received == order->offset &&
-		   upload->size - upload->received >= order->input_bytes &&
-		   memcmp(&upload->digest, &order->jobs[0].digest, sizeof(GpfDigest)) == 0;
+	return upload->bytes && upload->received == command->offset &&
+		   upload->size - upload->received >= command->input_bytes &&
+		   memcmp(&upload->digest, &command->jobs[0].digest, sizeof(GpfDigest)) == 0;
 }
 
 GpfOutcome
-gpf_receive_piece(const GpfOrder *order, const char *piece, GpfError *error)
+gpf_receive_piece(const GpfCommand *command, const char *piece, GpfError *error)
 {
-	Upload *upload = &uploads[order->upload];
+	Upload *upload = &uploads[command->upload];
 
-	if (gpf_use_model(&order->jobs[0].digest))
+	if (gpf_use_model(&command->jobs[0].digest))
 		return GPF_SERVED;
-	if (order->offset == 0)
+	if (command->offset == 0)
 	{
 		discard(upload);
-		*upload = (Upload){.digest = order->jobs[0].digest,
-						   .bytes = gpf_allocate_stored(order->stored_size),
-						   .size = order->stored_size};
+		*upload = (Upload){.digest = command->jobs[0].digest,
+						   .bytes = gpf_allocate_stored(command->stored_size),
+						   .size = command->stored_size};
 		if (!upload->bytes)
 		{
 			gpf_set_error(error, GPF_NO_MEMORY,
@@ -132,10 +132,10 @@ gpf_receive_piece(const GpfOrder *order, const char *piece, GpfError *error)
 			return GPF_REFUSED;
 		}
 	}
-	if (!continues(upload, order))
+	if (!continues(upload, command))
 		return GPF_UNANSWERED;
-	memcpy(upload->bytes + upload->received, piece, order->input_bytes);
-	upload->received += order->input_bytes;
+	memcpy(upload->bytes + upload->received, piece, command->input_bytes);
+	upload->received += command->input_bytes;
 	return upload->received == upload->size ? complete(upload, error) : GPF_MODEL_MISSING;
 }
 
@@ -157,12 +157,12 @@ release_unused_since(TimestampTz cutoff)
 
 /* Only the worker changes the list itself, so it may read it without the lock. */
 static void
-forget_disowned_models(const GpfPool *pool)
+forget_dropped_models(const GpfPool *pool)
 {
 	for (int i = 0; i < pool->n_models; i++)
 	{
 		const GpfCachedModel *model = &pool->models[i];
-		GpfCacheEntry *entry = model->disowned ? gpf_cache_find(&model->digest) : NULL;
+		GpfCacheEntry *entry = model->dropped ? gpf_cache_find(&model->digest) : NULL;
 
 		if (!entry)
 			continue;
@@ -190,7 +190,7 @@ gpf_tidy_models(GpfPool *pool)
 	}
 	LWLockRelease(&pool->lock);
 
-	forget_disowned_models(pool);
+	forget_dropped_models(pool);
 	gpf_hold_waiting_models(pool);
 	release_unused_since(TimestampTzPlusMilliseconds(GetCurrentTimestamp(), -HOLD_MS));
 	gpf_cache_trim();

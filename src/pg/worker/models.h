@@ -13,7 +13,7 @@ GpfCacheEntry *gpf_use_model(const GpfDigest *digest);
 void gpf_hold_waiting_models(GpfPool *pool);
 
 /* Takes a piece of a stored forest. The last one is verified against the digest and cached. */
-GpfOutcome gpf_receive_piece(const GpfOrder *order, const char *piece, GpfError *error);
+GpfOutcome gpf_receive_piece(const GpfCommand *command, const char *piece, GpfError *error);
 
 /* Lets go of models not used lately and of abandoned uploads. Returns whether any are left. */
 bool gpf_tidy_models(GpfPool *pool);

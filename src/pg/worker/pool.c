@@ -5,55 +5,56 @@
 
 #include "miscadmin.h"
 
-#include "device/cost.h"
+#include "device/timing.h"
 #include "pg/worker/pool.h"
 
 /* How long an answer may lie while others wait for room. */
 #define STALE_TIME (100 * GPF_MILLISECOND)
 
 size_t
-gpf_results_offset(const GpfOrder *order, int job)
+gpf_results_offset(const GpfCommand *command, int job)
 {
-	size_t offset = CACHELINEALIGN(sizeof(GpfEnvelope));
+	size_t offset = CACHELINEALIGN(sizeof(GpfRequestHeader));
 
 	for (int i = 0; i < job; i++)
-		offset += CACHELINEALIGN(order->jobs[i].result_bytes);
+		offset += CACHELINEALIGN(command->jobs[i].result_bytes);
 	return offset;
 }
 
 static size_t
-chunks_for(size_t bytes)
+units_for(size_t bytes)
 {
-	return (bytes + GPF_CHUNK_BYTES - 1) / GPF_CHUNK_BYTES;
+	return (bytes + GPF_POOL_UNIT_BYTES - 1) / GPF_POOL_UNIT_BYTES;
 }
 
 bool
-gpf_order_fits_pool(const GpfOrder *order)
+gpf_command_fits_pool(const GpfCommand *command)
 {
-	return chunks_for(order->input_bytes) + chunks_for(gpf_results_offset(order, order->n_jobs)) <=
-		   GPF_POOL_CHUNKS;
+	return units_for(command->input_bytes) +
+			   units_for(gpf_results_offset(command, command->n_jobs)) <=
+		   GPF_POOL_UNITS;
 }
 
 static void
 mark(GpfPool *pool, GpfExtent extent, bool taken)
 {
-	memset(pool->chunk_taken + extent.first, taken, extent.chunks);
+	memset(pool->unit_taken + extent.first, taken, extent.units);
 }
 
-/* Takes the first run of free chunks that is long enough, counting from either end. */
+/* Takes the first run of free units that is long enough, counting from either end. */
 static bool
 allocate(GpfPool *pool, GpfExtent *extent, bool from_top)
 {
 	int run = 0;
 
-	for (int i = 0; i < GPF_POOL_CHUNKS && run < extent->chunks; i++)
+	for (int i = 0; i < GPF_POOL_UNITS && run < extent->units; i++)
 	{
-		int chunk = from_top ? GPF_POOL_CHUNKS - 1 - i : i;
+		int unit = from_top ? GPF_POOL_UNITS - 1 - i : i;
 
-		run = pool->chunk_taken[chunk] ? 0 : run + 1;
-		extent->first = (int16) (from_top ? chunk : chunk + 1 - run);
+		run = pool->unit_taken[unit] ? 0 : run + 1;
+		extent->first = (int16) (from_top ? unit : unit + 1 - run);
 	}
-	if (run < extent->chunks)
+	if (run < extent->units)
 		return false;
 	mark(pool, *extent, true);
 	return true;
@@ -83,7 +84,7 @@ oldest(GpfPool *pool, GpfRequestState state)
 	GpfRequest *found = NULL;
 
 	for (GpfRequest *request = pool->requests; request < end_of_used(pool); request++)
-		if (request->state == state && (!found || request->ticket < found->ticket))
+		if (request->state == state && (!found || request->serial < found->serial))
 			found = request;
 	return found;
 }
@@ -117,7 +118,7 @@ free_request(GpfPool *pool, GpfRequest *request)
 	if (request->state == GPF_REQUEST_READY)
 		pg_atomic_fetch_sub_u32(&pool->n_ready, 1);
 	request->state = GPF_REQUEST_FREE;
-	request->ticket = 0;
+	request->serial = 0;
 	while (pool->requests_used > 0 &&
 		   pool->requests[pool->requests_used - 1].state == GPF_REQUEST_FREE)
 		pool->requests_used--;
@@ -146,7 +147,7 @@ unused_request(GpfPool *pool)
 }
 
 GpfRequest *
-gpf_pool_reserve(GpfPool *pool, const GpfOrder *order, uint64 *ticket)
+gpf_pool_reserve(GpfPool *pool, const GpfCommand *command, uint64 *serial)
 {
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
 
@@ -154,13 +155,13 @@ gpf_pool_reserve(GpfPool *pool, const GpfOrder *order, uint64 *ticket)
 
 	if (request)
 	{
-		*ticket = ++pool->last_ticket;
+		*serial = ++pool->last_serial;
 		*request = (GpfRequest){
 			.state = GPF_REQUEST_WAITING,
-			.ticket = *ticket,
+			.serial = *serial,
 			.client = MyLatch,
-			.input.chunks = (int16) chunks_for(order->input_bytes),
-			.output.chunks = (int16) chunks_for(gpf_results_offset(order, order->n_jobs)),
+			.input.units = (int16) units_for(command->input_bytes),
+			.output.units = (int16) units_for(gpf_results_offset(command, command->n_jobs)),
 		};
 		pool->n_waiting++;
 		grant_room(pool);
@@ -196,11 +197,11 @@ gpf_pool_send(GpfPool *pool, GpfRequest *request)
 }
 
 GpfRequestState
-gpf_pool_collect(GpfPool *pool, GpfRequest *request, uint64 ticket)
+gpf_pool_collect(GpfPool *pool, GpfRequest *request, uint64 serial)
 {
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
 
-	GpfRequestState state = request->ticket == ticket ? request->state : GPF_REQUEST_FREE;
+	GpfRequestState state = request->serial == serial ? request->state : GPF_REQUEST_FREE;
 
 	if (state == GPF_REQUEST_DONE)
 		request->state = GPF_REQUEST_READING;
@@ -209,10 +210,10 @@ gpf_pool_collect(GpfPool *pool, GpfRequest *request, uint64 ticket)
 }
 
 void
-gpf_pool_release(GpfPool *pool, GpfRequest *request, uint64 ticket)
+gpf_pool_release(GpfPool *pool, GpfRequest *request, uint64 serial)
 {
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
-	if (request->ticket == ticket)
+	if (request->serial == serial)
 	{
 		/* The GPU may be writing to a running request's room, so the worker frees that. */
 		request->client = NULL;
@@ -239,9 +240,9 @@ unclaimed_upload(const GpfPool *pool, const GpfDigest *digest)
 }
 
 bool
-gpf_pool_claim_upload(GpfPool *pool, const GpfEnvelope *answer, int *upload)
+gpf_pool_claim_upload(GpfPool *pool, const GpfRequestHeader *answer, int *upload)
 {
-	const GpfDigest *digest = &answer->order.jobs[answer->missing_job].digest;
+	const GpfDigest *digest = &answer->command.jobs[answer->missing_job].digest;
 
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
 
@@ -250,7 +251,7 @@ gpf_pool_claim_upload(GpfPool *pool, const GpfEnvelope *answer, int *upload)
 	*upload = arrived ? GPF_NO_UPLOAD : unclaimed_upload(pool, digest);
 	if (*upload != GPF_NO_UPLOAD)
 		pool->uploads[*upload] =
-			(GpfUploadClaim){.client = MyLatch, .digest = *digest, .waiting = answer->order};
+			(GpfUploadClaim){.client = MyLatch, .digest = *digest, .waiting = answer->command};
 	LWLockRelease(&pool->lock);
 	return arrived || *upload != GPF_NO_UPLOAD;
 }
@@ -307,13 +308,13 @@ gpf_pool_answer(GpfPool *pool, GpfRequest *request, GpfOutcome outcome)
 {
 	double now = gpf_now();
 
-	gpf_envelope(pool, request)->outcome = outcome;
+	gpf_request_header(pool, request)->outcome = outcome;
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
 
 	Latch *client = request->client;
 
 	mark(pool, request->input, false);
-	request->input.chunks = 0;
+	request->input.units = 0;
 	request->done_at = now;
 	request->state = GPF_REQUEST_DONE;
 	if (!client)

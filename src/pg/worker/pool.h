@@ -20,12 +20,12 @@
 #include "storage/latch.h"
 #include "storage/lwlock.h"
 
-#include "pg/dispatch/queue.h"
+#include "pg/catalog/cache.h"
 #include "pg/settings.h"
 
 /* 24 MB, so that a dying worker's pool and its successor's both fit a 64 MB /dev/shm. */
-#define GPF_CHUNK_BYTES ((size_t) 32 * 1024)
-#define GPF_POOL_CHUNKS 768
+#define GPF_POOL_UNIT_BYTES ((size_t) 32 * 1024)
+#define GPF_POOL_UNITS 768
 #define GPF_POOL_REQUESTS 256
 #define GPF_POOL_UPLOADS 4
 #define GPF_POOL_MODELS 256
@@ -33,35 +33,35 @@
 /* In place of an upload's number: the worker has the model by now. */
 #define GPF_NO_UPLOAD (-1)
 
-typedef struct GpfOrderJob
+typedef struct GpfCommandJob
 {
 	GpfDigest digest;
 	GpfWork work;
 	size_t result_bytes; /* for all the rows */
-} GpfOrderJob;
+} GpfCommandJob;
 
-typedef enum GpfOrderKind
+typedef enum GpfCommandKind
 {
-	GPF_ORDER_SCORE,  /* the input is rows; with none, the models are only prepared */
-	GPF_ORDER_UPLOAD, /* the input is a piece of the first job's stored forest */
-	GPF_ORDER_FORGET  /* empty the cache */
-} GpfOrderKind;
+	GPF_COMMAND_SCORE,	/* the input is rows; with none, the models are only prepared */
+	GPF_COMMAND_UPLOAD, /* the input is a piece of the first job's stored forest */
+	GPF_COMMAND_FORGET	/* empty the cache */
+} GpfCommandKind;
 
-typedef struct GpfOrder
+typedef struct GpfCommand
 {
-	GpfOrderKind kind;
-	GpfFaultSetting fault;
+	GpfCommandKind kind;
 	size_t input_bytes;
 	int n_jobs;
-	GpfOrderJob jobs[GPF_MAX_JOBS];
+	GpfCommandJob jobs[GPF_MAX_JOBS];
 
 	GpfRowType type;
 	uint32 n_rows;
+	bool timed; /* whether the answer is to have `elapsed` */
 
 	int upload; /* which of the pool's */
 	size_t offset;
 	size_t stored_size;
-} GpfOrder;
+} GpfCommand;
 
 typedef enum GpfOutcome
 {
@@ -72,13 +72,14 @@ typedef enum GpfOutcome
 } GpfOutcome;
 
 /* A request's output opens with this, and each job's results follow. */
-typedef struct GpfEnvelope
+typedef struct GpfRequestHeader
 {
-	GpfOrder order;
+	GpfCommand command;
 	GpfOutcome outcome;
 	int missing_job;
+	double elapsed[GPF_MAX_JOBS];
 	GpfError error;
-} GpfEnvelope;
+} GpfRequestHeader;
 
 typedef enum GpfRequestState
 {
@@ -94,14 +95,14 @@ typedef enum GpfRequestState
 typedef struct GpfExtent
 {
 	int16 first;
-	int16 chunks;
+	int16 units;
 } GpfExtent;
 
 typedef struct GpfRequest
 {
 	/* A client may read these two without the lock, as hints. */
 	volatile GpfRequestState state;
-	volatile uint64 ticket; /* 0 when free */
+	volatile uint64 serial; /* 0 when free */
 
 	Latch *client; /* NULL if it has gone */
 	GpfExtent input;
@@ -114,7 +115,7 @@ typedef struct GpfUploadClaim
 {
 	Latch *client; /* NULL if free */
 	GpfDigest digest;
-	GpfOrder waiting; /* for the model; the worker holds its other models meanwhile */
+	GpfCommand waiting; /* for the model; the worker holds its other models meanwhile */
 } GpfUploadClaim;
 
 /* A line of the view gpuforest_cache. */
@@ -125,7 +126,7 @@ typedef struct GpfCachedModel
 	size_t device_bytes;
 	uint64 uses;
 	TimestampTz last_used;
-	bool disowned; /* set by a client that saw it dropped */
+	bool dropped; /* set by a client that saw it dropped */
 } GpfCachedModel;
 
 typedef enum GpfPoolState
@@ -144,11 +145,11 @@ typedef struct GpfPool
 	pg_atomic_uint32 n_ready;
 	pg_atomic_uint32 n_awaited; /* clients with nothing to do until an answer comes */
 
-	uint64 last_ticket;
+	uint64 last_serial;
 	int n_waiting;
 	int requests_used; /* those from here on are free */
 	GpfRequest requests[GPF_POOL_REQUESTS];
-	bool chunk_taken[GPF_POOL_CHUNKS];
+	bool unit_taken[GPF_POOL_UNITS];
 	GpfUploadClaim uploads[GPF_POOL_UPLOADS];
 
 	/* The worker's cache, as of its last miss or upload or later. */
@@ -157,29 +158,29 @@ typedef struct GpfPool
 } GpfPool;
 
 #define GPF_POOL_HEAD_BYTES TYPEALIGN(64 * 1024, sizeof(GpfPool))
-#define GPF_POOL_ROOM (GPF_POOL_CHUNKS * GPF_CHUNK_BYTES)
+#define GPF_POOL_ROOM (GPF_POOL_UNITS * GPF_POOL_UNIT_BYTES)
 
 static inline char *
 gpf_extent_memory(GpfPool *pool, GpfExtent extent)
 {
-	return (char *) pool + GPF_POOL_HEAD_BYTES + extent.first * GPF_CHUNK_BYTES;
+	return (char *) pool + GPF_POOL_HEAD_BYTES + extent.first * GPF_POOL_UNIT_BYTES;
 }
 
-static inline GpfEnvelope *
-gpf_envelope(GpfPool *pool, const GpfRequest *request)
+static inline GpfRequestHeader *
+gpf_request_header(GpfPool *pool, const GpfRequest *request)
 {
-	return (GpfEnvelope *) gpf_extent_memory(pool, request->output);
+	return (GpfRequestHeader *) gpf_extent_memory(pool, request->output);
 }
 
 /* Where a job's results start in the output. For job n_jobs, the output's size. */
-size_t gpf_results_offset(const GpfOrder *order, int job);
+size_t gpf_results_offset(const GpfCommand *command, int job);
 
-bool gpf_order_fits_pool(const GpfOrder *order);
+bool gpf_command_fits_pool(const GpfCommand *command);
 
-/* For clients. A request is theirs for as long as it bears the ticket they were given. */
+/* For clients. A request is theirs for as long as it bears the serial they were given. */
 
 /* Joins the line for room. NULL if the line is full or the pool is not open. */
-GpfRequest *gpf_pool_reserve(GpfPool *pool, const GpfOrder *order, uint64 *ticket);
+GpfRequest *gpf_pool_reserve(GpfPool *pool, const GpfCommand *command, uint64 *serial);
 
 /* Whether the request has its room yet. Takes back stale answers if it has not. */
 bool gpf_pool_has_room(GpfPool *pool, GpfRequest *request);
@@ -187,16 +188,16 @@ bool gpf_pool_has_room(GpfPool *pool, GpfRequest *request);
 void gpf_pool_send(GpfPool *pool, GpfRequest *request);
 
 /* The state it was in, or FREE if it was taken back. DONE has now become READING. */
-GpfRequestState gpf_pool_collect(GpfPool *pool, GpfRequest *request, uint64 ticket);
+GpfRequestState gpf_pool_collect(GpfPool *pool, GpfRequest *request, uint64 serial);
 
 /* Gives a request up, in any state. */
-void gpf_pool_release(GpfPool *pool, GpfRequest *request, uint64 ticket);
+void gpf_pool_release(GpfPool *pool, GpfRequest *request, uint64 serial);
 
 /*
  * For the model that an answer says is missing. Sets *upload to the one that is now this client's.
  * False if it must try again.
  */
-bool gpf_pool_claim_upload(GpfPool *pool, const GpfEnvelope *answer, int *upload);
+bool gpf_pool_claim_upload(GpfPool *pool, const GpfRequestHeader *answer, int *upload);
 void gpf_pool_unclaim_upload(GpfPool *pool);
 
 /* The caller holds the lock. NULL if the worker has not published it. */

@@ -21,7 +21,7 @@
 #include "utils/wait_event.h"
 
 #include "pg/gpu/context.h"
-#include "device/cost.h"
+#include "pg/gpu/faults.h"
 #include "pg/gpu/shared_state.h"
 #include "pg/report.h"
 #include "pg/worker/models.h"
@@ -33,7 +33,7 @@
 typedef struct Running
 {
 	GpfRequest *request;
-	GpfLaunch launch;
+	GpfLaneBatch batch;
 } Running;
 
 static int gpu;
@@ -146,42 +146,43 @@ answer(GpfRequest *request, GpfOutcome outcome)
 	/* Work that an interrupt cut short was not refused. */
 	CHECK_FOR_INTERRUPTS();
 	if (outcome == GPF_REFUSED && gpf_context_is_lost())
-		leave_because(&gpf_envelope(pool, request)->error);
+		leave_because(&gpf_request_header(pool, request)->error);
 	gpf_pool_answer(pool, request, outcome);
 }
 
-/* The client sized the order by a head that it has not verified. */
+/* The client sized the command by a head that it has not verified. */
 static bool
-order_fits_model(const GpfOrder *order, int job, const GpfHead *head)
+command_fits_model(const GpfCommand *command, int job, const GpfHead *head)
 {
-	size_t n_rows = order->n_rows;
+	size_t n_rows = command->n_rows;
 
-	return order->input_bytes == n_rows * gpf_row_bytes(&head->inputs, order->type) &&
-		   order->jobs[job].result_bytes == n_rows * gpf_result_bytes(head, order->jobs[job].work);
+	return command->input_bytes == n_rows * gpf_row_bytes(&head->inputs, command->type) &&
+		   command->jobs[job].result_bytes ==
+			   n_rows * gpf_result_bytes(head, command->jobs[job].work);
 }
 
 static GpfOutcome
-describe_launch(GpfRequest *request, GpfLaunch *launch)
+describe_batch(GpfRequest *request, GpfLaneBatch *batch)
 {
-	GpfEnvelope *envelope = gpf_envelope(pool, request);
-	const GpfOrder *order = &envelope->order;
+	GpfRequestHeader *header = gpf_request_header(pool, request);
+	const GpfCommand *command = &header->command;
 
-	launch->rows = (GpfRows){.values = gpf_extent_memory(pool, request->input),
-							 .type = order->type,
-							 .count = order->n_rows};
-	launch->n_jobs = order->n_jobs;
-	launch->fault = order->fault;
-	for (int i = 0; i < order->n_jobs; i++)
+	batch->rows = (GpfRows){.values = gpf_extent_memory(pool, request->input),
+							.type = command->type,
+							.count = command->n_rows};
+	batch->n_jobs = command->n_jobs;
+	batch->elapsed = command->timed ? header->elapsed : NULL;
+	for (int i = 0; i < command->n_jobs; i++)
 	{
-		launch->entries[i] = gpf_use_model(&order->jobs[i].digest);
-		launch->works[i] = order->jobs[i].work;
-		launch->results[i] = (char *) envelope + gpf_results_offset(order, i);
-		envelope->missing_job = i;
-		if (!launch->entries[i])
+		batch->entries[i] = gpf_use_model(&command->jobs[i].digest);
+		batch->works[i] = command->jobs[i].work;
+		batch->results[i] = (char *) header + gpf_results_offset(command, i);
+		header->missing_job = i;
+		if (!batch->entries[i])
 			return GPF_MODEL_MISSING;
-		if (!order_fits_model(order, i, launch->entries[i]->head))
+		if (!command_fits_model(command, i, batch->entries[i]->head))
 		{
-			gpf_set_error(&envelope->error, GPF_CORRUPT, "Load the model again.",
+			gpf_set_error(&header->error, GPF_CORRUPT, "Load the model again.",
 						  "the model's stored forest does not match its digest");
 			return GPF_REFUSED;
 		}
@@ -190,10 +191,10 @@ describe_launch(GpfRequest *request, GpfLaunch *launch)
 }
 
 static bool
-is_on_device(const GpfLaunch *launch)
+is_on_device(const GpfLaneBatch *batch)
 {
-	for (int i = 0; i < launch->n_jobs; i++)
-		if (!gpf_layout(launch->entries[i], launch->works[i], launch->rows.type)->on_device)
+	for (int i = 0; i < batch->n_jobs; i++)
+		if (!gpf_layout(batch->entries[i], batch->works[i], batch->rows.type)->on_device)
 			return false;
 	return true;
 }
@@ -201,20 +202,20 @@ is_on_device(const GpfLaunch *launch)
 static void
 start_scoring(GpfRequest *request)
 {
-	GpfError *error = &gpf_envelope(pool, request)->error;
-	GpfLaunch *launch = &running[n_running].launch;
-	GpfOutcome outcome = describe_launch(request, launch);
+	GpfError *error = &gpf_request_header(pool, request)->error;
+	GpfLaneBatch *batch = &running[n_running].batch;
+	GpfOutcome outcome = describe_batch(request, batch);
 
 	if (outcome == GPF_MODEL_MISSING)
 		tidy();
-	if (outcome == GPF_SERVED && !is_on_device(launch))
+	if (outcome == GPF_SERVED && !is_on_device(batch))
 	{
-		outcome = gpf_launch_prepare(launch, error) ? GPF_SERVED : GPF_REFUSED;
+		outcome = gpf_context_prepare(batch, error) ? GPF_SERVED : GPF_REFUSED;
 		gpf_publish_models(pool);
 	}
-	if (outcome != GPF_SERVED || launch->rows.count == 0)
+	if (outcome != GPF_SERVED || batch->rows.count == 0)
 		answer(request, outcome);
-	else if (gpf_launch_start(launch, error))
+	else if (gpf_context_start(batch, error))
 		running[n_running++].request = request;
 	else
 		answer(request, GPF_REFUSED);
@@ -223,9 +224,9 @@ start_scoring(GpfRequest *request)
 static void
 receive_piece(GpfRequest *request)
 {
-	GpfEnvelope *envelope = gpf_envelope(pool, request);
-	GpfOutcome outcome = gpf_receive_piece(
-		&envelope->order, gpf_extent_memory(pool, request->input), &envelope->error);
+	GpfRequestHeader *header = gpf_request_header(pool, request);
+	GpfOutcome outcome = gpf_receive_piece(&header->command,
+										   gpf_extent_memory(pool, request->input), &header->error);
 
 	/* Decoding may have outlasted their hold, and the client's claim ends with this answer. */
 	if (outcome == GPF_SERVED)
@@ -239,15 +240,16 @@ receive_piece(GpfRequest *request)
 static void
 serve(GpfRequest *request)
 {
-	switch (gpf_envelope(pool, request)->order.kind)
+	gpf_fault_adopt(request->client);
+	switch (gpf_request_header(pool, request)->command.kind)
 	{
-		case GPF_ORDER_SCORE:
+		case GPF_COMMAND_SCORE:
 			start_scoring(request);
 			break;
-		case GPF_ORDER_UPLOAD:
+		case GPF_COMMAND_UPLOAD:
 			receive_piece(request);
 			break;
-		case GPF_ORDER_FORGET:
+		case GPF_COMMAND_FORGET:
 			gpf_forget_models();
 			gpf_free_idle_lanes();
 			gpf_publish_models(pool);
@@ -266,7 +268,7 @@ make_progress(void)
 	{
 		GpfRequest *request = running[i].request;
 		GpfLaneState state =
-			gpf_launch_poll(&running[i].launch, &gpf_envelope(pool, request)->error);
+			gpf_context_poll(&running[i].batch, &gpf_request_header(pool, request)->error);
 
 		if (state == GPF_LANE_BUSY)
 			continue;
@@ -357,11 +359,11 @@ gpf_worker_main(Datum argument)
 	gpf_set_error(&farewell, GPF_DEVICE_LOST, "The next statement will start another.",
 				  "the GPU worker was stopped");
 
-	/* The worker has no statement to cancel, and no fault but those that orders bring. */
+	/* The worker has no statement to cancel. */
 	pqsignal(SIGINT, SIG_IGN);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
-	gpf_fault_setting = GPF_INJECT_NONE;
+	gpf_fault_adopt(NULL);
 
 	if (!gpf_shared_attach(&error) || !gpf_worker_arrives(gpu, generation))
 		proc_exit(0);
