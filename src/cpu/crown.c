@@ -12,10 +12,11 @@
 #include <string.h>
 
 /* Rough costs, in cycles for a block of rows. */
-#define STEP_COST (4.0 * GPF_CPU_BLOCK_ROWS) /* of one step of a walk */
+#define STEP_COST (4.0 * GPF_CPU_BLOCK_ROWS)	  /* of one step of a walk */
+#define SET_STEP_COST (12.0 * GPF_CPU_BLOCK_ROWS) /* the same, among splits on categories */
 #define SPLIT_COST 7.0
 #define CROWN_COST 200.0
-#define UNSHARED_COST 20.0 /* of a mask that serves one split */
+#define UNSHARED_COST 50.0 /* of a mask that serves one split */
 
 /* Starting and ending a walk costs as much as this many steps. */
 #define WALK_OVERHEAD 2
@@ -54,6 +55,12 @@ count_splits(const GpfForest *forest, uint32_t most_splits)
 	return count;
 }
 
+static double
+step_cost(const GpfForest *forest)
+{
+	return forest->n_category_words > 0 ? SET_STEP_COST : STEP_COST;
+}
+
 /* The walking that crowns of a size make needless. */
 static double
 saving(const GpfForest *forest, uint32_t most_splits)
@@ -64,7 +71,7 @@ saving(const GpfForest *forest, uint32_t most_splits)
 
 	for (uint32_t t = 0; t < forest->head.trees.n_trees; t++)
 		steps += forest->trees[t].n_nodes / 2 <= most_splits ? depth + WALK_OVERHEAD : levels;
-	return steps * STEP_COST;
+	return steps * step_cost(forest);
 }
 
 static bool
@@ -205,7 +212,7 @@ fewest_rows(const GpfCrowns *crowns, const GpfHead *head)
 {
 	double fixed_cost = crowns->plan.cost / 2;
 	double row_cost = (head->trees.steps_per_row + head->trees.n_trees * WALK_OVERHEAD + 1) *
-					  STEP_COST / GPF_CPU_BLOCK_ROWS;
+					  step_cost(crowns->plan.forest) / GPF_CPU_BLOCK_ROWS;
 
 	for (uint32_t t = 0; t < head->trees.n_trees; t++)
 		fixed_cost += CROWN_COST + crowns->of_tree[t].n_splits * SPLIT_COST;

@@ -13,7 +13,11 @@
 #define SEARCH_COST (7.0 * GPF_CPU_BLOCK_ROWS)
 #define BUNDLE_COST (2.5 * GPF_CPU_BLOCK_ROWS)
 #define VECTOR_COST 0.9 /* of comparing one vector */
-#define MASK_COST 8.0	/* of writing a mask, and fetching it again */
+
+/* Of writing a mask and fetching it again. A bundle's masks are used in order, and others are not.
+ */
+#define MASK_COST 40.0
+#define BUNDLED_MASK_COST 8.0
 
 /* A search tree also holds an infinity. */
 #define LONGEST_RUN ((1U << GPF_MOST_SEARCH_LEVELS) - 2)
@@ -140,7 +144,7 @@ add_set(GpfMaskPlan *plan, const GpfNode *split)
 		use->n_codes = n_codes;
 	plan->bundle_bytes +=
 		sizeof(uint64_t) * ((double) use->n_bundles * (double) use->n_codes - words_before);
-	plan->cost += MASK_COST;
+	plan->cost += BUNDLED_MASK_COST;
 
 	GpfSetBundle *bundle = &plan->bundles[use->last_bundle];
 
