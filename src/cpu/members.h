@@ -13,32 +13,57 @@
 #include "cpu/reference.h"
 #include "cpu/vector.h"
 
-INLINE uint32_t
-slot_of(double x, uint32_t n_codes)
+typedef int32_t HalfInts __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+/* Row 64 * bit + 8 * lane + byte is at [byte][bit][lane], for its place in that lane of a mask. */
+typedef union Slots
 {
-	if (x >= 0 && x < n_codes)
-		return GPF_FIRST_CODE_SLOT + (uint32_t) x;
-	if (isnan(x))
-		return GPF_MISSING_SLOT;
-	return x > -1 && x < 0 ? GPF_ABOVE_MINUS_ONE_SLOT : GPF_NO_CODE_SLOT;
+	double values[8][8][8];
+	uint64_t slots[8][8][8];
+	Bits vectors[8 * 8 * PARTS];
+} Slots;
+
+_Static_assert(GPF_MISSING_SLOT == 0 && GPF_NO_CODE_SLOT == 1 && GPF_ABOVE_MINUS_ONE_SLOT == 2 &&
+				   GPF_FIRST_CODE_SLOT == 3,
+			   "slots_of() counts the tests that a value passes");
+
+/* A true comparison is -1. */
+INLINE Bits
+slots_of(Doubles x, double n_codes)
+{
+	Bits in_range = (Bits) (x > -1) & (Bits) (x < n_codes);
+	Bits is_code = in_range & (Bits) (x >= 0);
+	HalfInts code = __builtin_convertvector((Doubles) ((Bits) x & is_code), HalfInts);
+
+	return __builtin_convertvector(code, Bits) - (Bits) (x <= (double) INFINITY) - in_range -
+		   is_code;
 }
 
-/* Row 64 * bit + 8 * lane + byte goes to slots[byte][bit][lane], for its place in a mask's lane. */
+/* The last row fills any places left. */
 INLINE void
-find_slots(const GpfHead *head, const GpfSetBundle *bundle, const GpfRows *block,
-		   uint32_t slots[8][8][8])
+find_slots(const GpfHead *head, const GpfSetBundle *bundle, const GpfRows *block, Slots *slots)
 {
-	for (size_t r = 0; r < GPF_CPU_BLOCK_ROWS; r++)
+	size_t row_bytes = gpf_row_bytes(&head->inputs, block->type);
+	GpfRows rows = *block;
+	uint32_t column = bundle->column;
+
+	for (size_t first = 0; first < GPF_CPU_BLOCK_ROWS; first += 8)
 	{
-		const void *row = gpf_row_at(head, block, r < block->count ? r : 0);
+		UNROLL
+		for (size_t byte = 0; byte < 8; byte++)
+		{
+			size_t r = first + byte < rows.count ? first + byte : rows.count - 1;
 
-		slots[r % 8][r / 64][r / 8 % 8] =
-			slot_of(gpf_column_value(row, block->type, bundle->column), bundle->n_codes);
+			slots->values[byte][first / 64][first / 8 % 8] =
+				gpf_column_value((const char *) rows.values + r * row_bytes, rows.type, column);
+		}
 	}
+	for (size_t v = 0; v < sizeof(Slots) / VECTOR_BYTES; v++)
+		slots->vectors[v] = slots_of((Doubles) slots->vectors[v], bundle->n_codes);
 }
 
 INLINE void
-fill_bundle_masks(const GpfSetBundle *bundle, uint32_t slots[8][8][8], GpfMask *masks)
+fill_bundle_masks(const GpfSetBundle *bundle, const Slots *slots, GpfMask *masks)
 {
 	const uint64_t *goes_left = bundle->goes_left;
 	GpfMask halfway[8][8];
@@ -47,7 +72,7 @@ fill_bundle_masks(const GpfSetBundle *bundle, uint32_t slots[8][8][8], GpfMask *
 	for (size_t byte = 0; byte < 8; byte++)
 		for (size_t p = 0; p < PARTS; p++)
 		{
-#define WORD(lane) goes_left[slots[byte][bit][p * LANES + (lane)]]
+#define WORD(lane) goes_left[slots->slots[byte][bit][p * LANES + (lane)]]
 			UNROLL
 			for (size_t bit = 0; bit < 8; bit++)
 				vectors[bit] = (Bits){EACH_LANE(WORD)};
@@ -73,15 +98,15 @@ fill_bundle_masks(const GpfSetBundle *bundle, uint32_t slots[8][8][8], GpfMask *
 static TARGET void
 make_set_masks(const GpfMaskPlan *plan, const GpfRows *block, GpfMask *masks)
 {
-	uint32_t slots[8][8][8];
+	Slots slots;
 
 	for (uint32_t i = 0; i < plan->n_bundles; i++)
 	{
 		const GpfSetBundle *bundle = &plan->bundles[i];
 
 		if (i == 0 || bundle->column != bundle[-1].column)
-			find_slots(&plan->forest->head, bundle, block, slots);
-		fill_bundle_masks(bundle, slots, masks);
+			find_slots(&plan->forest->head, bundle, block, &slots);
+		fill_bundle_masks(bundle, &slots, masks);
 	}
 }
 
