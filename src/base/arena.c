@@ -109,6 +109,14 @@ gpf_grow(GpfArena *arena, void *items, size_t *capacity, size_t needed, size_t s
 	return gpf_resize(arena, items, *capacity, size);
 }
 
+void *
+gpf_copy_items(GpfArena *arena, const void *items, size_t count, size_t size)
+{
+	void *copy = gpf_alloc(arena, count, size);
+
+	return count > 0 ? memcpy(copy, items, count * size) : copy;
+}
+
 char *
 gpf_copy_text(GpfArena *arena, const char *text, size_t length)
 {

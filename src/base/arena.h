@@ -28,6 +28,9 @@ void *gpf_resize(GpfArena *arena, void *items, size_t count, size_t size);
 /* Frees one allocation ahead of the rest. Accepts NULL. */
 void gpf_release(GpfArena *arena, void *items);
 
+/* `items` may be NULL if there are none. */
+void *gpf_copy_items(GpfArena *arena, const void *items, size_t count, size_t size);
+
 /* A terminated copy of `length` bytes. */
 char *gpf_copy_text(GpfArena *arena, const char *text, size_t length);
 

@@ -1,6 +1,8 @@
 /*
  * Tells a file's format from its content, and runs its reader.
  */
+#include <string.h>
+
 #include "import/reader.h"
 
 /* Each list ends in NULL. */
@@ -52,10 +54,12 @@ read_file(GpfBuilder *builder, void *argument)
 	import->builder = builder;
 	import->scratch = gpf_builder_scratch(builder);
 
-	/* These go first, since their opening bytes could pass for white space or for UTF-32. */
-	const GpfFormat *format = find_format(import, binary_formats);
+	/* Binary formats go before text, since their opening bytes could pass for white space or for
+	 * UTF-32. */
+	const GpfFormat *format =
+		find_format(import, import->document != NULL ? document_formats : binary_formats);
 
-	if (format == NULL)
+	if (format == NULL && import->document == NULL)
 	{
 		open_text(import);
 		format = find_format(import, import->document != NULL ? document_formats : text_formats);
@@ -65,6 +69,32 @@ read_file(GpfBuilder *builder, void *argument)
 	gpf_builder_set_file_size(builder, import->size);
 	format->read(import);
 	gpf_apply_options(import);
+}
+
+static GpfForest *
+run_import(GpfImport *import, GpfError *error)
+{
+	GpfForest *forest = gpf_build(read_file, import, error);
+
+	gpf_arena_free(&import->tree_scratch);
+	return forest;
+}
+
+GpfForest *
+gpf_import_member(const GpfImport *outer, const GpfJson *file, const GpfImportOptions *options,
+				  GpfError *error)
+{
+	GpfImport import = {
+		.options = options, .bytes = outer->bytes, .size = outer->size, .is_member = true};
+
+	if (file->type == GPF_OBJECT)
+		import.document = file;
+	else
+	{
+		import.bytes = (const uint8_t *) gpf_string(file);
+		import.size = strlen((const char *) import.bytes);
+	}
+	return run_import(&import, error);
 }
 
 GpfForest *
@@ -81,9 +111,5 @@ gpf_import(const void *bytes, size_t size, const GpfImportOptions *options, GpfN
 
 	if (notices != NULL)
 		notices->count = 0;
-
-	GpfForest *forest = gpf_build(read_file, &import, error);
-
-	gpf_arena_free(&import.tree_scratch);
-	return forest;
+	return run_import(&import, error);
 }

@@ -25,6 +25,7 @@ typedef struct GpfImport
 	const uint8_t *bytes; /* text is UTF-8 by now, with no byte-order mark or leading space */
 	size_t size;
 	const GpfJson *document; /* NULL unless the file is JSON or UBJSON */
+	bool is_member;			 /* the file is inside another */
 
 	GpfArena *scratch;	   /* lasts until the import ends */
 	GpfArena tree_scratch; /* the reader frees it after each tree; a failure frees it too */
@@ -93,6 +94,14 @@ extern const GpfFormat gpf_treelite_format;
  * is the second of two classes' share of the total.
  */
 void gpf_cast_vote(double *shares, uint32_t count, double total);
+
+/*
+ * Reads a file that lies inside the one in hand, as a string or as a part of its document. Its
+ * notices are dropped, since they speak of features and classes that the user never sees. Jumps
+ * only if `file` is neither.
+ */
+GpfForest *gpf_import_member(const GpfImport *outer, const GpfJson *file,
+							 const GpfImportOptions *options, GpfError *error);
 
 /* Applies the load options to the forest that a reader has built, and checks its names. */
 void gpf_apply_options(GpfImport *import);

@@ -117,7 +117,7 @@ unknown_values_are_refused_by_name(void **state)
 	for (size_t i = 0; i < sizeof(keys) / sizeof(*keys); i++)
 		gpf_test_refused(stump(gpf_test_format("\"%s\": \"odd\",", keys[i]), "1", "2"),
 						 GPF_UNSUPPORTED, gpf_test_format("%s \"odd\"", keys[i]));
-	gpf_test_refused(stump("\"version\": 2,", "1", "2"), GPF_UNSUPPORTED, "version 2");
+	gpf_test_refused(stump("\"version\": 3,", "1", "2"), GPF_UNSUPPORTED, "version 3");
 }
 
 static void

@@ -1,18 +1,14 @@
 /*
- * Reads the plain forest format, which docs/plain-format.md defines.
+ * Reads a plain file that has trees of its own, and the link that follows them.
  */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-#include "import/reader.h"
-
-#define FORMAT_VERSION 1
+#include "import/plain/plain.h"
 
 /* Enough for probabilities typed with two decimals. */
 #define PROBABILITY_SLACK 0.02
-
-#define HINT_FORMAT "See the manual's page on the plain forest format."
 
 typedef enum Combine
 {
@@ -25,6 +21,7 @@ typedef struct Model
 {
 	GpfImport *import;
 	GpfHead *head;
+	const GpfJson *features; /* those of version 2, or NULL */
 	const GpfJson *trees;
 	size_t n_trees;
 	GpfTask task;
@@ -51,22 +48,6 @@ typedef struct Tree
 	double *gains;
 } Tree;
 
-static int
-choice_or(const GpfJson *object, const char *key, const char *const *choices, int otherwise)
-{
-	const GpfJson *value = gpf_find(object, key);
-
-	return value != NULL ? gpf_choice(value, choices) : otherwise;
-}
-
-static double
-number_or(const GpfJson *object, const char *key, double otherwise)
-{
-	const GpfJson *value = gpf_find(object, key);
-
-	return value != NULL ? gpf_double(value) : otherwise;
-}
-
 static int64_t
 tree_output(const GpfJson *tree)
 {
@@ -74,7 +55,7 @@ tree_output(const GpfJson *tree)
 	int64_t index = output != NULL ? gpf_int(output) : 0;
 
 	if (index < 0 || index >= GPF_MAX_SUMS)
-		gpf_fail(GPF_BAD_FILE, HINT_FORMAT, "a tree's \"output\" is %" PRId64 ", out of range",
+		gpf_fail(GPF_BAD_FILE, GPF_HINT_PLAIN, "a tree's \"output\" is %" PRId64 ", out of range",
 				 index);
 	return index;
 }
@@ -137,7 +118,7 @@ read_class_index(const Model *model, const GpfJson *leaf)
 	int64_t index = gpf_int(leaf);
 
 	if (index < 0 || index >= model->n_outputs)
-		gpf_fail(GPF_BAD_FILE, HINT_FORMAT,
+		gpf_fail(GPF_BAD_FILE, GPF_HINT_PLAIN,
 				 "tree %u votes for class %" PRId64 ", but the model has %" PRId64 " classes",
 				 model->head->trees.n_trees, index, model->n_outputs);
 	for (int64_t k = 0; k < model->n_outputs; k++)
@@ -166,7 +147,7 @@ read_scores(const Model *model, const GpfJson *leaf)
 	if (model->combine != MAJORITY_VOTE)
 		return;
 	if (count == 1 && (model->leaf[0] < 0 || model->leaf[0] > 1))
-		gpf_fail(GPF_BAD_FILE, HINT_FORMAT,
+		gpf_fail(GPF_BAD_FILE, GPF_HINT_PLAIN,
 				 "tree %u votes for class %g, but the model has 2 classes",
 				 model->head->trees.n_trees, model->leaf[0]);
 	gpf_cast_vote(model->leaf, (uint32_t) count, 1);
@@ -310,10 +291,11 @@ count_outputs(const Model *model, size_t n_labels)
 		count = output >= count ? output + 1 : count;
 	}
 	if (count > 1 && (model->leaf_width > 0 || model->combine == MAJORITY_VOTE))
-		gpf_fail(GPF_BAD_FILE, HINT_FORMAT,
+		gpf_fail(GPF_BAD_FILE, GPF_HINT_PLAIN,
 				 "a tree has an \"output\", though its leaves speak for every output");
 	if (leaves_are_class_indexes(model) && n_labels == 0)
-		gpf_fail(GPF_BAD_FILE, HINT_FORMAT, "leaves that are class indexes need \"class_labels\"");
+		gpf_fail(GPF_BAD_FILE, GPF_HINT_PLAIN,
+				 "leaves that are class indexes need \"class_labels\"");
 	if (leaves_are_class_indexes(model))
 		return (int64_t) n_labels;
 	return model->leaf_width > 0 ? model->leaf_width : count;
@@ -327,6 +309,8 @@ count_features(const Model *model)
 	size_t n_named = gpf_count(gpf_find(document, "feature_names"));
 	int64_t count = 1;
 
+	if (model->features != NULL)
+		return (int64_t) gpf_count(model->features);
 	if (gpf_find(document, "n_features") != NULL)
 		return gpf_int(gpf_get(document, "n_features"));
 	if (n_named == 0)
@@ -356,9 +340,7 @@ count_features(const Model *model)
 static void
 read_shape(Model *model)
 {
-	/* In the order of GpfTask and Combine. */
-	static const char *const tasks[] = {"regression", "binary",	  "multiclass", "multilabel",
-										"ranking",	  "survival", "anomaly",	NULL};
+	/* In the order of Combine. */
 	static const char *const combines[] = {"sum", "average", "majority_vote", NULL};
 	static const char *const link_names[] = {"identity", "sigmoid",	 "softmax",		  "exp",
 											 "exp2",	 "softplus", "signed_square", NULL};
@@ -367,14 +349,12 @@ read_shape(Model *model)
 									GPF_LINK_SIGNED_SQUARE};
 	const GpfJson *document = model->import->document;
 	size_t n_labels = gpf_count(gpf_find(document, "class_labels"));
-	GpfTask implied = n_labels == 2 ? GPF_BINARY : GPF_MULTICLASS;
 
-	model->task =
-		choice_or(document, "task", tasks, (int) (n_labels > 0 ? implied : GPF_REGRESSION));
-	model->link = links[choice_or(document, "link", link_names, 0)];
+	model->task = gpf_plain_task(document);
+	model->link = links[gpf_plain_choice(document, "link", link_names, 0)];
 	model->combine =
-		choice_or(document, "combine", combines,
-				  is_classifier(model) && model->link == GPF_LINK_IDENTITY ? AVERAGE : SUM);
+		gpf_plain_choice(document, "combine", combines,
+						 is_classifier(model) && model->link == GPF_LINK_IDENTITY ? AVERAGE : SUM);
 	if (!is_classifier(model) && (n_labels > 0 || model->combine == MAJORITY_VOTE))
 		gpf_fail(GPF_BAD_FILE, "Set \"task\" to \"binary\" or \"multiclass\".",
 				 "%s is for classifiers, but the task is %s",
@@ -395,28 +375,6 @@ check_binary_shape(const Model *model)
 				 "Give the second class's score alone, both probabilities, or both scores with the "
 				 "softmax link.",
 				 "a binary model cannot have %" PRId64 " outputs with this link", model->n_outputs);
-}
-
-static void
-read_features(const Model *model)
-{
-	static const char *const precisions[] = {"float64", "float32", NULL};
-	static const char *const unknowns[] = {"error", "missing", NULL};
-	static const char *const arrays[] = {"codes", "names", NULL};
-	GpfImport *import = model->import;
-	const GpfJson *document = import->document;
-	GpfHead *head = model->head;
-	const GpfJson *lists =
-		node_items(import->scratch, gpf_find(document, "category_names"), head->inputs.n_features);
-
-	gpf_name_features(import, gpf_find(document, "feature_names"));
-	for (uint32_t i = 0; lists != NULL && i < head->inputs.n_features; i++)
-		gpf_name_categories(import, &head->inputs.features[i], &lists[i]);
-	head->inputs.float32_input = choice_or(document, "input_precision", precisions,
-										   import->options->float32_input == GPF_YES);
-	head->inputs.unknown_is_missing = choice_or(document, "unknown_category", unknowns, 0);
-	head->inputs.array_categories =
-		GPF_ARRAYS_HOLD_CODES + choice_or(document, "array_categories", arrays, -1);
 }
 
 static void
@@ -455,10 +413,10 @@ read_link(const Model *model)
 
 	head->outputs.task = model->task;
 	head->outputs.link = log_odds ? GPF_LINK_SIGMOID : model->link;
-	head->outputs.scale = number_or(document, "scale", 1);
-	head->outputs.link_scale = number_or(document, "link_scale", 1);
-	head->outputs.output_scale = number_or(document, "output_scale", 1);
-	head->outputs.output_shift = number_or(document, "output_shift", 0);
+	head->outputs.scale = gpf_plain_number(document, "scale", 1);
+	head->outputs.link_scale = gpf_plain_number(document, "link_scale", 1);
+	head->outputs.output_scale = gpf_plain_number(document, "output_scale", 1);
+	head->outputs.output_shift = gpf_plain_number(document, "output_shift", 0);
 	read_base(model);
 
 	bool untouched = head->outputs.link == GPF_LINK_IDENTITY && head->outputs.scale == 1 &&
@@ -467,7 +425,8 @@ read_link(const Model *model)
 	for (uint32_t k = 0; k < head->outputs.n_sums; k++)
 		untouched &= head->outputs.base[k] == 0;
 	if (model->combine == MAJORITY_VOTE && !untouched)
-		gpf_fail(GPF_BAD_FILE, HINT_FORMAT, "a majority vote takes no link, scale or base score");
+		gpf_fail(GPF_BAD_FILE, GPF_HINT_PLAIN,
+				 "a majority vote takes no link, scale or base score");
 	model->import->trees_vote = model->combine == MAJORITY_VOTE;
 	model->import->leaf_total = leaves_are_probabilities(model) && untouched;
 }
@@ -508,16 +467,12 @@ begin_forest(Model *model)
 	model->leaf = GPF_NEW(import->scratch, double, model->n_outputs);
 }
 
-static void
-read_plain(GpfImport *import)
+void
+gpf_plain_read_trees(GpfImport *import, const GpfJson *features)
 {
-	const GpfJson *version = gpf_find(import->document, "version");
-	Model model = {.import = import};
+	static const char *const precisions[] = {"float64", "float32", NULL};
+	Model model = {.import = import, .features = features};
 
-	if (version != NULL && gpf_int(version) != FORMAT_VERSION)
-		gpf_fail(GPF_UNSUPPORTED, "Upgrade gpuforest, or write the file in version 1.",
-				 "version %" PRId64 " of the plain forest format is not supported",
-				 gpf_int(version));
 	model.n_trees = gpf_count(gpf_get(import->document, "trees"));
 	model.trees = gpf_items(import->scratch, gpf_get(import->document, "trees"));
 	if (model.n_trees == 0)
@@ -525,7 +480,9 @@ read_plain(GpfImport *import)
 
 	read_shape(&model);
 	begin_forest(&model);
-	read_features(&model);
+	gpf_plain_read_features(import, model.head, features);
+	model.head->inputs.float32_input = gpf_plain_choice(
+		import->document, "input_precision", precisions, import->options->float32_input == GPF_YES);
 	read_link(&model);
 	gpf_name_classes(import, gpf_find(import->document, "class_labels"));
 	for (size_t t = 0; t < model.n_trees; t++)
@@ -533,14 +490,3 @@ read_plain(GpfImport *import)
 	if (model.combine != SUM)
 		average_outputs(gpf_builder_forest(import->builder));
 }
-
-static bool
-is_plain(const GpfImport *import)
-{
-	const GpfJson *format = gpf_find(import->document, "format");
-
-	return format != NULL && format->type == GPF_STRING &&
-		   strcmp(gpf_string(format), "gpuforest") == 0;
-}
-
-const GpfFormat gpf_plain_format = {is_plain, read_plain};

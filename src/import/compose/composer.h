@@ -1,0 +1,105 @@
+/*
+ * What the files that compose a forest share.
+ */
+#ifndef GPF_COMPOSER_H
+#define GPF_COMPOSER_H
+
+#include "import/compose/compose.h"
+
+#define GPF_HINT_MEMBERS "See the manual's page on the plain forest format."
+
+/* A list that grows in the builder's scratch memory. */
+typedef struct GpfNumbers
+{
+	double *items;
+	size_t count;
+	size_t room;
+} GpfNumbers;
+
+typedef enum GpfFeedKind
+{
+	GPF_FEED_CONSTANT, /* map.if_missing */
+	GPF_FEED_DIRECT,   /* the member sees the raw column itself, so its splits can be copied */
+	GPF_FEED_MAPPED
+} GpfFeedKind;
+
+/* How a raw feature feeds one of a member's, after the member's rounding and missing value. */
+typedef struct GpfFeed
+{
+	GpfFeedKind kind;
+	GpfMap map; /* if direct, only the feature, and a hashed one's if_missing */
+
+	/* A run is consecutive intervals over which a threshold split changes sides at most once. */
+	uint32_t n_runs;
+	uint32_t *run_ends; /* the last interval of each */
+
+	bool *bounds_bin;	 /* for each edge: some split needs it to be an edge of the bins */
+	uint32_t key_source; /* what the tables' keys read it as; 0 until it has a stored map */
+} GpfFeed;
+
+typedef struct GpfFedMember
+{
+	const GpfForest *forest;
+	GpfFeed *feeds; /* for each of its features */
+	uint32_t
+		*columns; /* for each of its columns, the same one in the new forest, or GPF_NO_COLUMN */
+} GpfFedMember;
+
+#define GPF_NO_COLUMN UINT32_MAX
+
+/* Where a split sends the intervals of its feed. */
+typedef struct GpfSides
+{
+	bool first_goes_left;
+	bool missing_goes_left;
+	uint32_t *cuts; /* ascending: the edges at which it changes sides */
+	size_t n_cuts;
+	size_t room;
+} GpfSides;
+
+typedef struct GpfComposer
+{
+	GpfBuilder *builder;
+	GpfArena *scratch;
+	GpfHead *head;
+	uint32_t n_members;
+	GpfFedMember *members;
+	uint32_t *bin_columns; /* for each raw feature; 0 if it has no bins */
+	GpfSides sides;		   /* of the split in hand */
+} GpfComposer;
+
+/* feeds.c: settles what the head says of the raw features, and makes every member's feeds. */
+void gpf_make_feeds(GpfComposer *composer, const GpfMember *members);
+
+/* edges.c */
+
+void gpf_add_number(GpfComposer *composer, GpfNumbers *numbers, double number);
+
+/* Leaves them ascending and distinct, and refuses more than can be edges. */
+void gpf_sort_edges(GpfNumbers *numbers);
+
+/* For each of a member's features, every c for which one of its tests depends on whether x <= c. */
+GpfNumbers *gpf_list_thresholds(GpfComposer *composer, const GpfForest *forest);
+
+/* The raw numbers at which an unchanged or monotone input, rounded if need be, passes them. */
+GpfNumbers gpf_raw_edges(GpfComposer *composer, const GpfMemberInput *input, bool is_rounded,
+						 GpfNumbers *thresholds);
+
+/* sides.c */
+
+void gpf_find_runs(GpfComposer *composer, GpfFeed *feed);
+
+/* The feed of a column that is one of the member's features, or a lookup of one. */
+GpfFeed *gpf_feed_of(const GpfFedMember *member, uint32_t column);
+
+/* Where a split on such a column sends a value of the member's feature. */
+bool gpf_sends_left(const GpfForest *forest, const GpfNode *node, double value);
+
+/* Sets composer->sides, for a split whose feed is mapped. */
+void gpf_find_sides(GpfComposer *composer, const GpfForest *forest, const GpfNode *node,
+					const GpfFeed *feed);
+
+/* columns.c: adds the derived columns, and fills in each member's `columns`. */
+void gpf_compose_columns(GpfComposer *composer);
+
+#endif
