@@ -21,7 +21,7 @@
 #define LAYOUTS (GPF_WORK_KINDS * 2)
 #define HUGE_PAGE_BYTES ((size_t) 2 * 1024 * 1024)
 
-/* How many of the most recently used models a new one checks for having been dropped. */
+/* Whenever a model is added, this many of the most recently used are checked for being dropped. */
 #define DROP_CHECKS 8
 
 typedef struct Hold
@@ -35,6 +35,7 @@ void (*gpf_model_dropped_hook)(const GpfDigest *digest);
 static HTAB *by_digest;
 static dlist_head by_use = DLIST_STATIC_INIT(by_use);
 static size_t total_bytes;
+static int n_unheld; /* entries that could be evicted */
 
 static GpfLayout *
 nth_layout(GpfCacheEntry *entry, int n)
@@ -45,6 +46,7 @@ nth_layout(GpfCacheEntry *entry, int n)
 static void
 count_bytes(GpfCacheEntry *entry)
 {
+	Assert(total_bytes >= entry->host_bytes + entry->device_bytes);
 	total_bytes -= entry->host_bytes + entry->device_bytes;
 	entry->host_bytes = sizeof(GpfCacheEntry);
 	entry->device_bytes = 0;
@@ -56,6 +58,8 @@ count_bytes(GpfCacheEntry *entry)
 	{
 		const GpfLayout *layout = nth_layout(entry, i);
 
+		Assert(!layout->on_cpu || entry->forest);
+		Assert(layout->running >= 0 && layout->running <= entry->holds);
 		if (layout->on_cpu)
 			entry->host_bytes += gpf_cpu_program_bytes(layout->on_cpu);
 		if (layout->on_device)
@@ -64,7 +68,7 @@ count_bytes(GpfCacheEntry *entry)
 	total_bytes += entry->host_bytes + entry->device_bytes;
 }
 
-/* Returns whether there was any. */
+/* Frees those that no lane is running. Returns whether there were any. */
 static bool
 free_idle_device_programs(GpfCacheEntry *entry)
 {
@@ -87,10 +91,13 @@ free_idle_device_programs(GpfCacheEntry *entry)
 static void
 evict(GpfCacheEntry *entry)
 {
+	Assert(entry->holds == 0 && n_unheld > 0);
 	free_idle_device_programs(entry);
 	for (int i = 0; i < LAYOUTS; i++)
-		if (nth_layout(entry, i)->on_cpu)
-			gpf_cpu_program_free(nth_layout(entry, i)->on_cpu);
+	{
+		Assert(!nth_layout(entry, i)->on_device && nth_layout(entry, i)->running == 0);
+		gpf_cpu_program_free(nth_layout(entry, i)->on_cpu);
+	}
 	gpf_forest_free(entry->forest);
 	gpf_head_free(entry->lone_head);
 	if (entry->name)
@@ -98,16 +105,31 @@ evict(GpfCacheEntry *entry)
 	total_bytes -= entry->host_bytes + entry->device_bytes;
 	dlist_delete(&entry->by_use);
 	hash_search(by_digest, &entry->digest, HASH_REMOVE, NULL);
+	n_unheld--;
+	Assert(!dlist_is_empty(&by_use) || (total_bytes == 0 && n_unheld == 0));
+}
+
+static size_t
+size_limit(void)
+{
+	return (size_t) gpf_cache_size_kb * 1024;
+}
+
+static bool
+can_ever_fit(const GpfCacheEntry *entry)
+{
+	return entry->host_bytes + entry->device_bytes <= size_limit();
 }
 
 void
 gpf_cache_trim(void)
 {
-	size_t limit = (size_t) gpf_cache_size_kb * 1024;
 	dlist_node *node = by_use.head.prev;
 
-	while (total_bytes > limit && node != &by_use.head)
+	while (total_bytes > size_limit() && n_unheld > 0)
 	{
+		Assert(node != &by_use.head);
+
 		GpfCacheEntry *entry = dlist_container(GpfCacheEntry, by_use, node);
 
 		node = node->prev;
@@ -119,10 +141,11 @@ gpf_cache_trim(void)
 void
 gpf_cache_recount(GpfCacheEntry *entry)
 {
+	Assert(entry->holds > 0);
 	count_bytes(entry);
 
-	/* A model that can never fit is a guest: emptying the cache for it would gain nothing. */
-	if (entry->host_bytes + entry->device_bytes <= (size_t) gpf_cache_size_kb * 1024)
+	/* A model larger than the cache goes when it is released, so others need not make way. */
+	if (can_ever_fit(entry))
 		gpf_cache_trim();
 }
 
@@ -179,17 +202,25 @@ gpf_cache_find(const GpfDigest *digest)
 void
 gpf_cache_hold(GpfCacheEntry *entry)
 {
-	entry->holds++;
+	if (entry->holds++ == 0)
+		n_unheld--;
+	Assert(n_unheld >= 0);
 }
 
 void
 gpf_cache_release(GpfCacheEntry *entry)
 {
-	/* A process that is leaving has no need to tidy up, and should leave the device alone. */
-	if (--entry->holds > 0 || proc_exit_inprogress)
+	Assert(entry->holds > 0);
+	if (--entry->holds > 0)
 		return;
-	if (entry->unwanted ||
-		entry->host_bytes + entry->device_bytes > (size_t) gpf_cache_size_kb * 1024)
+	n_unheld++;
+
+	/* A process that is exiting has no need to free anything, and should leave the device alone. */
+	if (proc_exit_inprogress)
+		return;
+
+	/* The last test spares a query that held thousands of models a search for each. */
+	if (entry->unwanted || !can_ever_fit(entry) || (total_bytes > size_limit() && n_unheld == 1))
 		evict(entry);
 	gpf_cache_trim();
 }
@@ -212,6 +243,8 @@ add_entry(const GpfDigest *digest)
 
 		by_digest = hash_create("gpuforest models", 16, &control, HASH_ELEM | HASH_BLOBS);
 	}
+
+	Assert(!gpf_cache_find(digest));
 
 	GpfCacheEntry *entry = hash_search(by_digest, digest, HASH_ENTER, NULL);
 
@@ -252,6 +285,7 @@ end_hold(void *argument)
 {
 	GpfCacheEntry *entry = argument;
 
+	/* An entry has no head if reading that raised an error. */
 	entry->unwanted |= !entry->head;
 	gpf_cache_release(entry);
 }
@@ -265,23 +299,24 @@ was_dropped(const GpfCacheEntry *entry)
 }
 
 /*
- * Nothing announces a drop, and no answer depends on noticing one. But a connection that sees model
- * after model come and go should not fill its cache with them.
+ * Entries are found by digest, so a stale one is never used, and the cache needs no invalidation.
+ * This only keeps a connection that sees many models come and go from filling its cache with them.
  */
 static void
 forget_dropped_models(void)
 {
 	dlist_mutable_iter iter;
-	int checks = 0;
+	int checks = Min(n_unheld, DROP_CHECKS);
 
 	dlist_foreach_modify (iter, &by_use)
 	{
 		GpfCacheEntry *entry = dlist_container(GpfCacheEntry, by_use, iter.cur);
 
+		if (checks == 0)
+			break;
 		if (entry->holds > 0)
 			continue;
-		if (checks++ == DROP_CHECKS)
-			break;
+		checks--;
 		if (!was_dropped(entry))
 			continue;
 		gpf_model_dropped_hook(&entry->digest);
@@ -332,8 +367,9 @@ has_digest(const uint8 *bytes, size_t size, const GpfDigest *expected)
 }
 
 /*
- * Callers size their rows and results by a head that was read earlier and could not be verified
- * then. Trees that belong to another head would overrun them.
+ * The digest covers the whole stored forest, so the head could not be verified when it was read
+ * alone. Callers have sized rows and results by it since. So check that it is the start of these
+ * very bytes, or scoring could overrun them.
  */
 static void
 check_stored(const GpfModel *model, const uint8 *bytes)

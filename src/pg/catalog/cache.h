@@ -13,7 +13,7 @@
 #include "device/timing.h"
 #include "pg/catalog/catalog.h"
 
-/* One user's hold on a cached model. */
+/* A hold on a cached model, which keeps it from being evicted. */
 typedef struct GpfModel
 {
 	const GpfVersion *version;
@@ -23,14 +23,14 @@ typedef struct GpfModel
 
 /*
  * Looks the name up as gpf_find_version() does, and holds the model until the current memory
- * context is reset or deleted. Reads only the head.
+ * context is reset or deleted. Reads only the head: all of the model but its trees.
  */
 GpfModel *gpf_model_open(const char *name, bool missing_ok);
 
 /* Reads and validates the trees, if this process does not have them yet. */
 const GpfForest *gpf_model_forest(GpfModel *model);
 
-/* The rest is for the queue and its routes. */
+/* The rest is for the code that runs models: dispatch/, gpu/ and worker/. */
 
 /* A model laid out for one kind of work on one type of row. */
 typedef struct GpfLayout
@@ -41,8 +41,8 @@ typedef struct GpfLayout
 
 	const GpfDevice *device;
 	GpfProgram *on_device;
-	int running;	  /* jobs that lanes are running on_device for */
-	double missed_ns; /* CPU time that on_device would have saved */
+	int running;	  /* how many jobs the GPU is running with on_device */
+	double missed_ns; /* CPU time that having on_device would have saved */
 
 	/* On the GPU of this number, whether through this process's context or the worker's. */
 	GpfTiming gpu_row_time;
@@ -54,18 +54,21 @@ typedef struct GpfCacheEntry
 	GpfDigest digest; /* the key */
 	dlist_node by_use;
 	int holds;
-	bool unwanted; /* goes with its last hold */
-	char *name;	   /* and version that it was first opened by; NULL in the worker */
+	bool unwanted; /* to be evicted when its last hold ends */
+
+	/* By which it was first opened, to check later whether it was dropped. NULL in the worker. */
+	char *name;
 	int32 version;
+
 	uint64 uses;
 	TimestampTz last_used;
 
-	const GpfHead *head;
-	GpfHead *lone_head; /* `head`, if it was read without the trees */
-	GpfDigest head_digest;
+	const GpfHead *head;   /* lone_head, or else the forest's */
+	GpfHead *lone_head;	   /* read without the trees, as backends do first */
+	GpfDigest head_digest; /* of the head_size bytes that lone_head was decoded from */
 	size_t head_size;
-	GpfForest *forest; /* NULL until needed */
-	GpfLayout layouts[GPF_WORK_KINDS][2];
+	GpfForest *forest;					  /* NULL until needed */
+	GpfLayout layouts[GPF_WORK_KINDS][2]; /* see gpf_layout() */
 
 	size_t host_bytes;
 	size_t device_bytes;

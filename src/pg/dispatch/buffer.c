@@ -11,7 +11,7 @@
 
 #include "pg/dispatch/buffer.h"
 
-/* A whole number of pages on every platform. */
+/* The smallest mapping: a whole number of pages on every platform. */
 #define GRAIN ((size_t) 64 * 1024)
 #define MOST_IDLE_BYTES ((size_t) 24 * 1024 * 1024)
 

@@ -16,7 +16,7 @@
 /* Less than a block of rows says little about the engine's speed, unless it takes this long. */
 #define TELLING_TIME (20 * GPF_MILLISECOND)
 
-/* Contributions take as long for one row as for this many. */
+/* The engine computes contributions for this many rows at once, so no slice has fewer. */
 #define VECTOR_ROWS 4
 
 static GpfLayout *

@@ -1,5 +1,5 @@
 /*
- * Opens the context, keeps its lanes, and puts models on it.
+ * Opens the context, puts models on it, and runs batches on its lanes (device.h).
  */
 #include "postgres.h"
 
@@ -11,11 +11,11 @@
 #include "pg/gpu/faults.h"
 #include "pg/gpu/shared_state.h"
 
-/* A sleep overshoots by about as long as this, which is longer than most batches have left. */
+/* A sleep overshoots by about this much, and most batches end sooner, so polling spins first. */
 #define SPIN_TIME (100 * GPF_MICROSECOND)
 #define LONGEST_NAP (1 * GPF_MILLISECOND)
 
-/* An abandoned batch that ends within this keeps its lane, which is costly to make again. */
+/* How long to poll an abandoned batch. If it ends by then, its lane can be used again. */
 #define DRAIN_TIME (5 * GPF_MILLISECOND)
 
 static const GpfDevice *device;
@@ -281,7 +281,7 @@ gpf_context_abandon(GpfLaneBatch *batch)
 	double since = gpf_now();
 	GpfError error;
 
-	/* A process that is leaving reuses no buffer, and should leave the device alone. */
+	/* A process that is exiting reuses no buffer, and should leave the device alone. */
 	if (proc_exit_inprogress)
 		return;
 	while (gpf_context_poll(batch, &error) == GPF_LANE_BUSY)

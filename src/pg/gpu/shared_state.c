@@ -15,7 +15,10 @@
 #include "pg/gpu/shmem.h"
 #include "pg/settings.h"
 
-/* Change the number with the layout of this state or of the pool: two builds may run at once. */
+/*
+ * Raise the number whenever this state or the worker's pool changes its layout. After an upgrade
+ * without a restart, old and new builds of the library run side by side.
+ */
 #define STATE_NAME "gpuforest 3"
 
 #define USUAL_OPEN_COST (700 * GPF_MILLISECOND)

@@ -13,13 +13,16 @@
 #include "pg/gpu/shared_state.h"
 #include "pg/worker/client.h"
 
-/* A client's share of the line. */
+/* The most that one client has in the pool, so that all get a turn. */
 #define MOST_REQUESTS 4
 
-/* About what a small batch takes, and what being woken would add to it. */
+/* A small batch is answered within this. Sleeping and being woken would take as long again. */
 #define SPIN_TIME (50 * GPF_MICROSECOND)
 
-/* For what sets no latch: a worker starting, a claim ending, an answer going stale. */
+/*
+ * Timeouts of latch waits, for what sets no latch: a worker starting or an upload ending, another
+ * client's answer going stale, and a worker that vanished.
+ */
 #define POLL_MS 2
 #define ROOM_POLL_MS 20
 #define ANSWER_POLL_MS 1000
@@ -28,10 +31,10 @@ static dsm_segment *segment;
 static GpfPool *pool;
 static int pool_gpu;
 static TimestampTz last_statement; /* that sent a request to this pool */
-static bool awaiting;
-static bool uploading;
+static bool awaiting;			   /* counted in pool->n_awaited */
+static bool uploading;			   /* has a claim in pool->uploads */
 
-static dlist_head requests = DLIST_STATIC_INIT(requests);
+static dlist_head requests = DLIST_STATIC_INIT(requests); /* those in the pool */
 static int n_requests;
 
 static void
@@ -90,6 +93,7 @@ collect(GpfClientRequest *request)
 	GpfRequest *sent = request->in_pool;
 	bool broken = pool->state == GPF_POOL_BROKEN;
 
+	/* Callers spin on this, so look without the lock first. */
 	if (!broken && sent->serial == request->serial && sent->state != GPF_REQUEST_DONE)
 		return;
 
@@ -176,7 +180,7 @@ is_connected(void)
 	return pool && pool_gpu == gpf_chosen_gpu() && pool->state == GPF_POOL_OPEN;
 }
 
-/* A statement whose worker died is not quietly given another: that one might die of it too. */
+/* A statement whose worker died does not start another, since the statement may be the cause. */
 static bool
 lost_worker_in_this_statement(void)
 {
@@ -242,13 +246,14 @@ connect_to_worker(GpfError *error)
 	return pool;
 }
 
-/* Until one more request has left the pool. There must be one in it. */
+/* Waits until one of this client's requests has left the pool. */
 static void
 await_any(void)
 {
 	double since = gpf_now();
 	int before = n_requests;
 
+	Assert(before > 0);
 	for (collect_all(); n_requests == before; collect_all())
 	{
 		set_awaiting(true);
@@ -267,7 +272,7 @@ gpf_client_await(GpfClientRequest *request)
 	return request->header.outcome;
 }
 
-/* Leaves the request out of the pool if the pool closes meanwhile. */
+/* If the pool closes meanwhile, returns with the request not in it. */
 static void
 wait_for_room(GpfClientRequest *request)
 {
@@ -280,6 +285,7 @@ wait_for_room(GpfClientRequest *request)
 	}
 	dlist_push_tail(&requests, &request->link);
 	n_requests++;
+	Assert(n_requests <= MOST_REQUESTS);
 	while (request->in_pool && !gpf_pool_has_room(pool, request->in_pool))
 	{
 		sleep_on_latch(ROOM_POLL_MS);
@@ -322,7 +328,7 @@ gpf_client_send(GpfClientRequest *request)
 	header->outcome = GPF_UNANSWERED;
 	last_statement = GetCurrentStatementStartTimestamp();
 
-	/* Until this returns, nobody else knows to take the request out before its memory goes. */
+	/* The caller cleans up only after a send that returned, so an interrupt is handled here. */
 	PG_ENSURE_ERROR_CLEANUP(abandon_unsent, PointerGetDatum(request));
 	{
 		wait_for_room(request);

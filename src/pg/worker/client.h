@@ -7,7 +7,7 @@
 
 #include "pg/worker/pool.h"
 
-/* An command and its answer, in the client's own memory. The caller fills in the first part. */
+/* A command and its answer, in the client's own memory. The caller fills in the first part. */
 typedef struct GpfClientRequest
 {
 	GpfRequestHeader header;
@@ -23,8 +23,8 @@ typedef struct GpfClientRequest
 GpfPool *gpf_client_pool(void);
 
 /*
- * Connects, waits for room and sends. Whatever happens, the request has an outcome once it has been
- * awaited. If an interrupt is raised instead, it is not in the pool.
+ * Connects, waits for room and sends. A failure is not raised, but becomes the outcome that
+ * gpf_client_await() returns. If an interrupt is raised, the request is not left in the pool.
  */
 void gpf_client_send(GpfClientRequest *request);
 
@@ -33,12 +33,12 @@ GpfOutcome gpf_client_await(GpfClientRequest *request);
 /* Takes it out of the pool, if it is there. Never fails. */
 void gpf_client_abandon(GpfClientRequest *request);
 
-/* Sends and awaits a request that may be on the stack. */
+/* Sends and awaits. The request leaves the pool even on an error, so it may be on the stack. */
 GpfOutcome gpf_client_exchange(GpfClientRequest *request);
 
 /*
- * Waits for the right to upload the model that an answer says is missing, or for another client to
- * have done it: GPF_NO_UPLOAD.
+ * Waits for the right to upload the model that an answer says is missing. *upload is GPF_NO_UPLOAD
+ * if another client has done it meanwhile. False if there is no worker to be had.
  */
 bool gpf_begin_upload(const GpfRequestHeader *answer, int *upload, GpfError *error);
 void gpf_end_upload(void);

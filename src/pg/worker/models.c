@@ -1,10 +1,10 @@
 /*
  * Receives models and decides how long the worker holds them.
  *
- * The worker cannot tell when a query ends. So it holds a model for a moment after each use, or one
- * larger than the cache would have to be uploaded again for every batch. It also holds the models
- * of a batch that waits for an upload, however long that takes, or two that do not fit the cache
- * together would evict each other for ever.
+ * The worker cannot tell when a query ends. So it holds a model for a second after each use;
+ * otherwise one larger than the cache would have to be uploaded again for every batch. It also
+ * holds the models of a batch that waits for an upload, however long that takes; otherwise two that
+ * do not fit the cache together would evict each other for ever.
  */
 #include "postgres.h"
 
@@ -27,9 +27,9 @@ typedef struct Upload
 static Upload uploads[GPF_POOL_UPLOADS];
 static List *held;
 
-/* NULL if it is not cached. */
+/* Holds the model, if it is cached, until it has gone unused for HOLD_MS. */
 static GpfCacheEntry *
-hold_for_a_moment(const GpfDigest *digest)
+hold_briefly(const GpfDigest *digest)
 {
 	GpfCacheEntry *entry = gpf_cache_find(digest);
 
@@ -47,7 +47,7 @@ hold_for_a_moment(const GpfDigest *digest)
 GpfCacheEntry *
 gpf_use_model(const GpfDigest *digest)
 {
-	GpfCacheEntry *entry = hold_for_a_moment(digest);
+	GpfCacheEntry *entry = hold_briefly(digest);
 
 	if (entry)
 		gpf_cache_note_use(entry, entry->last_used);
@@ -63,7 +63,7 @@ gpf_hold_waiting_models(GpfPool *pool)
 		const GpfUploadClaim *claim = &pool->uploads[i];
 
 		for (int job = 0; claim->client && job < claim->waiting.n_jobs; job++)
-			hold_for_a_moment(&claim->waiting.jobs[job].digest);
+			hold_briefly(&claim->waiting.jobs[job].digest);
 	}
 	LWLockRelease(&pool->lock);
 }
@@ -75,7 +75,7 @@ discard(Upload *upload)
 	*upload = (Upload){0};
 }
 
-/* Clients in every database share the result, so nothing is cached under a digest it lacks. */
+/* Clients in every database will use this model, so the digest is verified here too. */
 static GpfOutcome
 complete(Upload *upload, GpfError *error)
 {
@@ -114,6 +114,8 @@ continues(const Upload *upload, const GpfCommand *command)
 GpfOutcome
 gpf_receive_piece(const GpfCommand *command, const char *piece, GpfError *error)
 {
+	Assert(command->upload >= 0 && command->upload < GPF_POOL_UPLOADS);
+
 	Upload *upload = &uploads[command->upload];
 
 	if (gpf_use_model(&command->jobs[0].digest))
@@ -155,7 +157,7 @@ release_unused_since(TimestampTz cutoff)
 	}
 }
 
-/* Only the worker changes the list itself, so it may read it without the lock. */
+/* Clients only set flags in pool->models, so the worker may read it without the lock. */
 static void
 forget_dropped_models(const GpfPool *pool)
 {

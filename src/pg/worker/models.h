@@ -6,13 +6,13 @@
 
 #include "pg/worker/pool.h"
 
-/* The model, which is then held for a moment; NULL if a client must upload it. */
+/* The model, which is then held for a second; NULL if a client must upload it. */
 GpfCacheEntry *gpf_use_model(const GpfDigest *digest);
 
-/* Holds the models of the batches that wait for an upload, for another moment. */
+/* Holds the models of the batches that wait for an upload, for another second. */
 void gpf_hold_waiting_models(GpfPool *pool);
 
-/* Takes a piece of a stored forest. The last one is verified against the digest and cached. */
+/* Takes a piece of a stored forest. Answers GPF_MODEL_MISSING until the whole is cached. */
 GpfOutcome gpf_receive_piece(const GpfCommand *command, const char *piece, GpfError *error);
 
 /* Lets go of models not used lately and of abandoned uploads. Returns whether any are left. */

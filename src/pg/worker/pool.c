@@ -1,5 +1,6 @@
 /*
- * The pool's requests and its room. Static functions expect the lock to be held.
+ * Moves the pool's requests from state to state, and allocates their memory. Static functions
+ * expect the lock to be held.
  */
 #include "postgres.h"
 
@@ -8,7 +9,7 @@
 #include "device/timing.h"
 #include "pg/worker/pool.h"
 
-/* How long an answer may lie while others wait for room. */
+/* How long an answer may stay unread while other requests wait for memory. */
 #define STALE_TIME (100 * GPF_MILLISECOND)
 
 size_t
@@ -60,7 +61,7 @@ allocate(GpfPool *pool, GpfExtent *extent, bool from_top)
 	return true;
 }
 
-/* Outputs outlive inputs, so they are kept at the other end, where they split no large hole. */
+/* Outputs outlive inputs, so they are taken from the top, where they fragment the pool least. */
 static bool
 allocate_both(GpfPool *pool, GpfRequest *request)
 {
@@ -78,6 +79,54 @@ end_of_used(GpfPool *pool)
 	return pool->requests + pool->requests_used;
 }
 
+#ifdef USE_ASSERT_CHECKING
+static void
+check_extent(GpfExtent extent, bool *taken)
+{
+	for (int unit = extent.first; unit < extent.first + extent.units; unit++)
+	{
+		Assert(unit >= 0 && unit < GPF_POOL_UNITS && !taken[unit]);
+		taken[unit] = true;
+	}
+}
+
+/* The counters agree with the requests, and each unit that is taken belongs to exactly one. */
+static void
+check_pool(GpfPool *pool)
+{
+	bool taken[GPF_POOL_UNITS] = {0};
+	int in_state[GPF_REQUEST_READING + 1] = {0};
+
+	for (GpfRequest *request = pool->requests; request < pool->requests + GPF_POOL_REQUESTS;
+		 request++)
+	{
+		in_state[request->state]++;
+		Assert((request->state == GPF_REQUEST_FREE) == (request->serial == 0));
+		if (request->state == GPF_REQUEST_FREE)
+			continue;
+		Assert(request < end_of_used(pool) && request->serial <= pool->last_serial);
+		Assert(request->client || request->state == GPF_REQUEST_RUNNING);
+		Assert(request->state < GPF_REQUEST_DONE || request->input.units == 0);
+		if (request->state == GPF_REQUEST_WAITING)
+			continue;
+		check_extent(request->input, taken);
+		check_extent(request->output, taken);
+	}
+	Assert(in_state[GPF_REQUEST_WAITING] == pool->n_waiting);
+	Assert(in_state[GPF_REQUEST_READY] == pg_atomic_read_u32(&pool->n_ready));
+	Assert(memcmp(taken, pool->unit_taken, sizeof(taken)) == 0);
+}
+#endif
+
+static void
+unlock(GpfPool *pool)
+{
+#ifdef USE_ASSERT_CHECKING
+	check_pool(pool);
+#endif
+	LWLockRelease(&pool->lock);
+}
+
 static GpfRequest *
 oldest(GpfPool *pool, GpfRequestState state)
 {
@@ -89,6 +138,7 @@ oldest(GpfPool *pool, GpfRequestState state)
 	return found;
 }
 
+/* Strictly in order of arrival, so that small requests cannot starve a large one. */
 static void
 grant_room(GpfPool *pool)
 {
@@ -125,7 +175,7 @@ free_request(GpfPool *pool, GpfRequest *request)
 }
 
 static void
-take_back_stale_answers(GpfPool *pool)
+discard_stale_answers(GpfPool *pool)
 {
 	double now = gpf_now();
 
@@ -134,6 +184,7 @@ take_back_stale_answers(GpfPool *pool)
 			free_request(pool, request);
 }
 
+/* NULL if all are in use. Stale answers are then discarded, for the next attempt to find one. */
 static GpfRequest *
 unused_request(GpfPool *pool)
 {
@@ -142,13 +193,14 @@ unused_request(GpfPool *pool)
 			return request;
 	if (pool->requests_used < GPF_POOL_REQUESTS)
 		return &pool->requests[pool->requests_used++];
-	take_back_stale_answers(pool);
+	discard_stale_answers(pool);
 	return NULL;
 }
 
 GpfRequest *
 gpf_pool_reserve(GpfPool *pool, const GpfCommand *command, uint64 *serial)
 {
+	Assert(gpf_command_fits_pool(command));
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
 
 	GpfRequest *request = pool->state == GPF_POOL_OPEN ? unused_request(pool) : NULL;
@@ -166,7 +218,7 @@ gpf_pool_reserve(GpfPool *pool, const GpfCommand *command, uint64 *serial)
 		pool->n_waiting++;
 		grant_room(pool);
 	}
-	LWLockRelease(&pool->lock);
+	unlock(pool);
 	return request;
 }
 
@@ -176,13 +228,13 @@ gpf_pool_has_room(GpfPool *pool, GpfRequest *request)
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
 	if (request->state == GPF_REQUEST_WAITING)
 	{
-		take_back_stale_answers(pool);
+		discard_stale_answers(pool);
 		grant_room(pool);
 	}
 
 	bool granted = request->state == GPF_REQUEST_FILLING;
 
-	LWLockRelease(&pool->lock);
+	unlock(pool);
 	return granted;
 }
 
@@ -190,9 +242,10 @@ void
 gpf_pool_send(GpfPool *pool, GpfRequest *request)
 {
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
+	Assert(request->state == GPF_REQUEST_FILLING && request->client == MyLatch);
 	request->state = GPF_REQUEST_READY;
 	pg_atomic_fetch_add_u32(&pool->n_ready, 1);
-	LWLockRelease(&pool->lock);
+	unlock(pool);
 	SetLatch(pool->worker);
 }
 
@@ -205,7 +258,7 @@ gpf_pool_collect(GpfPool *pool, GpfRequest *request, uint64 serial)
 
 	if (state == GPF_REQUEST_DONE)
 		request->state = GPF_REQUEST_READING;
-	LWLockRelease(&pool->lock);
+	unlock(pool);
 	return state;
 }
 
@@ -215,15 +268,16 @@ gpf_pool_release(GpfPool *pool, GpfRequest *request, uint64 serial)
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
 	if (request->serial == serial)
 	{
-		/* The GPU may be writing to a running request's room, so the worker frees that. */
+		/* The GPU may be writing to a running request's memory, so the worker frees that. */
 		request->client = NULL;
 		if (request->state != GPF_REQUEST_RUNNING)
 			free_request(pool, request);
 		grant_room(pool);
 	}
-	LWLockRelease(&pool->lock);
+	unlock(pool);
 }
 
+/* GPF_NO_UPLOAD if all are claimed, or another client is already uploading this model. */
 static int
 unclaimed_upload(const GpfPool *pool, const GpfDigest *digest)
 {
@@ -252,7 +306,7 @@ gpf_pool_claim_upload(GpfPool *pool, const GpfRequestHeader *answer, int *upload
 	if (*upload != GPF_NO_UPLOAD)
 		pool->uploads[*upload] =
 			(GpfUploadClaim){.client = MyLatch, .digest = *digest, .waiting = answer->command};
-	LWLockRelease(&pool->lock);
+	unlock(pool);
 	return arrived || *upload != GPF_NO_UPLOAD;
 }
 
@@ -263,7 +317,7 @@ gpf_pool_unclaim_upload(GpfPool *pool)
 	for (int i = 0; i < GPF_POOL_UPLOADS; i++)
 		if (pool->uploads[i].client == MyLatch)
 			pool->uploads[i].client = NULL;
-	LWLockRelease(&pool->lock);
+	unlock(pool);
 }
 
 GpfCachedModel *
@@ -299,7 +353,7 @@ gpf_pool_take(GpfPool *pool)
 		request->state = GPF_REQUEST_RUNNING;
 		pg_atomic_fetch_sub_u32(&pool->n_ready, 1);
 	}
-	LWLockRelease(&pool->lock);
+	unlock(pool);
 	return request;
 }
 
@@ -313,6 +367,7 @@ gpf_pool_answer(GpfPool *pool, GpfRequest *request, GpfOutcome outcome)
 
 	Latch *client = request->client;
 
+	Assert(request->state == GPF_REQUEST_RUNNING);
 	mark(pool, request->input, false);
 	request->input.units = 0;
 	request->done_at = now;
@@ -320,7 +375,7 @@ gpf_pool_answer(GpfPool *pool, GpfRequest *request, GpfOutcome outcome)
 	if (!client)
 		free_request(pool, request);
 	grant_room(pool);
-	LWLockRelease(&pool->lock);
+	unlock(pool);
 	if (client)
 		SetLatch(client);
 }
@@ -337,7 +392,7 @@ gpf_pool_retire(GpfPool *pool)
 		needed |= pool->uploads[i].client != NULL;
 	if (!needed)
 		pool->state = GPF_POOL_RETIRED;
-	LWLockRelease(&pool->lock);
+	unlock(pool);
 	return !needed;
 }
 
@@ -354,5 +409,5 @@ gpf_pool_break(GpfPool *pool, const GpfError *error)
 	for (GpfRequest *request = pool->requests; request < end_of_used(pool); request++)
 		if (request->state != GPF_REQUEST_FREE && request->client)
 			SetLatch(request->client);
-	LWLockRelease(&pool->lock);
+	unlock(pool);
 }

@@ -2,16 +2,21 @@
  * The shared memory through which clients hand work to the GPU worker. Each worker makes one, and
  * no later worker uses it.
  *
+ * A request has two pieces of the pool's memory, together called its room. The input holds a
+ * batch's rows, or a piece of a model. The output holds a header, with the client's command and the
+ * worker's answer, and then the results.
+ *
  * A request passes through these states, moved on by the party named:
  *
  *     WAITING -anyone-> FILLING -client-> READY -worker-> RUNNING -worker-> DONE -client-> READING
  *
- * Room is granted, and requests are run, in the order of their tickets. A client has only a few
- * requests at a time, which makes that fair.
+ * It is WAITING for room, and FILLING while the client copies into it. Room is granted, and
+ * requests are run, in order of arrival. A client has only a few requests at a time, which makes
+ * that fair.
  *
- * A client may stop for any length of time after READY, as an open cursor does. So the rows' room
- * is freed as soon as the worker is done with it, and an answer left lying while others wait for
- * room is thrown away. Its client still has the rows, and asks again.
+ * A client may stop for any length of time after READY, as an open cursor does. So the input is
+ * freed as soon as the worker is done with it, and an answer left unread while others wait for room
+ * is discarded. Its client still has the rows, and asks again.
  */
 #ifndef GPF_POOL_H
 #define GPF_POOL_H
@@ -23,14 +28,19 @@
 #include "pg/catalog/cache.h"
 #include "pg/settings.h"
 
-/* 24 MB, so that a dying worker's pool and its successor's both fit a 64 MB /dev/shm. */
+/*
+ * Room is allocated in units. There are 24 MB in all, so that a dying worker's pool and its
+ * successor's both fit a 64 MB /dev/shm.
+ */
 #define GPF_POOL_UNIT_BYTES ((size_t) 32 * 1024)
 #define GPF_POOL_UNITS 768
+
+/* The most requests, models being uploaded, and models listed in gpuforest_cache. */
 #define GPF_POOL_REQUESTS 256
 #define GPF_POOL_UPLOADS 4
 #define GPF_POOL_MODELS 256
 
-/* In place of an upload's number: the worker has the model by now. */
+/* In place of an index into GpfPool.uploads: another client has uploaded the model meanwhile. */
 #define GPF_NO_UPLOAD (-1)
 
 typedef struct GpfCommandJob
@@ -54,13 +64,15 @@ typedef struct GpfCommand
 	int n_jobs;
 	GpfCommandJob jobs[GPF_MAX_JOBS];
 
+	/* For GPF_COMMAND_SCORE. */
 	GpfRowType type;
 	uint32 n_rows;
 	bool timed; /* whether the answer is to have `elapsed` */
 
-	int upload; /* which of the pool's */
-	size_t offset;
-	size_t stored_size;
+	/* For GPF_COMMAND_UPLOAD. */
+	int upload;			/* the client's claim in GpfPool.uploads */
+	size_t offset;		/* of this piece in the stored forest */
+	size_t stored_size; /* of the whole */
 } GpfCommand;
 
 typedef enum GpfOutcome
@@ -68,7 +80,7 @@ typedef enum GpfOutcome
 	GPF_SERVED,
 	GPF_MODEL_MISSING,
 	GPF_REFUSED,
-	GPF_UNANSWERED /* lost through nobody's fault: send it again */
+	GPF_UNANSWERED /* the answer was discarded, or the worker retired: send it again */
 } GpfOutcome;
 
 /* A request's output opens with this, and each job's results follow. */
@@ -76,9 +88,9 @@ typedef struct GpfRequestHeader
 {
 	GpfCommand command;
 	GpfOutcome outcome;
-	int missing_job;
-	double elapsed[GPF_MAX_JOBS];
-	GpfError error;
+	int missing_job; /* for GPF_MODEL_MISSING: the first whose model the worker lacks */
+	double elapsed[GPF_MAX_JOBS]; /* nanoseconds that each job's kernels took */
+	GpfError error;				  /* for GPF_REFUSED */
 } GpfRequestHeader;
 
 typedef enum GpfRequestState
@@ -92,6 +104,7 @@ typedef enum GpfRequestState
 	GPF_REQUEST_READING
 } GpfRequestState;
 
+/* Consecutive units. */
 typedef struct GpfExtent
 {
 	int16 first;
@@ -102,20 +115,20 @@ typedef struct GpfRequest
 {
 	/* A client may read these two without the lock, as hints. */
 	volatile GpfRequestState state;
-	volatile uint64 serial; /* 0 when free */
+	volatile uint64 serial; /* numbers the requests in order of arrival; 0 when free */
 
-	Latch *client; /* NULL if it has gone */
+	Latch *client; /* NULL if it gave the request up while that was running */
 	GpfExtent input;
 	GpfExtent output;
 	double done_at;
 } GpfRequest;
 
-/* A client's right to stream one model, so that fifteen that all miss it do not all read it. */
+/* A client's sole right to upload a model, so that parallel workers do not all read and send it. */
 typedef struct GpfUploadClaim
 {
 	Latch *client; /* NULL if free */
 	GpfDigest digest;
-	GpfCommand waiting; /* for the model; the worker holds its other models meanwhile */
+	GpfCommand waiting; /* the one that needs the model. The worker holds its other models. */
 } GpfUploadClaim;
 
 /* A line of the view gpuforest_cache. */
@@ -126,13 +139,13 @@ typedef struct GpfCachedModel
 	size_t device_bytes;
 	uint64 uses;
 	TimestampTz last_used;
-	bool dropped; /* set by a client that saw it dropped */
+	bool dropped; /* a client found that the model was dropped, so the worker may evict it */
 } GpfCachedModel;
 
 typedef enum GpfPoolState
 {
 	GPF_POOL_OPEN,
-	GPF_POOL_RETIRED, /* the worker left for want of work */
+	GPF_POOL_RETIRED, /* the worker left after gpuforest.worker_idle_timeout */
 	GPF_POOL_BROKEN	  /* it left for the reason in `error` */
 } GpfPoolState;
 
@@ -142,17 +155,17 @@ typedef struct GpfPool
 	volatile GpfPoolState state;
 	GpfError error;
 	Latch *worker;
-	pg_atomic_uint32 n_ready;
+	pg_atomic_uint32 n_ready;	/* requests in that state; the worker polls it without the lock */
 	pg_atomic_uint32 n_awaited; /* clients with nothing to do until an answer comes */
 
 	uint64 last_serial;
-	int n_waiting;
-	int requests_used; /* those from here on are free */
+	int n_waiting;	   /* requests in that state */
+	int requests_used; /* requests from this index on are all free */
 	GpfRequest requests[GPF_POOL_REQUESTS];
 	bool unit_taken[GPF_POOL_UNITS];
 	GpfUploadClaim uploads[GPF_POOL_UPLOADS];
 
-	/* The worker's cache, as of its last miss or upload or later. */
+	/* What the worker has cached. Renewed after each miss or upload, and as it tidies. */
 	int n_models;
 	GpfCachedModel models[GPF_POOL_MODELS];
 } GpfPool;
@@ -177,25 +190,28 @@ size_t gpf_results_offset(const GpfCommand *command, int job);
 
 bool gpf_command_fits_pool(const GpfCommand *command);
 
-/* For clients. A request is theirs for as long as it bears the serial they were given. */
+/*
+ * For clients. A discarded request may be reused at once, so a client owns one only for as long as
+ * it has the serial number that gpf_pool_reserve() gave.
+ */
 
-/* Joins the line for room. NULL if the line is full or the pool is not open. */
+/* Makes a WAITING request. NULL if there are too many, or the pool is not open. */
 GpfRequest *gpf_pool_reserve(GpfPool *pool, const GpfCommand *command, uint64 *serial);
 
-/* Whether the request has its room yet. Takes back stale answers if it has not. */
+/* Whether the request has its room yet. Discards stale answers if it has not. */
 bool gpf_pool_has_room(GpfPool *pool, GpfRequest *request);
 
 void gpf_pool_send(GpfPool *pool, GpfRequest *request);
 
-/* The state it was in, or FREE if it was taken back. DONE has now become READING. */
+/* The state it was in, or FREE if it was discarded. If it was DONE, it is now READING. */
 GpfRequestState gpf_pool_collect(GpfPool *pool, GpfRequest *request, uint64 serial);
 
 /* Gives a request up, in any state. */
 void gpf_pool_release(GpfPool *pool, GpfRequest *request, uint64 serial);
 
 /*
- * For the model that an answer says is missing. Sets *upload to the one that is now this client's.
- * False if it must try again.
+ * Claims the upload of the model that an answer says is missing, and sets *upload to the claim's
+ * index, or to GPF_NO_UPLOAD. False if the client must wait for another's upload, and try again.
  */
 bool gpf_pool_claim_upload(GpfPool *pool, const GpfRequestHeader *answer, int *upload);
 void gpf_pool_unclaim_upload(GpfPool *pool);
@@ -212,7 +228,7 @@ GpfRequest *gpf_pool_take(GpfPool *pool);
 
 void gpf_pool_answer(GpfPool *pool, GpfRequest *request, GpfOutcome outcome);
 
-/* Closes the pool, unless a client is counting on it. */
+/* Closes the pool and returns true, unless it has an unanswered request or an upload. */
 bool gpf_pool_retire(GpfPool *pool);
 
 /* Closes the pool if it is open, and wakes its clients. */

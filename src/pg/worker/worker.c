@@ -1,7 +1,7 @@
 /*
  * The GPU worker: one process that lends its context to every client without one. It is started on
  * demand, connects to no database, and is never restarted by the postmaster: the next client that
- * wants it summons another.
+ * wants it starts another.
  */
 #include "postgres.h"
 
@@ -27,7 +27,7 @@
 #include "pg/worker/models.h"
 
 #define NAP_MICROSECONDS 30
-#define TURN_TIME (100 * GPF_MICROSECOND)
+#define TIME_SLICE (100 * GPF_MICROSECOND)
 #define TIDY_INTERVAL (250 * GPF_MILLISECOND)
 
 typedef struct Running
@@ -40,24 +40,24 @@ static int gpu;
 static GpfPool *pool;
 static Running running[GPF_LANES];
 static int n_running;
-static GpfError farewell; /* what clients are told if the worker exits now */
+static GpfError exit_reason; /* what clients are told if the worker exits now */
 
 PGDLLEXPORT void gpf_worker_main(Datum argument);
 
-/* In this order, so that a client that finds the pool broken can summon a successor at once. */
+/* In this order, so that a client that finds the pool broken can start a successor at once. */
 static void
-say_farewell(int code, Datum argument)
+close_pool_at_exit(int code, Datum argument)
 {
 	LWLockReleaseAll();
 	gpf_worker_leaves(gpu);
 	if (pool)
-		gpf_pool_break(pool, &farewell);
+		gpf_pool_break(pool, &exit_reason);
 }
 
 static void
 leave_because(const GpfError *error)
 {
-	farewell = *error;
+	exit_reason = *error;
 	ereport(LOG, errmsg("gpuforest worker is stopping: %s", gpf_message_text(error->message)));
 	proc_exit(0);
 }
@@ -65,10 +65,10 @@ leave_because(const GpfError *error)
 /*
  * When every core is busy scanning, the pool fills within a millisecond or two of the worker
  * falling behind. It needs little time, but promptly. From Linux 6.12 a process that asks for short
- * turns gets them sooner, and no larger share; earlier kernels ignore the request.
+ * time slices gets them sooner, and no larger share; earlier kernels ignore the request.
  */
 static void
-ask_for_short_turns(void)
+ask_for_short_time_slices(void)
 {
 	struct
 	{
@@ -84,7 +84,7 @@ ask_for_short_turns(void)
 
 	if (syscall(SYS_sched_getattr, 0, &scheduling, sizeof(scheduling), 0) != 0)
 		return;
-	scheduling.runtime = (uint64) TURN_TIME;
+	scheduling.runtime = (uint64) TIME_SLICE;
 	(void) syscall(SYS_sched_setattr, 0, &scheduling, 0);
 }
 
@@ -112,11 +112,11 @@ create_segment(void)
 }
 
 static void
-open_for_business(void)
+open_gpu_and_pool(void)
 {
 	GpfError error;
 
-	/* Whoever asked for the worker reports why there is none. */
+	/* The reason is in the shared state, and the client that is waiting will report it. */
 	if (!gpf_context_open(gpu, &error))
 		proc_exit(0);
 
@@ -130,7 +130,7 @@ open_for_business(void)
 	gpf_worker_is_running(gpu, dsm_segment_handle(segment));
 }
 
-/* Returns whether it will be due again without any new work. */
+/* Lets go of unused models. Returns whether some are still held, and so it must run again. */
 static bool
 tidy(void)
 {
@@ -143,14 +143,14 @@ tidy(void)
 static void
 answer(GpfRequest *request, GpfOutcome outcome)
 {
-	/* Work that an interrupt cut short was not refused. */
+	/* If a shutdown cut the work short, exit here, so that the client is told of that instead. */
 	CHECK_FOR_INTERRUPTS();
 	if (outcome == GPF_REFUSED && gpf_context_is_lost())
 		leave_because(&gpf_request_header(pool, request)->error);
 	gpf_pool_answer(pool, request, outcome);
 }
 
-/* The client sized the command by a head that it has not verified. */
+/* The client took its sizes from the model's head, which it cannot verify without the trees. */
 static bool
 command_fits_model(const GpfCommand *command, int job, const GpfHead *head)
 {
@@ -202,6 +202,8 @@ is_on_device(const GpfLaneBatch *batch)
 static void
 start_scoring(GpfRequest *request)
 {
+	Assert(n_running < GPF_LANES);
+
 	GpfError *error = &gpf_request_header(pool, request)->error;
 	GpfLaneBatch *batch = &running[n_running].batch;
 	GpfOutcome outcome = describe_batch(request, batch);
@@ -228,7 +230,10 @@ receive_piece(GpfRequest *request)
 	GpfOutcome outcome = gpf_receive_piece(&header->command,
 										   gpf_extent_memory(pool, request->input), &header->error);
 
-	/* Decoding may have outlasted their hold, and the client's claim ends with this answer. */
+	/*
+	 * The batch's other models were held through the client's claim, which ends with this answer.
+	 * Hold them until the batch is sent again.
+	 */
 	if (outcome == GPF_SERVED)
 	{
 		gpf_hold_waiting_models(pool);
@@ -356,7 +361,7 @@ gpf_worker_main(Datum argument)
 
 	gpu = DatumGetInt32(argument);
 	memcpy(&generation, MyBgworkerEntry->bgw_extra, sizeof(generation));
-	gpf_set_error(&farewell, GPF_DEVICE_LOST, "The next statement will start another.",
+	gpf_set_error(&exit_reason, GPF_DEVICE_LOST, "The next statement will start another.",
 				  "the GPU worker was stopped");
 
 	/* The worker has no statement to cancel. */
@@ -367,13 +372,13 @@ gpf_worker_main(Datum argument)
 
 	if (!gpf_shared_attach(&error) || !gpf_worker_arrives(gpu, generation))
 		proc_exit(0);
-	before_shmem_exit(say_farewell, 0);
+	before_shmem_exit(close_pool_at_exit, 0);
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 	CurrentResourceOwner = ResourceOwnerCreate(NULL, "gpuforest worker");
 	MemoryContextSwitchTo(TopMemoryContext);
 
-	open_for_business();
-	ask_for_short_turns();
+	open_gpu_and_pool();
+	ask_for_short_time_slices();
 	serve_for_ever();
 }
