@@ -1,5 +1,5 @@
 /*
- * Evaluates arguments early, on rows that may never need them, without raising their errors.
+ * Evaluates the calls' arguments ahead of the query, without raising their errors.
  */
 #include "postgres.h"
 
@@ -26,6 +26,14 @@ build_projection(const List *expressions, PlanState *node, ExprContext *context)
 		NULL);
 }
 
+static bool
+collect_exec_params(Node *node, List **ids)
+{
+	if (node && IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
+		*ids = list_append_unique_int(*ids, ((Param *) node)->paramid);
+	return expression_tree_walker(node, collect_exec_params, ids);
+}
+
 void
 gpf_arguments_init(GpfArguments *arguments, List *expressions, PlanState *node,
 				   ExprContext *context)
@@ -42,6 +50,7 @@ gpf_arguments_init(GpfArguments *arguments, List *expressions, PlanState *node,
 			are_columns ? lfirst_node(Var, cell)->varattno - 1 : foreach_current_index(cell);
 	if (are_columns)
 		return;
+	collect_exec_params((Node *) expressions, &arguments->exec_params);
 	arguments->projection = build_projection(expressions, node, context);
 	arguments->values = arguments->projection->pi_state.resultslot->tts_values;
 	arguments->nulls = arguments->projection->pi_state.resultslot->tts_isnull;
@@ -59,9 +68,9 @@ is_about_values(int sqlstate)
 }
 
 /*
- * An error may normally be dismissed only by aborting a subtransaction, which parallel workers
- * cannot start. These expressions call only built-in functions that compute on their arguments, so
- * one that rejects a value holds nothing but memory.
+ * An error may normally be dismissed only by aborting a subtransaction, which a parallel worker
+ * cannot start. These expressions call only the functions in plan/early_functions.c, which hold
+ * nothing but memory when they reject a value.
  */
 static bool
 try_projection(ProjectionInfo *projection)
@@ -88,6 +97,15 @@ try_projection(ProjectionInfo *projection)
 bool
 gpf_project_arguments(GpfArguments *arguments)
 {
+	const ParamExecData *params = arguments->projection->pi_exprContext->ecxt_param_exec_vals;
+	ListCell *cell;
+
+	/* Reading this parameter would run an InitPlan, which only the query itself may do. */
+	foreach (cell, arguments->exec_params)
+	{
+		if (params[lfirst_int(cell)].execPlan)
+			return false;
+	}
 	return try_projection(arguments->projection);
 }
 

@@ -14,8 +14,10 @@ typedef struct GpfArguments
 	const Datum *values;
 	const bool *nulls;
 	ProjectionInfo *projection; /* NULL if each is a column, to be read where it lies */
+	List *exec_params;			/* the numbers of the PARAM_EXEC parameters in the expressions */
 } GpfArguments;
 
+/* The expressions may call only the functions in plan/early_functions.c. */
 void gpf_arguments_init(GpfArguments *arguments, List *expressions, PlanState *node,
 						ExprContext *context);
 

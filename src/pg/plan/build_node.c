@@ -1,25 +1,37 @@
 /*
- * Builds a batch node, and rewrites expressions to run on top of it.
+ * Builds a batch node, and rewrites expressions to be evaluated on its rows.
+ *
+ * Expressions are at one of three levels. The child's target list refers to the child's own inputs.
+ * The calls that the batch node makes refer to the child's columns, by OUTER_VAR. Everything else
+ * refers to the batch node's scan tuple, which is those columns and then the calls' results.
  */
 #include "postgres.h"
 
-#include "access/tupdesc.h"
-#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
-#include "optimizer/tlist.h"
-#include "parser/parsetree.h"
-#include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
 #include "pg/plan/plan.h"
 
+/* One place where a call has been replaced. Its COALESCE is filled in once the columns are known.
+ */
+typedef struct Use
+{
+	CoalesceExpr *coalesce;
+	int call;	 /* numbered from 1 */
+	Node *model; /* that call's model argument, without its guard */
+} Use;
+
+typedef struct Lowering
+{
+	GpfNodeBuilder *builder;
+	Node *guard_input;
+} Lowering;
+
 /* Makes a new node the parent of `child`, with the same estimates and parameters. */
 static void
-stack_node(GpfSurvey *survey, Plan *plan, Plan *child)
+stack_node(GpfRewrite *rewrite, Plan *plan, Plan *child)
 {
-	plan->plan_node_id = ++survey->last_node_id;
+	plan->plan_node_id = ++rewrite->last_node_id;
 	plan->lefttree = child;
 	plan->startup_cost = child->startup_cost;
 	plan->total_cost = child->total_cost;
@@ -38,228 +50,255 @@ gpf_inherit_params(Plan *plan, const Plan *parent)
 }
 
 Plan *
-gpf_add_projection(GpfSurvey *survey, const Plan *parent)
+gpf_add_projection(GpfRewrite *rewrite, const Plan *parent)
 {
 	Plan *result = &makeNode(Result)->plan;
 
-	stack_node(survey, result, parent->lefttree);
+	stack_node(rewrite, result, parent->lefttree);
 	gpf_inherit_params(result, parent);
 	result->targetlist = gpf_pass_columns(parent->lefttree->targetlist, OUTER_VAR);
+#if PG_VERSION_NUM >= 180000
+	result->disabled_nodes = parent->lefttree->disabled_nodes;
+#endif
 	return result;
 }
 
-/* Has the child compute an expression of its inputs. Returns the column's number. */
-static int
-add_column(GpfSplice *splice, Node *expression)
-{
-	TargetEntry *entry = tlist_member((Expr *) expression, splice->child->targetlist);
-
-	if (entry && gpf_expression_hazard(splice->survey, expression) != GPF_VOLATILE &&
-		!contain_volatile_functions(expression))
-		return entry->resno;
-	splice->child->targetlist = gpf_append_entry(splice->child->targetlist, expression);
-	return list_length(splice->child->targetlist);
-}
-
-/* Puts an expression in terms of the child's inputs. */
+/* Has the child compute the expression, and returns a Var for its column. */
 static Node *
-lower(Node *node, GpfSplice *splice)
+from_child(GpfNodeBuilder *builder, Node *expression, int varno)
 {
-	return splice->has_columns ? gpf_lower(node, splice->child) : node;
+	Plan *child = builder->child;
+
+	if (builder->is_below && IsA(expression, Var))
+		return (Node *) gpf_make_reference(varno, ((Var *) expression)->varattno, expression);
+	Assert(!builder->is_below || IsA(child, Result));
+
+	/* Calls are told apart by address, so no expression may be in two places. */
+	expression = builder->is_below ? gpf_inline_columns(expression, child) : copyObject(expression);
+	if (IsA(expression, Var) ||
+		!(gpf_expression_effects(builder->rewrite, expression) & GPF_WRITES))
+		return (Node *) gpf_find_or_add_column(child, &builder->columns, expression, varno);
+	builder->n_volatile++;
+	return (Node *) gpf_add_column(child, expression, varno);
 }
 
-static Var *
-refer_to(GpfSplice *splice, int varno, Node *expression)
-{
-	if (splice->has_columns && IsA(expression, Var))
-		return gpf_make_reference(varno, ((Var *) expression)->varattno, expression);
-	return gpf_make_reference(varno, add_column(splice, lower(expression, splice)), expression);
-}
-
+/* Puts an expression that the batch node will evaluate in terms of the child's columns. */
 static Node *
-over_child(Node *node, GpfSplice *splice)
+over_child(Node *node, Lowering *lowering)
 {
-	if (node && gpf_is_leaf_expression(node))
-		return (Node *) refer_to(splice, OUTER_VAR, node);
-	return expression_tree_mutator(node, over_child, splice);
+	if (node && (gpf_is_leaf_expression(node) || node == lowering->guard_input))
+		return from_child(lowering->builder, node, OUTER_VAR);
+	return expression_tree_mutator(node, over_child, lowering);
 }
 
-/* The table that the child scans, if the expression is its whole row; otherwise InvalidOid. */
-static Oid
-whole_row_table(const GpfSplice *splice, const Node *expression)
-{
-	if (IsA(expression, ConvertRowtypeExpr))
-		expression = (const Node *) ((const ConvertRowtypeExpr *) expression)->arg;
-	if (!gpf_is_table_scan(splice->child) || !IsA(expression, Var) ||
-		((const Var *) expression)->varattno != 0 ||
-		((const Var *) expression)->vartype == RECORDOID)
-		return InvalidOid;
-	return rt_fetch(((Scan *) splice->child)->scanrelid, splice->survey->statement->rtable)->relid;
-}
+static Node *lower_argument(GpfNodeBuilder *builder, const GpfFoundCall *found, Node *argument);
 
-/*
- * Spells a whole row out as ROW(a, b, ...), which the node reads without building it or fetching
- * its unused values. The row's type may be that of a parent table, whose columns go by name.
- */
+/* Keeps ROW(...) or ARRAY[...] in the batch node, which reads its members without building it. */
 static Node *
-spell_out_row(GpfSplice *splice, Oid table, Oid type)
+lower_members(GpfNodeBuilder *builder, const GpfFoundCall *found, Node *argument)
 {
-	TupleDesc descriptor = lookup_rowtype_tupdesc_copy(type, -1);
-	RowExpr *row = makeNode(RowExpr);
-
-	row->row_typeid = type;
-	row->row_format = COERCE_IMPLICIT_CAST;
-	row->location = -1;
-	for (int i = 0; i < descriptor->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(descriptor, i);
-		Node *field = (Node *) makeNullConst(INT4OID, -1, InvalidOid);
-
-		if (!column->attisdropped)
-		{
-			field = (Node *) makeVar((int) ((Scan *) splice->child)->scanrelid,
-									 get_attnum(table, NameStr(column->attname)), column->atttypid,
-									 column->atttypmod, column->attcollation, 0);
-			field = (Node *) gpf_make_reference(OUTER_VAR, add_column(splice, field), field);
-		}
-		row->args = lappend(row->args, field);
-	}
-	return (Node *) row;
-}
-
-static Node *
-argument_over_child(GpfSplice *splice, Node *argument)
-{
-	Oid table = whole_row_table(splice, lower(argument, splice));
-
-	if (OidIsValid(table))
-		return spell_out_row(splice, table, exprType(argument));
-	if (gpf_expression_hazard(splice->survey, argument) > GPF_CATCHABLE)
-		return (Node *) refer_to(splice, OUTER_VAR, argument);
-	return over_child(argument, splice);
-}
-
-static Node *
-over_node(Node *node, GpfSplice *splice)
-{
-	if (node && IsA(node, Var))
-		return (Node *) gpf_make_reference(splice->varno, ((Var *) node)->varattno, node);
-	return expression_tree_mutator(node, over_node, splice);
-}
-
-static int
-add_call(GpfSplice *splice, FuncExpr *call)
-{
+	Node *copy = copyObject(argument);
 	ListCell *cell;
 
-	foreach (cell, splice->calls)
-	{
-		if (equal(lfirst(cell), call))
-			return foreach_current_index(cell) + 1;
-	}
-	splice->calls = lappend(splice->calls, call);
-	return list_length(splice->calls);
-}
-
-/* The node skips a row that has no model. */
-static Node *
-guard_model(GpfSplice *splice, Expr *model, Expr *guard)
-{
-	return gpf_make_case((Expr *) argument_over_child(splice, (Node *) guard), model,
-						 (Expr *) makeNullConst(TEXTOID, -1, exprCollation((Node *) model)));
+	foreach (cell, IsA(copy, RowExpr) ? ((RowExpr *) copy)->args : ((ArrayExpr *) copy)->elements)
+		lfirst(cell) = lower_argument(builder, found, lfirst(cell));
+	return copy;
 }
 
 static Node *
-batch_call(GpfSplice *splice, const GpfFoundCall *found)
+lower_argument(GpfNodeBuilder *builder, const GpfFoundCall *found, Node *argument)
 {
-	FuncExpr *call = copyObject(found->call);
-	CoalesceExpr *either = makeNode(CoalesceExpr);
-	ListCell *cell;
+	GpfEffects effects = gpf_expression_effects(builder->rewrite, argument);
 
-	foreach (cell, call->args)
-		lfirst(cell) = argument_over_child(splice, lfirst(cell));
+	if (!(effects & GPF_NOT_EARLY) || !found->child_has_arguments)
+		return over_child(argument, &(Lowering){builder});
+	if (argument == list_nth(found->call->args, GPF_FEATURES_ARG) && !(effects & GPF_WRITES) &&
+		(IsA(argument, RowExpr) || IsA(argument, ArrayExpr)))
+		return lower_members(builder, found, argument);
 	if (found->guard)
-		linitial(call->args) = guard_model(splice, linitial(call->args), found->guard);
+		argument = gpf_make_case(found->guard, (Expr *) argument, NULL);
+	return from_child(builder, argument, OUTER_VAR);
+}
 
-	Var *result = gpf_make_reference(splice->varno, add_call(splice, call), (Node *) call);
+static FuncExpr *
+with_arguments(const FuncExpr *call, List *arguments)
+{
+	FuncExpr *copy = makeNode(FuncExpr);
 
-	splice->result_vars = lappend(splice->result_vars, result);
-	either->coalescetype = call->funcresulttype;
-	either->coalescecollid = call->funccollid;
-	either->args = list_make2(result, over_node((Node *) call, splice));
-	either->location = -1;
-	return (Node *) either;
+	*copy = *call;
+	copy->args = arguments;
+	return copy;
 }
 
 static Node *
-splice_node(Node *node, GpfSplice *splice)
+batch_call(GpfNodeBuilder *builder, const GpfFoundCall *found)
+{
+	FuncExpr *call = with_arguments(found->call, NIL);
+	Use *use = palloc(sizeof(Use));
+	ListCell *cell;
+
+	foreach (cell, found->call->args)
+		call->args = lappend(call->args, lower_argument(builder, found, lfirst(cell)));
+	use->model = linitial(call->args);
+
+	/* The batch node skips a row whose model is NULL, before it looks at the features. */
+	if (found->guard)
+		linitial(call->args) = gpf_make_case(
+			(Expr *) over_child((Node *) found->guard, &(Lowering){builder, found->guard_input}),
+			(Expr *) use->model, NULL);
+
+	int *number = gpf_position_of(&builder->call_numbers, (Node *) call);
+
+	if (*number == 0)
+	{
+		builder->calls = lappend(builder->calls, call);
+		*number = list_length(builder->calls);
+	}
+	use->call = *number;
+	use->coalesce = makeNode(CoalesceExpr);
+	use->coalesce->coalescetype = call->funcresulttype;
+	use->coalesce->coalescecollid = call->funccollid;
+	use->coalesce->location = -1;
+	builder->uses = lappend(builder->uses, use);
+	return (Node *) use->coalesce;
+}
+
+static bool
+is_from_child(const GpfNodeBuilder *builder, const Node *node)
+{
+	if (IsA(node, Var))
+		return !builder->is_below || ((const Var *) node)->varno == builder->varno;
+	return (!builder->is_below && gpf_is_leaf_expression(node)) ||
+		   list_member_ptr(builder->left_to_child, node);
+}
+
+static Node *
+rewrite_node(Node *node, GpfNodeBuilder *builder)
 {
 	if (!node)
 		return NULL;
+	if (is_from_child(builder, node))
+	{
+		Node *column = from_child(builder, node, builder->varno);
 
-	const GpfFoundCall *chosen = gpf_find_among(node, splice->chosen);
+		builder->used_above = bms_add_member(builder->used_above, ((Var *) column)->varattno);
+		return column;
+	}
 
-	if (chosen)
-		return batch_call(splice, chosen);
+	const GpfFoundCall *chosen = gpf_find_among(node, builder->chosen);
 
-	bool is_column = splice->has_columns ? IsA(node, Var) && ((Var *) node)->varno == splice->varno
-										 : gpf_is_leaf_expression(node) ||
-											   gpf_find_among(node, splice->sunk) != NULL;
-
-	if (!is_column)
-		return expression_tree_mutator(node, splice_node, splice);
-
-	Var *column = refer_to(splice, splice->varno, node);
-
-	splice->held = bms_add_member(splice->held, column->varattno);
-	return (Node *) column;
+	return chosen ? batch_call(builder, chosen)
+				  : expression_tree_mutator(node, rewrite_node, builder);
 }
 
-Node *
-gpf_splice_expression(GpfSplice *splice, Node *expression)
-{
-	return splice_node(expression, splice);
-}
-
-/* Spares the child from building whole rows that are now read column by column. */
+/* Some part of a guard may be costly, or send messages, and must not be evaluated again above. */
 static void
-drop_unused_rows(GpfSplice *splice)
+leave_guard_inputs_to_child(GpfNodeBuilder *builder)
 {
-	Bitmapset *used = bms_union(splice->held, gpf_columns_in((Node *) splice->calls));
 	ListCell *cell;
 
-	foreach (cell, splice->child->targetlist)
+	foreach (cell, builder->chosen)
 	{
-		TargetEntry *entry = lfirst(cell);
+		Node *input = ((const GpfFoundCall *) lfirst(cell))->guard_input;
 
-		if (!bms_is_member(entry->resno, used) &&
-			OidIsValid(whole_row_table(splice, (Node *) entry->expr)))
-			entry->expr = (Expr *) makeNullConst(exprType((Node *) entry->expr), -1, InvalidOid);
+		if (gpf_expression_effects(builder->rewrite, input) & GPF_UNLISTED)
+			builder->left_to_child = list_append_unique_ptr(builder->left_to_child, input);
 	}
 }
 
+Node *
+gpf_rewrite_expressions(GpfNodeBuilder *builder, Node *expressions)
+{
+	Assert(builder->uses == NIL);
+	leave_guard_inputs_to_child(builder);
+	return rewrite_node(expressions, builder);
+}
+
+/* Has each call that is given a table's whole row read that table's columns instead. */
+static void
+expand_whole_rows(GpfNodeBuilder *builder)
+{
+	int n_columns = list_length(builder->child->targetlist);
+	RowExpr **rows = palloc0(sizeof(RowExpr *) * (n_columns + 1));
+	Bitmapset *expanded = NULL;
+	ListCell *cell;
+
+	foreach (cell, builder->calls)
+	{
+		ListCell *features = list_nth_cell(lfirst_node(FuncExpr, cell)->args, GPF_FEATURES_ARG);
+		int column = IsA(lfirst(features), Var) ? lfirst_node(Var, features)->varattno : 0;
+
+		/* If the row is wanted whole too, a join or a sort would have to carry it twice. */
+		if (column == 0 ||
+			(bms_is_member(column, builder->used_above) && !gpf_is_table_scan(builder->child)))
+			continue;
+		if (!rows[column])
+			rows[column] = gpf_expand_whole_row(builder->rewrite, builder->child, column,
+												list_length(builder->calls));
+		if (!rows[column])
+			continue;
+		lfirst(features) = rows[column];
+		expanded = bms_add_member(expanded, column);
+	}
+	if (!expanded)
+		return;
+	expanded = bms_del_members(expanded, builder->used_above);
+	expanded = bms_del_members(expanded, gpf_columns_in((Node *) builder->calls));
+	for (int column = -1; (column = bms_next_member(expanded, column)) >= 0;)
+		gpf_drop_whole_row(builder->child, column);
+}
+
+static Node *
+over_scan_tuple(Node *node, GpfNodeBuilder *builder)
+{
+	if (!node || !IsA(node, Var))
+		return expression_tree_mutator(node, over_scan_tuple, builder);
+	Assert(((Var *) node)->varno == OUTER_VAR);
+	Assert(((Var *) node)->varattno <= list_length(builder->child->targetlist));
+	return (Node *) gpf_make_reference(builder->varno, ((Var *) node)->varattno, node);
+}
+
+static void
+complete_use(GpfNodeBuilder *builder, const Use *use)
+{
+	const FuncExpr *call = list_nth(builder->calls, use->call - 1);
+	FuncExpr *scalar = with_arguments(call, lcons(use->model, list_copy_tail(call->args, 1)));
+	int column = list_length(builder->child->targetlist) + use->call;
+
+	use->coalesce->args =
+		list_make2(gpf_make_reference(builder->varno, column, (const Node *) call),
+				   over_scan_tuple((Node *) scalar, builder));
+}
+
 CustomScan *
-gpf_splice_finish(GpfSplice *splice, GpfNodeSettings settings)
+gpf_build_node(GpfNodeBuilder *builder, GpfNodeSettings settings)
 {
 	CustomScan *node = makeNode(CustomScan);
 	Plan *plan = &node->scan.plan;
 	ListCell *cell;
 
-	drop_unused_rows(splice);
-	settings.n_columns = list_length(splice->child->targetlist);
-	settings.used_above = splice->held;
-	foreach (cell, splice->result_vars)
-		lfirst_node(Var, cell)->varattno += (AttrNumber) settings.n_columns;
-	node->custom_scan_tlist = gpf_pass_columns(splice->child->targetlist, OUTER_VAR);
-	foreach (cell, splice->calls)
+	expand_whole_rows(builder);
+	Assert(builder->calls != NIL && gpf_has_room(builder->child, list_length(builder->calls)));
+	foreach (cell, builder->uses)
+		complete_use(builder, lfirst(cell));
+	node->custom_scan_tlist = gpf_pass_columns(builder->child->targetlist, OUTER_VAR);
+	foreach (cell, builder->calls)
+	{
+		/* The node dismisses the errors of these expressions. */
+		Assert(
+			!(gpf_expression_effects(builder->rewrite, (Node *) lfirst_node(FuncExpr, cell)->args) &
+			  (GPF_UNLISTED | GPF_SCORES | GPF_WRITES)));
 		node->custom_scan_tlist = gpf_append_entry(node->custom_scan_tlist, lfirst(cell));
+	}
+	settings.n_columns = list_length(builder->child->targetlist);
+	settings.used_above = builder->used_above;
 	node->custom_private = gpf_pack_settings(&settings);
 	node->methods = &gpf_node_methods;
 
-	stack_node(splice->survey, plan, splice->child);
+	stack_node(builder->rewrite, plan, builder->child);
 	plan->targetlist = gpf_pass_columns(node->custom_scan_tlist, INDEX_VAR);
 
-	/* An Append can wait only on a foreign scan that is its own child. */
-	splice->child->async_capable = false;
+	/* An Append can run a foreign scan asynchronously only if that is its own child. */
+	builder->child->async_capable = false;
 	return node;
 }

@@ -5,79 +5,97 @@
 
 #include "pg/plan/plan.h"
 
-static GpfDemand
-with_extent(GpfDemand demand, GpfReadExtent extent)
+static GpfConsumer
+with_extent(GpfConsumer consumer, GpfReadExtent extent)
 {
-	demand.extent = extent;
-	demand.limit_id = GPF_NO_LIMIT;
-	demand.limit_is_far = false;
-	return demand;
+	consumer.extent = extent;
+	consumer.limit_id = GPF_NO_LIMIT;
+	consumer.limit_above_gather = false;
+	return consumer;
 }
 
-static GpfDemand
-whole_demand(GpfDemand demand)
+static GpfConsumer
+reading_all(GpfConsumer consumer)
 {
-	demand.fraction = 1;
-	demand.hash_join_ids = NIL;
-	return with_extent(demand, GPF_READS_ALL);
+	consumer.fraction = 1;
+	consumer.hash_join_ids = NIL;
+	return with_extent(consumer, GPF_READS_ALL);
 }
 
-GpfDemand
-gpf_filtered_demand(GpfDemand demand)
+/* For a node that reads its whole input before it returns a row, so nothing above runs meanwhile.
+ */
+static GpfConsumer
+reading_all_at_once(GpfConsumer consumer)
 {
-	if (demand.limit_id != GPF_NO_LIMIT)
-		return with_extent(demand, GPF_MAY_STOP);
-	return with_extent(demand, demand.extent == GPF_READS_AS_FETCHED ? GPF_READS_ALL_IF_FETCHED
-																	 : demand.extent);
+	consumer.interleaved = 0;
+	consumer.pauses = false;
+	return reading_all(consumer);
 }
 
-static GpfDemand
-limit_demand(const Limit *limit, GpfDemand demand)
+GpfConsumer
+gpf_through_filter(GpfConsumer consumer)
 {
-	demand = demand.limit_id == GPF_NO_LIMIT ? demand : gpf_filtered_demand(demand);
-	demand.fraction *= Min(1, limit->plan.plan_rows / Max(1, limit->plan.lefttree->plan_rows));
+	if (consumer.limit_id != GPF_NO_LIMIT)
+		return with_extent(consumer, GPF_MAY_STOP);
+	return with_extent(consumer, consumer.extent == GPF_READS_AS_FETCHED ? GPF_READS_ALL_IF_FETCHED
+																		 : consumer.extent);
+}
+
+static GpfConsumer
+through_limit(const Limit *limit, GpfConsumer consumer)
+{
+	consumer = consumer.limit_id == GPF_NO_LIMIT ? consumer : gpf_through_filter(consumer);
+	consumer.fraction *= Min(1, limit->plan.plan_rows / Max(1, limit->plan.lefttree->plan_rows));
 	if (limit->limitOption == LIMIT_OPTION_WITH_TIES)
-		return with_extent(demand, GPF_MAY_STOP);
-	demand.limit_id = limit->plan.plan_node_id;
-	return demand;
+		return with_extent(consumer, GPF_MAY_STOP);
+	consumer.limit_id = limit->plan.plan_node_id;
+	return consumer;
 }
 
-static GpfDemand
-gather_demand(int n_workers, GpfDemand demand)
+static GpfConsumer
+through_gather(int n_workers, GpfConsumer consumer)
 {
-	bool is_limited = demand.limit_id != GPF_NO_LIMIT;
+	bool is_limited = consumer.limit_id != GPF_NO_LIMIT;
 
-	demand = gpf_filtered_demand(demand);
-	if (demand.hash_join_ids != NIL) /* workers cannot see those joins */
-		demand.extent = GPF_MAY_STOP;
-	demand.limit_is_far = is_limited;
-	demand.below_gather = true;
-	demand.n_processes = n_workers + 1;
-	return demand;
+	consumer = gpf_through_filter(consumer);
+	if (consumer.hash_join_ids != NIL) /* a worker cannot see the leader's hash tables */
+		consumer.extent = GPF_MAY_STOP;
+	consumer.limit_above_gather = is_limited;
+	consumer.below_gather = true;
+	consumer.n_processes = n_workers + 1;
+	return consumer;
 }
 
-/* A limit still bounds each child, but may be met before a child has given that many. */
-static GpfDemand
-append_demand(const Plan *append, const Plan *child, GpfDemand demand)
+/* A Limit above bounds each child, but may be satisfied before a child has returned that many. */
+static GpfConsumer
+through_append(const GpfRewrite *rewrite, const Plan *append, const Plan *child,
+			   GpfConsumer consumer)
 {
-	if (demand.limit_id != GPF_NO_LIMIT)
-		demand.extent = GPF_MAY_STOP;
-	else if (demand.extent == GPF_READS_AS_FETCHED && IsA(append, MergeAppend))
-		demand.extent = GPF_READS_ALL_IF_FETCHED;
-	demand.n_siblings *= Max(1, append->plan_rows / Max(1, child->plan_rows));
-	return demand;
+	if (consumer.limit_id != GPF_NO_LIMIT)
+		consumer.extent = GPF_MAY_STOP;
+	else if (consumer.extent == GPF_READS_AS_FETCHED && IsA(append, MergeAppend))
+		consumer.extent = GPF_READS_ALL_IF_FETCHED;
+
+	double n_siblings = Max(1, append->plan_rows / Max(1, child->plan_rows));
+
+	/* Pruning usually leaves one child. */
+	if (gpf_prunes_while_running(rewrite->statement, append))
+		consumer.fraction /= n_siblings;
+	consumer.n_siblings *= n_siblings;
+	return consumer;
 }
 
-/* It may take one outer row before it builds its hash table, and then find that empty. */
-static GpfDemand
-hash_join_demand(const Join *join, GpfDemand demand)
+/* A hash join may fetch one outer row, then build its hash table, find it empty, and stop. */
+static GpfConsumer
+through_hash_join(const Join *join, GpfConsumer consumer)
 {
 	if (join->jointype != JOIN_LEFT && join->jointype != JOIN_FULL && join->jointype != JOIN_ANTI)
-		demand.hash_join_ids =
-			lappend_int(list_copy(demand.hash_join_ids), join->plan.plan_node_id);
-	return gpf_filtered_demand(demand);
+		consumer.hash_join_ids =
+			lappend_int(list_copy(consumer.hash_join_ids), join->plan.plan_node_id);
+	return gpf_through_filter(consumer);
 }
 
+/* A nested loop leaves its inner side at the first match, if there can be no use for another. */
 static bool
 reads_loop_input_whole(const Join *join, bool is_outer)
 {
@@ -85,46 +103,47 @@ reads_loop_input_whole(const Join *join, bool is_outer)
 		   !(join->inner_unique || join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI);
 }
 
-static GpfDemand
-row_demand(const Plan *parent, const Plan *child, GpfDemand demand)
+static GpfConsumer
+through_node(const GpfRewrite *rewrite, const Plan *parent, const Plan *child, GpfConsumer consumer)
 {
 	switch (nodeTag(parent))
 	{
 		case T_Sort:
 		case T_Hash:
+			return reading_all_at_once(consumer);
 		case T_ModifyTable:
-			return whole_demand(demand);
+			return reading_all(consumer);
 		case T_Agg:
 			if (((const Agg *) parent)->aggstrategy == AGG_PLAIN ||
 				((const Agg *) parent)->aggstrategy == AGG_HASHED)
-				return whole_demand(demand);
-			return gpf_filtered_demand(demand);
+				return reading_all_at_once(consumer);
+			return gpf_through_filter(consumer);
 		case T_SetOp:
 			if (((const SetOp *) parent)->strategy == SETOP_HASHED)
-				return whole_demand(demand);
-			return with_extent(demand, GPF_MAY_STOP);
+				return reading_all_at_once(consumer);
+			return with_extent(consumer, GPF_MAY_STOP);
 		case T_Result:
 		case T_SubqueryScan:
-			return parent->qual ? gpf_filtered_demand(demand) : demand;
+			return parent->qual ? gpf_through_filter(consumer) : consumer;
 		case T_Limit:
-			return limit_demand((const Limit *) parent, demand);
+			return through_limit((const Limit *) parent, consumer);
 		case T_Gather:
-			return gather_demand(((const Gather *) parent)->num_workers, demand);
+			return through_gather(((const Gather *) parent)->num_workers, consumer);
 		case T_GatherMerge:
-			return gather_demand(((const GatherMerge *) parent)->num_workers, demand);
+			return through_gather(((const GatherMerge *) parent)->num_workers, consumer);
 		case T_Append:
 		case T_MergeAppend:
-			return append_demand(parent, child, demand);
+			return through_append(rewrite, parent, child, consumer);
 		case T_HashJoin:
-			return hash_join_demand((const Join *) parent, demand);
+			return through_hash_join((const Join *) parent, consumer);
 		case T_NestLoop:
 			if (reads_loop_input_whole((const Join *) parent, child == parent->lefttree))
-				return gpf_filtered_demand(demand);
-			return with_extent(demand, GPF_MAY_STOP);
+				return gpf_through_filter(consumer);
+			return with_extent(consumer, GPF_MAY_STOP);
 		case T_WindowAgg:
 			if (((const WindowAgg *) parent)->runCondition)
-				return with_extent(demand, GPF_MAY_STOP);
-			return gpf_filtered_demand(demand);
+				return with_extent(consumer, GPF_MAY_STOP);
+			return gpf_through_filter(consumer);
 		case T_Material:
 		case T_IncrementalSort:
 		case T_Unique:
@@ -132,56 +151,59 @@ row_demand(const Plan *parent, const Plan *child, GpfDemand demand)
 		case T_ProjectSet:
 		case T_LockRows:
 		case T_RecursiveUnion:
-			return gpf_filtered_demand(demand);
+			return gpf_through_filter(consumer);
 		default:
-			return with_extent(demand, GPF_MAY_STOP);
+			return with_extent(consumer, GPF_MAY_STOP);
 	}
 }
 
-/* The nodes that search_plan_tree() looks through. */
+/* Whether WHERE CURRENT OF looks through it for a scan: see search_plan_tree() in execCurrent.c. */
 static bool
 is_transparent(const Plan *plan)
 {
 	return IsA(plan, Result) || IsA(plan, Limit) || IsA(plan, Append) || IsA(plan, SubqueryScan);
 }
 
-GpfDemand
-gpf_child_demand(const Plan *parent, const Plan *child, GpfDemand demand)
+GpfConsumer
+gpf_child_consumer(const GpfRewrite *rewrite, const Plan *parent, const Plan *child,
+				   GpfConsumer consumer)
 {
 	if (IsA(parent, Sort) || IsA(parent, Material))
-		demand.restores = demand.scrolls = false;
+		consumer.restores_marks = consumer.scans_backward = false;
 	else if (IsA(parent, MergeJoin) && child == parent->righttree)
-		demand.restores = !((const MergeJoin *) parent)->skip_mark_restore;
-	demand.tracks_row = demand.tracks_row && is_transparent(parent);
-	return row_demand(parent, child, demand);
+		consumer.restores_marks = !((const MergeJoin *) parent)->skip_mark_restore;
+	consumer.tracks_row = consumer.tracks_row && is_transparent(parent);
+	return through_node(rewrite, parent, child, consumer);
 }
 
 bool
-gpf_reads_to_end(GpfDemand demand)
+gpf_reads_to_end(GpfConsumer consumer)
 {
-	return gpf_filtered_demand(demand).extent != GPF_MAY_STOP && demand.hash_join_ids == NIL;
+	return gpf_through_filter(consumer).extent != GPF_MAY_STOP && consumer.hash_join_ids == NIL;
 }
 
-GpfDemand
-gpf_subplan_demand(const GpfSurvey *survey, int plan_id)
+GpfConsumer
+gpf_subplan_consumer(const GpfRewrite *rewrite, int plan_id)
 {
-	bool is_cte = bms_is_member(plan_id, survey->cte_ids);
-	GpfDemand demand = {.extent = is_cte ? GPF_READS_ALL_IF_FETCHED : GPF_MAY_STOP,
-						.limit_id = GPF_NO_LIMIT,
-						.n_processes = 1,
-						.n_siblings = 1,
-						.fraction = is_cte ? 1 : 0};
+	bool is_cte = bms_is_member(plan_id, rewrite->cte_plan_ids);
+	GpfConsumer consumer = {.extent = is_cte ? GPF_READS_ALL_IF_FETCHED : GPF_MAY_STOP,
+							.limit_id = GPF_NO_LIMIT,
+							.pauses = rewrite->is_cursor,
+							.interleaved = rewrite->all_effects,
+							.n_processes = 1,
+							.n_siblings = 1,
+							.fraction = is_cte ? 1 : 0};
 	ListCell *cell;
 
-	foreach (cell, survey->cte_scans)
+	foreach (cell, rewrite->cte_scans)
 	{
 		const CteScan *scan = lfirst(cell);
 
 		if (scan->ctePlanId == plan_id &&
-			!bms_is_member(scan->scan.plan.plan_node_id, survey->thorough_scans))
-			demand.extent = GPF_MAY_STOP;
+			!bms_is_member(scan->scan.plan.plan_node_id, rewrite->complete_cte_scans))
+			consumer.extent = GPF_MAY_STOP;
 	}
-	return demand;
+	return consumer;
 }
 
 bool
@@ -191,7 +213,7 @@ gpf_reaches_scan(Plan *plan)
 
 	if (!is_transparent(plan))
 		return gpf_is_table_scan(plan) || IsA(plan, IndexOnlyScan);
-	foreach (cell, gpf_child_links(plan))
+	foreach (cell, gpf_child_links(plan, NULL))
 	{
 		if (gpf_reaches_scan(*(Plan **) lfirst(cell)))
 			return true;

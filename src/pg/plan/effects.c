@@ -1,105 +1,110 @@
 /*
- * Judges what could be noticed if an expression were evaluated, or a plan read, ahead of time.
- * Whatever is not recognised is taken to be able to fail.
+ * Works out the effects of an expression. Whatever is not recognised counts as GPF_UNLISTED.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/transam.h"
-#include "catalog/pg_proc.h"
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "nodes/execnodes.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
-#include "parser/parse_coerce.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "pg/plan/plan.h"
 
-typedef struct Judgement
+typedef struct EffectsWalk
 {
-	const GpfSurvey *survey;
-	GpfHazard worst;
-} Judgement;
+	GpfRewrite *rewrite;
+	bool enters_aggregates;
+	GpfEffects effects;
+} EffectsWalk;
 
-static GpfHazard whole_plan_hazard(const GpfSurvey *survey, Plan *plan);
-
-static GpfHazard
-worse(GpfHazard a, GpfHazard b)
+/* An aggregate is always marked immutable, whatever the functions that make it up. */
+static GpfEffects
+aggregate_effects(Oid function)
 {
-	return Max(a, b);
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
+	GpfEffects effects = GPF_UNLISTED;
+
+	if (!tuple)
+		return effects;
+
+	Form_pg_aggregate aggregate = (Form_pg_aggregate) GETSTRUCT(tuple);
+	Oid parts[] = {aggregate->aggtransfn,  aggregate->aggfinalfn,	  aggregate->aggcombinefn,
+				   aggregate->aggmtransfn, aggregate->aggminvtransfn, aggregate->aggmfinalfn};
+
+	ReleaseSysCache(tuple);
+	for (size_t i = 0; i < lengthof(parts); i++)
+		effects |= OidIsValid(parts[i]) ? gpf_function_effects(parts[i]) : 0;
+	return effects;
 }
 
-/* Common functions that cannot fail, though they are not marked leakproof. */
-static bool
-never_fails(Oid function)
+static GpfEffects
+domain_effects(GpfRewrite *rewrite, Oid domain)
 {
-	switch (function)
+	DomainConstraintRef *constraints = palloc(sizeof(DomainConstraintRef));
+	GpfEffects effects = GPF_UNLISTED;
+	ListCell *cell;
+
+	InitDomainConstraintRef(domain, constraints, CurrentMemoryContext, false);
+	foreach (cell, constraints->constraints)
 	{
-		case F_NUMERIC_EQ:
-		case F_NUMERIC_NE:
-		case F_NUMERIC_LT:
-		case F_NUMERIC_LE:
-		case F_NUMERIC_GT:
-		case F_NUMERIC_GE:
-		case F_ENUM_EQ:
-		case F_ENUM_NE:
-		case F_NOW:
-			return true;
-		default:
-			return get_func_leakproof(function);
+		Node *check = (Node *) lfirst_node(DomainConstraintState, cell)->check_expr;
+
+		effects |= gpf_expression_effects(rewrite, check);
 	}
+	return effects;
 }
 
-/* Such a function is stable only because of the time zone; other stable ones may run queries. */
-static bool
-takes_time(Oid function)
+static GpfEffects
+param_effects(GpfRewrite *rewrite, const Param *param)
 {
-	Oid *types;
-	int count;
-
-	get_func_signature(function, &types, &count);
-	for (int i = 0; i < count; i++)
-	{
-		if (TypeCategory(types[i]) == TYPCATEGORY_DATETIME)
-			return true;
-	}
-	return false;
+	if (param->paramkind != PARAM_EXEC || param->paramid >= rewrite->n_params ||
+		rewrite->initplan_of_param[param->paramid] == 0)
+		return 0;
+	return GPF_RUNS_INITPLAN |
+		   (gpf_subplan_effects(rewrite, rewrite->initplan_of_param[param->paramid]) &
+			~GPF_CAN_FAIL);
 }
 
-static bool
-judge_function(Oid function, void *context)
+/* GREATEST and LEAST compare with the type's own function, which for a container could be any. */
+static GpfEffects
+min_max_effects(Oid type)
 {
-	Judgement *judgement = context;
-	char volatility = func_volatile(function);
-	bool is_built_in = function < FirstGenbkiObjectId;
-	GpfHazard hazard = GPF_FALLIBLE;
+	Oid compare = lookup_type_cache(type, TYPECACHE_CMP_PROC)->cmp_proc;
 
-	if (volatility == PROVOLATILE_VOLATILE)
-		hazard = GPF_VOLATILE;
-	else if (is_built_in && never_fails(function))
-		hazard = GPF_HARMLESS;
-	else if (is_built_in && (volatility == PROVOLATILE_IMMUTABLE || takes_time(function)))
-		hazard = GPF_CATCHABLE;
-	judgement->worst = worse(judgement->worst, hazard);
-	return false;
+	if (type == NUMERICOID)
+		return 0;
+	return compare < FirstGenbkiObjectId && OidIsValid(compare) && get_func_leakproof(compare)
+			   ? 0
+			   : GPF_UNLISTED;
 }
 
-static Plan *
-subplan(const GpfSurvey *survey, int plan_id)
+/* Other types bring subscripting code of their own. A slice or an element is NULL if it is absent.
+ */
+static GpfEffects
+subscript_effects(const SubscriptingRef *subscript)
 {
-	return list_nth(survey->statement->subplans, plan_id - 1);
+	return !subscript->refassgnexpr && (type_is_array(subscript->refcontainertype) ||
+										subscript->refcontainertype == JSONBOID)
+			   ? 0
+			   : GPF_UNLISTED;
 }
 
-/* Apart from its functions and its operands. */
-static GpfHazard
-node_hazard(const GpfSurvey *survey, const Node *node)
+/* Apart from its operands, and the functions that check_functions_in_node() reports. */
+static GpfEffects
+own_effects(GpfRewrite *rewrite, const Node *node)
 {
 	switch (nodeTag(node))
 	{
 		case T_List:
 		case T_TargetEntry:
 		case T_RangeTblFunction:
+		case T_Var:
 		case T_Const:
 		case T_FuncExpr:
 		case T_OpExpr:
@@ -113,200 +118,71 @@ node_hazard(const GpfSurvey *survey, const Node *node)
 		case T_ArrayCoerceExpr:
 		case T_ConvertRowtypeExpr:
 		case T_CaseExpr:
-		case T_CaseWhen:
 		case T_CaseTestExpr:
 		case T_CoalesceExpr:
 		case T_RowExpr:
 		case T_FieldSelect:
 		case T_NullTest:
 		case T_BooleanTest:
+			return 0;
 		case T_SQLValueFunction:
-			return GPF_HARMLESS;
+			return GPF_READS_SETTINGS;
 		case T_ArrayExpr:
-			return ((const ArrayExpr *) node)->multidims ? GPF_CATCHABLE : GPF_HARMLESS;
+			return ((const ArrayExpr *) node)->multidims ? GPF_RAISES : 0;
 		case T_MinMaxExpr:
-			return exprType(node) < FirstGenbkiObjectId ? GPF_CATCHABLE : GPF_FALLIBLE;
+			return min_max_effects(exprType(node));
 		case T_SubscriptingRef:
-			return ((const SubscriptingRef *) node)->refassgnexpr ? GPF_FALLIBLE : GPF_HARMLESS;
+			return subscript_effects((const SubscriptingRef *) node);
 		case T_Param:
-			if (((const Param *) node)->paramkind == PARAM_EXEC &&
-				bms_is_member(((const Param *) node)->paramid, survey->lazy_params))
-				return survey->subquery_hazard;
-			return GPF_HARMLESS;
+			return param_effects(rewrite, (const Param *) node);
 		case T_SubPlan:
-			return survey->subquery_hazard;
+			return GPF_UNLISTED | gpf_subplan_effects(rewrite, ((const SubPlan *) node)->plan_id);
 		case T_NextValueExpr:
-			return GPF_VOLATILE;
+			return GPF_UNLISTED | GPF_READS_SEQUENCES | GPF_WRITES_SEQUENCES;
+		case T_CoerceToDomain:
+			return domain_effects(rewrite, exprType(node));
+		case T_Aggref:
+			return aggregate_effects(((const Aggref *) node)->aggfnoid);
+		case T_WindowFunc:
+			return aggregate_effects(((const WindowFunc *) node)->winfnoid);
 		default:
-			return GPF_FALLIBLE;
+			return GPF_UNLISTED | GPF_READS_SETTINGS;
 	}
 }
 
 static bool
-judge_node(Node *node, Judgement *judgement)
+add_function_effects(Oid function, void *walk)
 {
-	/* An aggregate's value is ready before the expression around it runs. Its node is to blame. */
-	if (!node || gpf_is_leaf_expression(node))
+	((EffectsWalk *) walk)->effects |= gpf_function_effects(function);
+	return false;
+}
+
+static bool
+add_effects(Node *node, EffectsWalk *walk)
+{
+	if (!node || IsA(node, Var) || (!walk->enters_aggregates && gpf_is_leaf_expression(node)))
 		return false;
-	judgement->worst = worse(judgement->worst, node_hazard(judgement->survey, node));
-	check_functions_in_node(node, judge_function, judgement);
-	return expression_tree_walker(node, judge_node, judgement);
+	walk->effects |= own_effects(walk->rewrite, node);
+	check_functions_in_node(node, add_function_effects, walk);
+	return expression_tree_walker(node, add_effects, walk);
 }
 
-GpfHazard
-gpf_expression_hazard(const GpfSurvey *survey, Node *expression)
+static GpfEffects
+walk_effects(Node *expression, EffectsWalk walk)
 {
-	Judgement judgement = {survey, GPF_HARMLESS};
-
-	judge_node(expression, &judgement);
-	return judgement.worst;
+	CHECK_FOR_INTERRUPTS();
+	add_effects(expression, &walk);
+	return walk.effects;
 }
 
-/* Apart from its expressions and its children. */
-static GpfHazard
-plan_kind_hazard(const GpfSurvey *survey, const Plan *plan)
+GpfEffects
+gpf_expression_effects(GpfRewrite *rewrite, Node *expression)
 {
-	switch (nodeTag(plan))
-	{
-		case T_IndexOnlyScan:
-		case T_BitmapIndexScan:
-		case T_BitmapAnd:
-		case T_BitmapOr:
-		case T_FunctionScan:
-		case T_ValuesScan:
-		case T_SubqueryScan:
-		case T_WorkTableScan:
-		case T_NamedTuplestoreScan:
-		case T_Result:
-		case T_Append:
-		case T_MergeAppend:
-		case T_NestLoop:
-		case T_MergeJoin:
-		case T_HashJoin:
-		case T_Hash:
-		case T_Material:
-		case T_Memoize:
-		case T_Sort:
-		case T_IncrementalSort:
-		case T_Unique:
-		case T_Group:
-		case T_Limit:
-		case T_Gather:
-		case T_GatherMerge:
-			return GPF_HARMLESS;
-		case T_CteScan:
-			return whole_plan_hazard(survey, subplan(survey, ((const CteScan *) plan)->ctePlanId));
-		case T_LockRows:
-		case T_ModifyTable:
-			return GPF_VOLATILE;
-		default:
-			return gpf_is_table_scan(plan) ? GPF_HARMLESS : GPF_FALLIBLE;
-	}
+	return walk_effects(expression, (EffectsWalk){rewrite, false});
 }
 
-static GpfHazard
-own_hazard(const GpfSurvey *survey, const Plan *plan)
+GpfEffects
+gpf_effects_with_aggregates(GpfRewrite *rewrite, Node *expression)
 {
-	Node *expressions = (Node *) gpf_plan_expressions(plan);
-
-	if (contain_volatile_functions(expressions))
-		return GPF_VOLATILE;
-	return worse(plan_kind_hazard(survey, plan), gpf_expression_hazard(survey, expressions));
-}
-
-static GpfHazard
-whole_plan_hazard(const GpfSurvey *survey, Plan *plan)
-{
-	GpfHazard hazard = own_hazard(survey, plan);
-	ListCell *cell;
-
-	check_stack_depth();
-	foreach (cell, gpf_child_links(plan))
-		hazard = worse(hazard, whole_plan_hazard(survey, *(Plan **) lfirst(cell)));
-	return hazard;
-}
-
-/*
- * Of expressions that one row has been through. An operand that is the same for every row, such as
- * now() - interval '1 day', has then been evaluated without error.
- */
-static GpfHazard
-repeat_hazard(const GpfSurvey *survey, Node *node)
-{
-	Judgement judgement = {survey, GPF_HARMLESS};
-	ListCell *cell;
-
-	if (!node || (!contain_var_clause(node) && gpf_expression_hazard(survey, node) < GPF_VOLATILE))
-		return GPF_HARMLESS;
-	if (!IsA(node, List) && !IsA(node, OpExpr))
-		return gpf_expression_hazard(survey, node);
-	check_functions_in_node(node, judge_function, &judgement);
-	foreach (cell, IsA(node, List) ? (List *) node : ((OpExpr *) node)->args)
-		judgement.worst = worse(judgement.worst, repeat_hazard(survey, lfirst(cell)));
-	return judgement.worst;
-}
-
-GpfHazard
-gpf_read_ahead_hazard(const GpfSurvey *survey, Plan *plan)
-{
-	/* These have done all their work by their first row. */
-	if (IsA(plan, Sort))
-		return GPF_HARMLESS;
-	if (IsA(plan, FunctionScan))
-		return gpf_expression_hazard(survey, (Node *) list_make2(plan->targetlist, plan->qual));
-	if (gpf_is_table_scan(plan))
-		return repeat_hazard(survey, (Node *) gpf_plan_expressions(plan));
-
-	/* These go on with the one child that gave the first row, and never restart it. */
-	if (plan->lefttree && !plan->righttree)
-		return worse(own_hazard(survey, plan), gpf_read_ahead_hazard(survey, plan->lefttree));
-	if (IsA(plan, SubqueryScan))
-		return worse(own_hazard(survey, plan),
-					 gpf_read_ahead_hazard(survey, ((SubqueryScan *) plan)->subplan));
-	return whole_plan_hazard(survey, plan);
-}
-
-static void
-survey_plan(GpfSurvey *survey, Plan *plan)
-{
-	ListCell *cell;
-	ListCell *param;
-
-	check_stack_depth();
-	survey->last_node_id = Max(survey->last_node_id, plan->plan_node_id);
-
-	/* Locking counts twice, so that it is never the only volatile node. */
-	if (IsA(plan, LockRows))
-		survey->n_volatile_nodes += 2;
-	else if (IsA(plan, ModifyTable) ||
-			 contain_volatile_functions((Node *) gpf_plan_expressions(plan)))
-		survey->n_volatile_nodes++;
-	if (IsA(plan, CteScan))
-		survey->cte_scans = lappend(survey->cte_scans, plan);
-	foreach (cell, plan->initPlan)
-	{
-		const SubPlan *subquery = lfirst(cell);
-
-		if (subquery->subLinkType == CTE_SUBLINK)
-			survey->cte_ids = bms_add_member(survey->cte_ids, subquery->plan_id);
-		foreach (param, subquery->setParam)
-			survey->lazy_params = bms_add_member(survey->lazy_params, lfirst_int(param));
-	}
-	foreach (cell, gpf_child_links(plan))
-		survey_plan(survey, *(Plan **) lfirst(cell));
-}
-
-void
-gpf_survey(PlannedStmt *statement, GpfSurvey *survey)
-{
-	ListCell *cell;
-
-	*survey = (GpfSurvey){.statement = statement};
-	foreach (cell, statement->subplans)
-	{
-		if (lfirst(cell))
-			survey_plan(survey, lfirst(cell));
-	}
-	survey->subquery_hazard = survey->n_volatile_nodes > 0 ? GPF_VOLATILE : GPF_FALLIBLE;
-	survey_plan(survey, statement->planTree);
+	return walk_effects(expression, (EffectsWalk){rewrite, true});
 }

@@ -1,31 +1,210 @@
 /*
- * Finds the scoring calls in expressions, and picks those that can be batched.
+ * Finds the scoring calls in an expression, and the conditions under which each is evaluated.
  */
 #include "postgres.h"
 
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
 
 #include "pg/plan/plan.h"
 
+/*
+ * Calls beyond these limits are not found, and so stay scalar. The limits bound the time that the
+ * rewrite takes, and that the batch node spends on each row's conditions.
+ */
+#define MOST_CALLS 256
+#define MOST_NESTED_CALLS 4
+#define MOST_CONDITIONS 16
+
+/* Where in the expression the search is. */
 typedef struct Search
 {
 	List **found;
-	bool certain;
+	List *conditions;
+	bool is_exact;
 	bool in_aggregate;
-	Expr *guard;
-	const Node *exception;	/* certain even if its siblings are not */
-	const CaseWhen *branch; /* whose condition is certain, and guards its result */
+	int n_enclosing_calls;
+	List *subplan_params; /* set by an enclosing SubPlan for each of its own rows */
 } Search;
 
 static bool search_node(Node *node, Search *search);
+
+bool
+gpf_is_scoring_call(const Node *node)
+{
+	return IsA(node, FuncExpr) && gpf_was_planned(((const FuncExpr *) node)->funcid);
+}
+
+static bool
+has_scoring_call(Node *node, void *context)
+{
+	if (!node || IsA(node, Var))
+		return false;
+	return gpf_is_scoring_call(node) || expression_tree_walker(node, has_scoring_call, context);
+}
+
+/* The search goes on where `test`, which consists of these parts in this order, holds. */
+static Search
+given(Search search, Expr *test, Node *first_part, Node *other_parts)
+{
+	if (search.subplan_params != NIL)
+		return search;
+
+	GpfCondition *condition = palloc(sizeof(GpfCondition));
+
+	if (search.is_exact && search.conditions == NIL)
+		*condition = (GpfCondition){test, first_part, other_parts};
+	else
+		*condition = (GpfCondition){test};
+	if (list_length(search.conditions) <= MOST_CONDITIONS)
+		search.conditions = lappend(list_copy(search.conditions), condition);
+	return search;
+}
+
+static Search
+given_that(Search search, Expr *operand, BoolTestType outcome)
+{
+	BooleanTest *test = makeNode(BooleanTest);
+
+	test->arg = operand;
+	test->booltesttype = outcome;
+	test->location = -1;
+	return given(search, outcome == IS_TRUE ? operand : (Expr *) test, (Node *) operand, NULL);
+}
+
+static Search
+given_null(Search search, Expr *operand)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = operand;
+	test->nulltesttype = IS_NULL;
+	test->location = -1;
+	return given(search, (Expr *) test, (Node *) operand, NULL);
+}
+
+/* In CASE x WHEN ..., a branch's comparison finds x only if it is inside such a CASE. */
+static Search
+given_branch(Search search, const CaseExpr *choice, Expr *when, bool is_taken)
+{
+	if (!choice->arg)
+		return given_that(search, when, is_taken ? IS_TRUE : IS_NOT_TRUE);
+
+	CaseExpr *test = (CaseExpr *) gpf_make_case(when, (Expr *) makeBoolConst(is_taken, false),
+												(Expr *) makeBoolConst(!is_taken, false));
+	Search next;
+
+	test->arg = choice->arg;
+	next = given(search, (Expr *) test, (Node *) choice->arg, (Node *) when);
+
+	/* x is evaluated once for all the branches, so it is certain for each if for the first. */
+	if (next.conditions != search.conditions && search.conditions != NIL &&
+		((GpfCondition *) llast(search.conditions))->certain_part == (Node *) choice->arg)
+		*(GpfCondition *) llast(next.conditions) =
+			(GpfCondition){(Expr *) test, (Node *) choice->arg, (Node *) when};
+	return next;
+}
+
+static void
+search_in(void *node, Search search)
+{
+	search_node(node, &search);
+}
+
+static void
+search_case(const CaseExpr *choice, Search search)
+{
+	ListCell *cell;
+
+	search_in(choice->arg, search);
+	foreach (cell, choice->args)
+	{
+		const CaseWhen *branch = lfirst(cell);
+
+		/* The comparison with x means nothing outside its CASE, and so could not be a guard. */
+		if (!choice->arg)
+			search_in(branch->expr, search);
+		search_in(branch->result, given_branch(search, choice, branch->expr, true));
+		search = given_branch(search, choice, branch->expr, false);
+	}
+	search_in(choice->defresult, search);
+}
+
+static void
+search_bool(const BoolExpr *expression, Search search)
+{
+	ListCell *cell;
+
+	foreach (cell, expression->args)
+	{
+		search_in(lfirst(cell), search);
+		search = given_that(search, lfirst(cell),
+							expression->boolop == AND_EXPR ? IS_NOT_FALSE : IS_NOT_TRUE);
+	}
+}
+
+static void
+search_coalesce(const CoalesceExpr *expression, Search search)
+{
+	ListCell *cell;
+
+	foreach (cell, expression->args)
+	{
+		search_in(lfirst(cell), search);
+		search = given_null(search, lfirst(cell));
+	}
+}
+
+/*
+ * An aggregate's inputs are evaluated for each input row, whatever CASE the aggregate stands in. A
+ * window function's may be evaluated for a row any number of times, or not at all.
+ */
+static void
+search_aggregate(List *arguments, Expr *filter, bool is_exact, const Search *outer)
+{
+	Search search = {.found = outer->found,
+					 .is_exact = is_exact,
+					 .in_aggregate = true,
+					 .n_enclosing_calls = outer->n_enclosing_calls};
+
+	search_in(filter, search);
+	search_in(arguments, filter ? given_that(search, filter, IS_TRUE) : search);
+}
+
+/* The left side of IN (SELECT ...) and the like, which is not evaluated if there are no rows. */
+static void
+search_subplan(const SubPlan *subplan, Search search)
+{
+	search.is_exact = false;
+	search.subplan_params = list_concat_copy(search.subplan_params, subplan->paramIds);
+	search_in(subplan->testexpr, search);
+}
+
+static void
+search_call(FuncExpr *call, Search search)
+{
+	const GpfFunction *function = gpf_function_by_oid(call->funcid);
+
+	if (function &&
+		(search.subplan_params == NIL || !contain_exec_param((Node *) call, search.subplan_params)))
+	{
+		GpfFoundCall *found = palloc(sizeof(GpfFoundCall));
+
+		*found =
+			(GpfFoundCall){call, function, search.in_aggregate, search.conditions, search.is_exact};
+		*search.found = lappend(*search.found, found);
+	}
+	if (++search.n_enclosing_calls < MOST_NESTED_CALLS)
+		search_in(call->args, search);
+}
 
 static bool
 evaluates_every_operand(const Node *node)
 {
 	switch (nodeTag(node))
 	{
+		case T_List:
 		case T_TargetEntry:
 		case T_FuncExpr:
 		case T_OpExpr:
@@ -47,124 +226,69 @@ evaluates_every_operand(const Node *node)
 	}
 }
 
-/* The operand that a conditional node evaluates whatever happens, if it is known. */
-static Node *
-first_operand(Node *node)
-{
-	switch (nodeTag(node))
-	{
-		case T_BoolExpr:
-			return linitial(((BoolExpr *) node)->args);
-		case T_CoalesceExpr:
-			return linitial(((CoalesceExpr *) node)->args);
-		case T_SubscriptingRef:
-			return (Node *) ((SubscriptingRef *) node)->refexpr;
-		case T_ArrayCoerceExpr:
-			return (Node *) ((ArrayCoerceExpr *) node)->arg;
-		case T_CaseExpr:
-			if (((CaseExpr *) node)->arg)
-				return (Node *) ((CaseExpr *) node)->arg;
-			return (Node *) linitial_node(CaseWhen, ((CaseExpr *) node)->args)->expr;
-		default:
-			return NULL;
-	}
-}
-
-static const CaseWhen *
-first_branch(const Node *node)
-{
-	if (!IsA(node, CaseExpr) || ((const CaseExpr *) node)->arg)
-		return NULL;
-	return linitial(((const CaseExpr *) node)->args);
-}
-
-/* An aggregate's inputs are evaluated for each input row, wherever the aggregate stands. */
 static void
-search_aggregate(const Aggref *aggregate, Search *search)
+search_operands(Node *node, Search search)
 {
-	search_node((Node *) aggregate->aggfilter, &(Search){search->found, true, true});
-	search_node((Node *) aggregate->args,
-				&(Search){search->found, !aggregate->aggfilter, true, aggregate->aggfilter});
-}
-
-/* The left side of IN (SELECT ...) or the like depends on our row alone. */
-static void
-search_test(const SubPlan *subquery, Search *search)
-{
-	List *found = NIL;
-	ListCell *cell;
-
-	search_node(subquery->testexpr, &(Search){&found, false, search->in_aggregate});
-	foreach (cell, found)
-	{
-		if (!contain_exec_param((Node *) ((GpfFoundCall *) lfirst(cell))->call, subquery->paramIds))
-			*search->found = lappend(*search->found, lfirst(cell));
-	}
+	search.is_exact = search.is_exact && evaluates_every_operand(node);
+	expression_tree_walker(node, search_node, &search);
 }
 
 static void
-note_call(FuncExpr *call, bool certain, Expr *guard, const Search *search)
+search_subscript(const SubscriptingRef *subscript, Search search)
 {
-	const GpfFunction *function =
-		gpf_was_planned(call->funcid) ? gpf_function_by_oid(call->funcid) : NULL;
-
-	if (!function)
-		return;
-
-	GpfFoundCall *found = palloc(sizeof(GpfFoundCall));
-
-	*found = (GpfFoundCall){call, function, certain, search->in_aggregate};
-
-	/* Scoring a row needlessly costs less than finding out. Explaining it does not. */
-	if (function->work == GPF_CONTRIBUTIONS && !contain_subplans((Node *) guard) &&
-		!contain_volatile_functions((Node *) guard))
-		found->guard = guard;
-	*search->found = lappend(*search->found, found);
+	search_in(subscript->refexpr, search);
+	search.is_exact = false;
+	search_in(list_make2(subscript->refupperindexpr, subscript->reflowerindexpr), search);
+	search_in(subscript->refassgnexpr, search);
 }
 
 static bool
 search_node(Node *node, Search *search)
 {
-	if (!node)
+	if (!node || IsA(node, Var) || list_length(*search->found) >= MOST_CALLS ||
+		list_length(search->conditions) > MOST_CONDITIONS)
 		return false;
-	if (IsA(node, List))
-		return expression_tree_walker(node, search_node, search);
-
-	bool certain = search->certain || node == search->exception;
-	bool is_branch = search->branch && node == (Node *) search->branch->result;
-	Expr *guard = is_branch ? search->branch->expr : search->guard;
-	Search operands = {.found = search->found,
-					   .certain = certain && evaluates_every_operand(node),
-					   .in_aggregate = search->in_aggregate || IsA(node, WindowFunc),
-					   .guard = IsA(node, WindowFunc) ? NULL : guard,
-					   .exception = certain ? first_operand(node) : NULL,
-					   .branch = certain ? first_branch(node) : NULL};
-
-	if (IsA(node, FuncExpr))
-		note_call((FuncExpr *) node, certain, guard, search);
-	if (IsA(node, Aggref))
-		search_aggregate((Aggref *) node, search);
+	if (gpf_is_scoring_call(node))
+		search_call((FuncExpr *) node, *search);
+	else if (IsA(node, CaseExpr))
+		search_case((CaseExpr *) node, *search);
+	else if (IsA(node, BoolExpr))
+		search_bool((BoolExpr *) node, *search);
+	else if (IsA(node, CoalesceExpr))
+		search_coalesce((CoalesceExpr *) node, *search);
+	else if (IsA(node, Aggref))
+		search_aggregate(((Aggref *) node)->args, ((Aggref *) node)->aggfilter, true, search);
+	else if (IsA(node, WindowFunc))
+		search_aggregate(((WindowFunc *) node)->args, ((WindowFunc *) node)->aggfilter, false,
+						 search);
 	else if (IsA(node, SubPlan))
-		search_test((SubPlan *) node, search);
+		search_subplan((SubPlan *) node, *search);
+	else if (IsA(node, SubscriptingRef))
+		search_subscript((SubscriptingRef *) node, *search);
+	else if (IsA(node, ArrayCoerceExpr))
+		search_in(((ArrayCoerceExpr *) node)->arg, *search);
 	else
-		expression_tree_walker(node, search_node, &operands);
+		search_operands(node, *search);
 	return false;
 }
 
 List *
-gpf_find_calls(Node *expression, bool certain)
+gpf_find_calls(Node *expression, bool is_certain)
 {
 	List *found = NIL;
 
-	search_node(expression, &(Search){&found, certain});
+	if (has_scoring_call(expression, NULL))
+		search_in(expression, (Search){.found = &found, .is_exact = is_certain});
 	return found;
 }
 
-const GpfFoundCall *
+GpfFoundCall *
 gpf_find_among(const Node *node, const List *found)
 {
 	ListCell *cell;
 
+	if (!node || !IsA(node, FuncExpr))
+		return NULL;
 	foreach (cell, found)
 	{
 		if ((const Node *) ((const GpfFoundCall *) lfirst(cell))->call == node)
@@ -173,48 +297,8 @@ gpf_find_among(const Node *node, const List *found)
 	return NULL;
 }
 
-/*
- * The batch node evaluates an argument itself if it can undo a failure. Any other argument is left
- * to its child, which is right only if the argument would have been evaluated for every row.
- */
-static bool
-has_early_arguments(const GpfSurvey *survey, const GpfFoundCall *found, const List *evaluated)
+bool
+gpf_is_certain(const GpfFoundCall *found)
 {
-	ListCell *cell;
-
-	foreach (cell, found->call->args)
-	{
-		GpfHazard hazard = gpf_expression_hazard(survey, lfirst(cell));
-
-		if (hazard > GPF_CATCHABLE && !found->certain &&
-			(hazard == GPF_VOLATILE || !list_member(evaluated, lfirst(cell))))
-			return false;
-	}
-	return true;
-}
-
-List *
-gpf_batchable_calls(const GpfSurvey *survey, List *found)
-{
-	List *evaluated = NIL;
-	List *batchable = NIL;
-	ListCell *cell;
-
-	foreach (cell, found)
-	{
-		const GpfFoundCall *each = lfirst(cell);
-
-		if (each->certain)
-			evaluated = list_concat(evaluated, each->call->args);
-	}
-	foreach (cell, found)
-	{
-		GpfFoundCall *each = lfirst(cell);
-
-		/* Parsing text raises errors that the node could not hold back. */
-		if (!gpf_is_text_form(exprType(list_nth(each->call->args, GPF_FEATURES_ARG))) &&
-			has_early_arguments(survey, each, evaluated))
-			batchable = lappend(batchable, each);
-	}
-	return batchable;
+	return found->is_exact && found->conditions == NIL;
 }

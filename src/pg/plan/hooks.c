@@ -19,20 +19,14 @@ static ExecutorStart_hook_type next_start;
 static ExecutorRun_hook_type next_run;
 
 static bool
-may_have_work(const PlannedStmt *statement)
-{
-	return enable_batching && gpf_depends_on_scoring(statement->invalItems) &&
-		   (statement->subplans != NIL || !gpf_is_lookup(statement->planTree));
-}
-
-static bool
 is_opening_cursor(const PlannedStmt *statement)
 {
 	return ActivePortal && ActivePortal->name[0] != '\0' &&
 		   list_member_ptr(ActivePortal->stmts, statement);
 }
 
-/* The calls' costs are no reason to compile the query: no compiled code will run them. */
+/* The cost of batched calls is no reason to JIT-compile the query, which would not speed them up.
+ */
 static void
 reconsider_jit(PlannedStmt *statement, Cost cost)
 {
@@ -45,41 +39,55 @@ reconsider_jit(PlannedStmt *statement, Cost cost)
 }
 
 static Plan *
-batch_tree(GpfSurvey *survey, Plan *tree, GpfDemand demand)
+batch_tree(GpfRewrite *rewrite, const Plan *original, GpfConsumer consumer)
 {
-	gpf_hoist_calls(survey, tree);
-	return gpf_place_nodes(survey, tree, demand);
+	Plan *tree = gpf_copy_tree(rewrite, original);
+
+	gpf_move_calls_out_of_loops(rewrite, tree);
+	return gpf_place_nodes(rewrite, tree, consumer);
 }
 
 static PlannedStmt *
-batch_statement(const PlannedStmt *original, int eflags)
+batch_statement(const QueryDesc *query, int eflags)
 {
+	const PlannedStmt *original = query->plannedstmt;
 	PlannedStmt *statement = palloc(sizeof(PlannedStmt));
-	GpfDemand at_top = {.extent = GPF_READS_AS_FETCHED,
-						.limit_id = GPF_NO_LIMIT,
-						.scrolls = (eflags & EXEC_FLAG_BACKWARD) != 0,
-						.tracks_row = is_opening_cursor(original),
-						.n_processes = 1,
-						.n_siblings = 1,
-						.fraction = 1};
-	GpfSurvey survey;
+	List *subplans = list_copy(original->subplans);
+	GpfRewrite rewrite;
 
 	*statement = *original;
-	statement->planTree = copyObject(original->planTree);
-	statement->subplans = copyObject(original->subplans);
-	gpf_survey(statement, &survey);
-	statement->planTree = batch_tree(&survey, statement->planTree, at_top);
+	gpf_survey(&rewrite, statement, query->params, eflags);
+	if (subplans == NIL && gpf_is_lookup(&rewrite, statement->planTree))
+		return statement;
+	rewrite.is_cursor = is_opening_cursor(original);
 
-	/* Last first: a subquery follows those it reads, and is judged by them as they were. */
-	for (int i = list_length(statement->subplans) - 1; i >= 0; i--)
+	/* A subplan comes after those that it reads, so in this order the recursion stays shallow. */
+	for (int id = 1; id <= list_length(subplans); id++)
+		rewrite.all_effects |= gpf_subplan_effects(&rewrite, id);
+	rewrite.all_effects |= gpf_tree_effects(&rewrite, statement->planTree);
+
+	GpfConsumer client = {.extent = GPF_READS_AS_FETCHED,
+						  .limit_id = GPF_NO_LIMIT,
+						  .tracks_row = rewrite.is_cursor,
+						  .scans_backward = (eflags & EXEC_FLAG_BACKWARD) != 0,
+						  .pauses = rewrite.is_cursor,
+						  .n_processes = 1,
+						  .n_siblings = 1,
+						  .fraction = 1};
+
+	statement->planTree = batch_tree(&rewrite, statement->planTree, client);
+
+	/* In this order, it is known by then how each WITH query's scans are read. */
+	for (int id = list_length(subplans); id >= 1; id--)
 	{
-		ListCell *cell = list_nth_cell(statement->subplans, i);
+		ListCell *cell = list_nth_cell(subplans, id - 1);
 
 		if (lfirst(cell))
-			lfirst(cell) = batch_tree(&survey, lfirst(cell), gpf_subplan_demand(&survey, i + 1));
+			lfirst(cell) = batch_tree(&rewrite, lfirst(cell), gpf_subplan_consumer(&rewrite, id));
 	}
-	if (survey.batched_cost > 0)
-		reconsider_jit(statement, original->planTree->total_cost - survey.batched_cost);
+	statement->subplans = subplans;
+	if (rewrite.batched_cost > 0)
+		reconsider_jit(statement, original->planTree->total_cost - rewrite.batched_cost);
 	return statement;
 }
 
@@ -98,13 +106,13 @@ start_executor(QueryDesc *query, int eflags)
 	/* A parallel worker gets its part of the plan from the leader, nodes and all. */
 	if (IsParallelWorker())
 		context = create_context();
-	else if (may_have_work(original))
+	else if (enable_batching && gpf_depends_on_scoring(original->invalItems))
 	{
 		context = create_context();
 
 		MemoryContext outer = MemoryContextSwitchTo(context);
 
-		query->plannedstmt = batch_statement(original, eflags);
+		query->plannedstmt = batch_statement(query, eflags);
 		MemoryContextSwitchTo(outer);
 	}
 	next_start(query, eflags);

@@ -1,5 +1,5 @@
 /*
- * Batches the calls that a node evaluates on its input rows, with a batch node below it: the
+ * Batches the calls that a plan node evaluates on its input rows, with a batch node below it: the
  * arguments of aggregates, window functions and set-returning functions, the outer keys of a hash
  * join, and the actions of MERGE. The batch node keeps every column in its place, and adds the
  * results after them.
@@ -41,22 +41,59 @@ expression_links(Plan *plan)
 }
 
 static List *
-find_input_calls(const Plan *plan, const List *links, int varno)
+expressions_at(const List *links)
 {
-	bool is_aggregate = IsA(plan, Agg) || IsA(plan, WindowAgg);
-	List *found = NIL;
+	List *expressions = NIL;
+	ListCell *link;
+
+	foreach (link, links)
+		expressions = lappend(expressions, *(Node **) lfirst(link));
+	return expressions;
+}
+
+static void
+store_at(const List *links, const List *expressions)
+{
 	ListCell *link;
 	ListCell *cell;
 
-	foreach (link, links)
-	{
-		foreach (cell, gpf_find_calls(*(Node **) lfirst(link), false))
-		{
-			GpfFoundCall *each = lfirst(cell);
+	forboth (link, links, cell, expressions)
+		*(Node **) lfirst(link) = lfirst(cell);
+}
 
-			if (each->in_aggregate == is_aggregate && gpf_uses_only((Node *) each->call, varno))
-				found = lappend(found, each);
-		}
+/* Conditions on anything but the input cannot be evaluated below, and are left out of the guard. */
+static void
+drop_other_conditions(GpfFoundCall *found, int varno)
+{
+	ListCell *cell;
+
+	found->conditions = list_copy(found->conditions);
+	foreach (cell, found->conditions)
+	{
+		if (gpf_uses_only((Node *) ((GpfCondition *) lfirst(cell))->test, varno))
+			continue;
+		found->conditions = foreach_delete_current(found->conditions, cell);
+		found->is_exact = false;
+	}
+}
+
+static List *
+find_input_calls(GpfRewrite *rewrite, Plan *plan, int varno)
+{
+	bool is_aggregate = IsA(plan, Agg) || IsA(plan, WindowAgg);
+	List *found = is_merge(plan)
+					  ? gpf_find_merge_calls(rewrite, (ModifyTable *) plan)
+					  : gpf_find_calls((Node *) expressions_at(expression_links(plan)), false);
+	ListCell *cell;
+
+	foreach (cell, found)
+	{
+		GpfFoundCall *each = lfirst(cell);
+
+		if (each->in_aggregate == is_aggregate && gpf_uses_only((Node *) each->call, varno))
+			drop_other_conditions(each, varno);
+		else
+			found = foreach_delete_current(found, cell);
 	}
 	return found;
 }
@@ -94,9 +131,9 @@ gpf_key_columns(const Plan *plan)
 	return columns;
 }
 
-/* Whether the child will have to compute an argument. */
+/* Whether the child will have to compute something, which it may not be a kind of node to do. */
 static bool
-needs_projection(const GpfSurvey *survey, const List *chosen)
+needs_projection(GpfRewrite *rewrite, const List *chosen)
 {
 	ListCell *cell;
 
@@ -104,46 +141,59 @@ needs_projection(const GpfSurvey *survey, const List *chosen)
 	{
 		const GpfFoundCall *each = lfirst(cell);
 
-		if (gpf_expression_hazard(survey, (Node *) list_make2(each->call->args, each->guard)) >
-			GPF_CATCHABLE)
+		if (each->guard_input ||
+			(each->child_has_arguments &&
+			 (gpf_expression_effects(rewrite, (Node *) each->call->args) & GPF_NOT_EARLY)))
 			return true;
 	}
 	return false;
 }
 
-CustomScan *
-gpf_batch_below(GpfSurvey *survey, Plan *plan, GpfDemand demand)
+/* Grouping sets evaluate arguments again for each sort, and hashing puts off rows that it spills.
+ */
+static bool
+evaluates_once_in_order(const Plan *plan)
 {
+	const Agg *aggregate = (const Agg *) plan;
+
+	return IsA(plan, Agg) && aggregate->groupingSets == NIL &&
+		   (aggregate->aggstrategy == AGG_PLAIN || aggregate->aggstrategy == AGG_SORTED);
+}
+
+CustomScan *
+gpf_batch_input_calls(GpfRewrite *rewrite, Plan *plan, GpfConsumer consumer)
+{
+	Plan *input = plan->lefttree;
+
 	if (!(IsA(plan, Agg) || IsA(plan, WindowAgg) || IsA(plan, ProjectSet) || IsA(plan, HashJoin) ||
 		  is_merge(plan)) ||
-		gpf_is_lookup(plan->lefttree))
+		gpf_is_lookup(rewrite, input) || !gpf_is_worth_trying(rewrite, consumer, input->plan_rows))
 		return NULL;
-	if (is_merge(plan))
-		gpf_import_target(survey, (ModifyTable *) plan);
 
+	int varno = is_merge(plan) ? INNER_VAR : OUTER_VAR;
+	List *chosen = gpf_choose_calls(rewrite, find_input_calls(rewrite, plan, varno));
+
+	if (chosen == NIL)
+		return NULL;
+
+	GpfNodeBuilder builder = {
+		.rewrite = rewrite,
+		.child = needs_projection(rewrite, chosen) ? gpf_add_projection(rewrite, plan) : input,
+		.varno = varno,
+		.is_below = true,
+		.chosen = chosen,
+		.used_above = gpf_key_columns(plan)};
 	List *links = expression_links(plan);
-	List *spliced = NIL;
-	GpfSplice splice = {.survey = survey,
-						.varno = is_merge(plan) ? INNER_VAR : OUTER_VAR,
-						.has_columns = true,
-						.held = gpf_key_columns(plan)};
-	ListCell *link;
-	ListCell *cell;
+	List *original = expressions_at(links);
+	CustomScan *node = NULL;
 
-	splice.chosen = gpf_batchable_calls(survey, find_input_calls(plan, links, splice.varno));
-	if (splice.chosen == NIL)
-		return NULL;
-	splice.child = needs_projection(survey, splice.chosen) ? gpf_add_projection(survey, plan)
-														   : gpf_copy_node(plan->lefttree);
-	foreach (link, links)
-		spliced = lappend(spliced, gpf_splice_expression(&splice, *(Node **) lfirst(link)));
-
-	CustomScan *node = gpf_try_node(&splice, demand, (Node *) spliced, plan->lefttree->plan_rows);
-
-	if (!node)
-		return NULL;
-	gpf_inherit_params(&node->scan.plan, plan);
-	forboth (link, links, cell, spliced)
-		*(Node **) lfirst(link) = lfirst(cell);
+	store_at(links, (List *) gpf_rewrite_expressions(&builder, (Node *) original));
+	consumer.interleaved |= gpf_node_effects(rewrite, plan);
+	if (builder.n_volatile == 0 || evaluates_once_in_order(plan))
+		node = gpf_try_node(&builder, consumer, input->plan_rows);
+	if (node)
+		gpf_inherit_params(&node->scan.plan, plan);
+	else
+		store_at(links, original);
 	return node;
 }

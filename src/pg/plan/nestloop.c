@@ -1,9 +1,9 @@
 /*
- * Moves calls out of the inner side of a nested loop, which starts anew for each outer row and so
+ * Moves calls out of the inner side of a nested loop, which is rescanned for each outer row and so
  * never has enough rows for a batch.
  *
- * A filter on a score moves from the inner scan up into the join. (The planner likes to put it
- * there, where it scores only the rows that join.) A call in a lateral function, as in
+ * A qual on a score moves from the inner scan up into the join. (The planner likes to put it in
+ * that scan, where it scores only the rows that join.) A call in a lateral function, as in
  * FROM t, unnest(gpuforest_contributions(...)), moves to the outer side.
  */
 #include "postgres.h"
@@ -12,90 +12,92 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/tlist.h"
 
 #include "pg/plan/plan.h"
 
-/* A scan that returns more than this each time is better off with a batch node of its own. */
+/* A scan that returns more than this for each outer row is better off with a batch node of its own.
+ */
 #define FEW_ROWS 100
 
-typedef struct Lateral
+typedef struct Loop
 {
-	GpfSurvey *survey;
-	NestLoop *loop;
-	List *calls;
-	bool has_projection; /* on the outer side, to make the calls */
-} Lateral;
+	GpfRewrite *rewrite;
+	NestLoop *join;
+	GpfExpressionIndex inner_columns;
+	List *calls;		 /* the GpfFoundCalls in the lateral function being rewritten */
+	bool has_projection; /* a Result has been added to the outer side, to make the calls */
+} Loop;
 
 /* Puts an expression of the inner scan in terms of the join's inputs. */
 static Node *
-over_join(Node *node, NestLoop *join)
+over_join(Node *node, Loop *loop)
 {
-	Plan *scan = join->join.plan.righttree;
 	ListCell *cell;
 
 	if (!node)
 		return NULL;
 	if (IsA(node, Var))
-	{
-		const TargetEntry *entry = tlist_member((Expr *) node, scan->targetlist);
-
-		return (Node *) (entry ? gpf_make_reference(INNER_VAR, entry->resno, node)
-							   : gpf_add_output(scan, node, INNER_VAR));
-	}
+		return (Node *) gpf_find_or_add_column(innerPlan(loop->join), &loop->inner_columns, node,
+											   INNER_VAR);
 	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
 	{
-		foreach (cell, join->nestParams)
+		foreach (cell, loop->join->nestParams)
 		{
 			if (lfirst_node(NestLoopParam, cell)->paramno == ((Param *) node)->paramid)
 				return (Node *) lfirst_node(NestLoopParam, cell)->paramval;
 		}
 	}
-	return expression_tree_mutator(node, over_join, join);
+	return expression_tree_mutator(node, over_join, loop);
 }
 
-/* Not with subqueries, which may read the loop's parameters after those have moved on. */
+/*
+ * A SubPlan may read the loop's parameters, which are those of a later outer row by the time a
+ * batch node above returns this one. The scan's target list will be computed for rejected rows too.
+ */
 static bool
-should_give_up_filter(const GpfSurvey *survey, const Plan *scan)
+can_move_quals(GpfRewrite *rewrite, const Plan *scan)
 {
-	Node *filter = (Node *) scan->qual;
+	Node *quals = (Node *) scan->qual;
 
 	return gpf_is_table_scan(scan) && scan->plan_rows < FEW_ROWS && scan->initPlan == NIL &&
-		   !contain_subplans(filter) && !contain_volatile_functions(filter) &&
-		   gpf_has_room(scan, list_length(pull_var_clause(filter, 0))) &&
-		   gpf_expression_hazard(survey, (Node *) scan->targetlist) == GPF_HARMLESS;
+		   !contain_subplans(quals) && !(gpf_expression_effects(rewrite, quals) & GPF_WRITES) &&
+		   gpf_has_room(scan, list_length(pull_var_clause(quals, 0))) &&
+		   !(gpf_expression_effects(rewrite, (Node *) scan->targetlist) & GPF_CAN_FAIL);
 }
 
 static void
-hoist_filter(const GpfSurvey *survey, NestLoop *loop)
+move_quals(Loop *loop)
 {
-	Plan *scan = loop->join.plan.righttree;
+	Join *join = &loop->join->join;
+	Plan *scan = innerPlan(join);
 
-	if (loop->join.jointype != JOIN_INNER || !should_give_up_filter(survey, scan))
+	if (join->jointype != JOIN_INNER || !can_move_quals(loop->rewrite, scan))
 		return;
-	for (GpfFilter filter; (filter = gpf_cut_filter(survey, scan)).lifted != NIL;)
-	{
-		scan->qual = filter.kept;
-		loop->join.joinqual =
-			list_concat((List *) over_join((Node *) filter.lifted, loop), loop->join.joinqual);
-	}
+
+	GpfSplitQuals quals = gpf_split_at_first_call(loop->rewrite, scan);
+
+	if (quals.moved == NIL)
+		return;
+	loop->inner_columns = gpf_index_targetlist(scan->targetlist);
+	scan->qual = quals.kept;
+	join->joinqual = list_concat((List *) over_join((Node *) quals.moved, loop), join->joinqual);
 }
 
-/* The scan need not be told that the parameter changes, since those of the call do too. */
+/* The scan is not told when the new parameter changes: those that the call used change with it. */
 static Node *
-pass_as_parameter(Node *call, Lateral *lateral)
+pass_as_parameter(Node *call, Loop *loop)
 {
-	Plan *join = &lateral->loop->join.plan;
-	PlannedStmt *statement = lateral->survey->statement;
+	Plan *join = &loop->join->join.plan;
+	PlannedStmt *statement = loop->rewrite->statement;
 	NestLoopParam *setter = makeNode(NestLoopParam);
 	Param *param = makeNode(Param);
 
-	if (!lateral->has_projection)
-		join->lefttree = gpf_add_projection(lateral->survey, join);
-	lateral->has_projection = true;
+	if (!loop->has_projection)
+		join->lefttree = gpf_add_projection(loop->rewrite, join);
+	loop->has_projection = true;
 	setter->paramno = list_length(statement->paramExecTypes);
-	setter->paramval = gpf_add_output(join->lefttree, over_join(call, lateral->loop), OUTER_VAR);
-	lateral->loop->nestParams = lappend(lateral->loop->nestParams, setter);
+	setter->paramval = gpf_add_column(join->lefttree, over_join(call, loop), OUTER_VAR);
+	loop->join->nestParams = lappend(loop->join->nestParams, setter);
 	statement->paramExecTypes = lappend_oid(list_copy(statement->paramExecTypes), exprType(call));
 
 	param->paramkind = PARAM_EXEC;
@@ -108,37 +110,37 @@ pass_as_parameter(Node *call, Lateral *lateral)
 }
 
 static Node *
-replace_calls(Node *node, Lateral *lateral)
+replace_calls(Node *node, Loop *loop)
 {
-	const GpfFoundCall *found = gpf_find_among(node, lateral->calls);
+	const GpfFoundCall *found = gpf_find_among(node, loop->calls);
 
-	if (found && found->certain && !contain_subplans(node) && !contain_volatile_functions(node) &&
-		contain_var_clause(over_join(node, lateral->loop)) &&
-		gpf_has_room(lateral->loop->join.plan.lefttree, 1))
-		return pass_as_parameter(node, lateral);
-	return expression_tree_mutator(node, replace_calls, lateral);
+	if (found && gpf_is_certain(found) && !contain_subplans(node) &&
+		contain_var_clause(over_join(node, loop)) && gpf_has_room(outerPlan(loop->join), 1))
+		return pass_as_parameter(node, loop);
+	return expression_tree_mutator(node, replace_calls, loop);
 }
 
 static void
-hoist_arguments(GpfSurvey *survey, NestLoop *loop)
+move_function_arguments(Loop *loop)
 {
-	FunctionScan *scan = (FunctionScan *) loop->join.plan.righttree;
-	Lateral lateral = {survey, loop};
+	FunctionScan *scan = (FunctionScan *) innerPlan(loop->join);
+	GpfEffects effects = gpf_node_effects(loop->rewrite, &scan->scan.plan);
 	ListCell *cell;
 
-	if (scan->scan.plan.initPlan != NIL || gpf_is_lookup(loop->join.plan.lefttree))
+	if (!(effects & GPF_SCORES) || (effects & GPF_WRITES) || scan->scan.plan.initPlan != NIL ||
+		gpf_is_lookup(loop->rewrite, outerPlan(loop->join)))
 		return;
 	foreach (cell, scan->functions)
 	{
 		RangeTblFunction *function = lfirst(cell);
 
-		lateral.calls = gpf_find_calls(function->funcexpr, true);
-		function->funcexpr = replace_calls(function->funcexpr, &lateral);
+		loop->calls = gpf_find_calls(function->funcexpr, true);
+		function->funcexpr = replace_calls(function->funcexpr, loop);
 	}
 }
 
 void
-gpf_hoist_calls(GpfSurvey *survey, Plan *plan)
+gpf_move_calls_out_of_loops(GpfRewrite *rewrite, Plan *plan)
 {
 	ListCell *cell;
 
@@ -146,9 +148,9 @@ gpf_hoist_calls(GpfSurvey *survey, Plan *plan)
 	if (gpf_is_foreign(plan))
 		return;
 	if (IsA(plan, NestLoop) && IsA(plan->righttree, FunctionScan))
-		hoist_arguments(survey, (NestLoop *) plan);
+		move_function_arguments(&(Loop){rewrite, (NestLoop *) plan});
 	else if (IsA(plan, NestLoop))
-		hoist_filter(survey, (NestLoop *) plan);
-	foreach (cell, gpf_child_links(plan))
-		gpf_hoist_calls(survey, *(Plan **) lfirst(cell));
+		move_quals(&(Loop){rewrite, (NestLoop *) plan});
+	foreach (cell, gpf_child_links(plan, rewrite->pruned))
+		gpf_move_calls_out_of_loops(rewrite, *(Plan **) lfirst(cell));
 }

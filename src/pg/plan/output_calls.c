@@ -1,8 +1,9 @@
 /*
- * Batches the calls in a node's select list and filter, with a batch node above it.
+ * Batches the calls in a plan node's target list and quals, with a batch node above it.
  *
- * The batch node takes over the whole select list, and the filter from its first call on. Nothing
- * moves downward past a condition, so row security and security barriers still come first.
+ * The batch node takes over the whole target list, and the quals from one with a call onward. The
+ * quals keep their order, and each batch node scores only rows that have passed all earlier ones.
+ * So row security policies and security barriers still come first, even if they score too.
  */
 #include "postgres.h"
 
@@ -12,7 +13,7 @@
 #include "pg/plan/plan.h"
 
 bool
-gpf_can_give_up_expressions(const Plan *plan)
+gpf_can_move_expressions(const Plan *plan)
 {
 	switch (nodeTag(plan))
 	{
@@ -43,7 +44,7 @@ gpf_can_give_up_expressions(const Plan *plan)
 	}
 }
 
-/* SET (a, b) = (SELECT ...) passes values from one entry of a select list to the others. */
+/* SET (a, b) = (SELECT ...) passes values from one entry of a target list to the others. */
 static bool
 assigns_several(const List *targetlist)
 {
@@ -59,18 +60,25 @@ assigns_several(const List *targetlist)
 	return false;
 }
 
-/* Whether a node in between would hide a scan from WHERE CURRENT OF, or a limit from a sort. */
+/* Whether a node in between would hide a scan from WHERE CURRENT OF, or a Limit from a Sort. */
 static bool
-must_stay_adjacent(Plan *plan, GpfDemand demand)
+must_stay_adjacent(Plan *plan, GpfConsumer consumer)
 {
 	return (IsA(plan, Result) || IsA(plan, SubqueryScan)) &&
-		   (demand.limit_is_far || (demand.tracks_row && gpf_reaches_scan(plan)));
+		   (consumer.limit_above_gather || (consumer.tracks_row && gpf_reaches_scan(plan)));
+}
+
+/* A WindowAgg computes its target list before its quals, so also for rows that it never returns. */
+static bool
+is_window_with_side_effects(GpfRewrite *rewrite, const Plan *plan)
+{
+	return IsA(plan, WindowAgg) && (gpf_node_effects(rewrite, plan) & GPF_WRITES);
 }
 
 static List *
-find_output_calls(Node *expression, bool certain)
+find_output_calls(Node *expression)
 {
-	List *found = gpf_find_calls(expression, certain);
+	List *found = gpf_find_calls(expression, true);
 	ListCell *cell;
 
 	foreach (cell, found)
@@ -81,94 +89,76 @@ find_output_calls(Node *expression, bool certain)
 	return found;
 }
 
-/* Whether scoring it for the rows that the filter rejects too costs little or nothing more. */
-static bool
-rides_with(const GpfFoundCall *found, const List *filter_calls)
+/*
+ * Splits before the first or the last qual that needs a batch node of its own. A later qual needs
+ * none if all its calls can accompany those of that qual.
+ */
+static GpfSplitQuals
+split_quals(GpfRewrite *rewrite, const Plan *plan, bool at_last)
 {
+	List *quals = gpf_plan_quals(plan);
+	int n_kept = list_length(quals);
+	List *first_calls = NIL;
+	List *calls = NIL;
 	ListCell *cell;
 
-	foreach (cell, filter_calls)
+	foreach (cell, quals)
 	{
-		const GpfFoundCall *other = lfirst(cell);
+		List *found = find_output_calls(lfirst(cell));
+		List *chosen = gpf_choose_calls(rewrite, found);
+		List *companions = gpf_choose_companions(rewrite, found, first_calls);
 
-		if (equal(found->call, other->call) ||
-			(found->function->work == GPF_SUMS &&
-			 equal(lsecond(found->call->args), lsecond(other->call->args))))
-			return true;
-	}
-	return false;
-}
-
-/* Whether a condition explains rows, and so should see only those that pass the earlier ones. */
-static bool
-is_costlier(const GpfSurvey *survey, Node *condition, const List *earlier_calls)
-{
-	ListCell *cell;
-
-	foreach (cell, gpf_batchable_calls(survey, find_output_calls(condition, true)))
-	{
-		const GpfFoundCall *each = lfirst(cell);
-
-		if (each->function->work == GPF_CONTRIBUTIONS && !rides_with(each, earlier_calls))
-			return true;
-	}
-	return false;
-}
-
-GpfFilter
-gpf_cut_filter(const GpfSurvey *survey, const Plan *plan)
-{
-	GpfFilter filter = {NIL, NIL, NIL};
-	ListCell *cell;
-
-	foreach (cell, gpf_conditions(plan))
-	{
-		if (is_costlier(survey, lfirst(cell), filter.calls))
-			filter = (GpfFilter){.kept = list_concat(filter.kept, filter.lifted)};
-
-		List *found = find_output_calls(lfirst(cell), filter.lifted == NIL);
-
-		if (filter.lifted == NIL && gpf_batchable_calls(survey, found) == NIL)
-			filter.kept = lappend(filter.kept, lfirst(cell));
-		else
+		if (list_length(chosen) > list_length(companions) && (at_last || first_calls == NIL))
 		{
-			filter.lifted = lappend(filter.lifted, lfirst(cell));
-			filter.calls = list_concat(filter.calls, found);
+			n_kept = foreach_current_index(cell);
+			first_calls = gpf_choose_calls(rewrite, found);
+			calls = list_copy(first_calls);
 		}
+		else
+			calls = list_concat(calls, companions);
 	}
-	return filter;
+
+	List *moved = list_copy_tail(quals, n_kept);
+
+	return (GpfSplitQuals){list_truncate(quals, n_kept), moved, first_calls, calls};
 }
 
-/* Whether every row that passes the filter has had this very call evaluated. */
+GpfSplitQuals
+gpf_split_at_first_call(GpfRewrite *rewrite, const Plan *plan)
+{
+	return split_quals(rewrite, plan, false);
+}
+
+/* Whether one of `others` is certain and the very same, so that this call cannot fail after it. */
 static bool
-repeats(const GpfFoundCall *found, const List *filter_calls)
+repeats(const GpfFoundCall *found, const List *others)
 {
 	ListCell *cell;
 
-	foreach (cell, filter_calls)
+	foreach (cell, others)
 	{
 		const GpfFoundCall *other = lfirst(cell);
 
-		if (other->certain && equal(found->call, other->call))
+		if (gpf_is_certain(other) && equal(found->call, other->call))
 			return true;
 	}
 	return false;
 }
 
-/* Undoes the planner's guess at how many rows pass a condition on a score. */
+/* Undoes the planner's guess at how many rows pass the quals that move. */
 static double
-rows_before(const Plan *plan, const List *conditions)
+rows_before(const Plan *plan, const List *quals)
 {
 	double rows = plan->plan_rows;
 	ListCell *cell;
 
-	foreach (cell, conditions)
+	foreach (cell, quals)
 		rows /= gpf_is_equality(lfirst(cell)) ? DEFAULT_EQ_SEL : DEFAULT_INEQ_SEL;
 	return rows;
 }
 
 static void
-keep_conditions(Plan *plan, List *kept)
+keep_quals(Plan *plan, List *kept)
 {
 	if (!gpf_is_inner_join(plan))
 	{
@@ -176,117 +166,130 @@ keep_conditions(Plan *plan, List *kept)
 		return;
 	}
 
-	/* The proof that a row has one match at most may have rested on a lifted condition. */
+	/* The proof that a row has one match at most may have rested on a qual that has moved. */
 	if (list_length(kept) < list_length(((Join *) plan)->joinqual))
 		((Join *) plan)->inner_unique = false;
 	((Join *) plan)->joinqual = kept;
 	plan->qual = NIL;
 }
 
-/* A window's run condition reads the window's own output, which is about to be rearranged. */
+/* A WindowAgg's run condition refers to its own target list, which is being replaced. */
 static Node *
 renumber_outputs(Node *node, Plan **old_and_new)
 {
 	if (!node || !IsA(node, Var))
 		return expression_tree_mutator(node, renumber_outputs, old_and_new);
 
-	Node *output = gpf_lower(node, old_and_new[0]);
+	Node *output = gpf_inline_columns(node, old_and_new[0]);
 
-	return (Node *) gpf_add_output(old_and_new[1], output, ((Var *) node)->varno);
+	return (Node *) gpf_add_column(old_and_new[1], output, ((Var *) node)->varno);
 }
 
-/* Leaves the plan as it was if no node can be made. */
+/* Moves the target list, and these quals if any, to a batch node. The plan itself is not changed.
+ */
 static CustomScan *
-lift(GpfSplice *splice, Plan *plan, const GpfFilter *filter, GpfDemand *demand)
+move_up(GpfNodeBuilder *builder, Plan *plan, const GpfSplitQuals *quals, GpfConsumer *consumer)
 {
-	GpfDemand input = filter ? gpf_filtered_demand(*demand) : *demand;
-	List *lifted = filter ? filter->lifted : NIL;
+	GpfConsumer input = quals ? gpf_through_filter(*consumer) : *consumer;
+	List *moved = quals ? quals->moved : NIL;
+	double rows = rows_before(plan, moved);
 
+	if (!gpf_is_worth_trying(builder->rewrite, input, rows) ||
+		must_stay_adjacent(plan, *consumer) || is_window_with_side_effects(builder->rewrite, plan))
+		return NULL;
 	input.tracks_row = input.tracks_row && gpf_reaches_scan(plan);
-	splice->child = gpf_copy_node(plan);
-	splice->child->targetlist = NIL;
-	splice->varno = INDEX_VAR;
-	if (filter)
-		keep_conditions(splice->child, filter->kept);
+	builder->child = gpf_copy_node(plan);
+	builder->child->targetlist = NIL;
+	builder->varno = INDEX_VAR;
+	if (quals)
+		keep_quals(builder->child, quals->kept);
 	if (IsA(plan, WindowAgg))
-		((WindowAgg *) splice->child)->runCondition = (List *) renumber_outputs(
-			(Node *) ((WindowAgg *) plan)->runCondition, (Plan *[]){plan, splice->child});
+	{
+		((WindowAgg *) builder->child)->runCondition = (List *) renumber_outputs(
+			(Node *) ((WindowAgg *) plan)->runCondition, (Plan *[]){plan, builder->child});
+		builder->columns = gpf_index_targetlist(builder->child->targetlist);
+	}
 
-	List *qual = (List *) gpf_splice_expression(splice, (Node *) lifted);
-	List *targetlist = (List *) gpf_splice_expression(splice, (Node *) plan->targetlist);
-	double rows = rows_before(plan, lifted);
-	CustomScan *node = gpf_try_node(splice, input, (Node *) list_make2(qual, targetlist), rows);
+	List *above =
+		(List *) gpf_rewrite_expressions(builder, (Node *) list_make2(moved, plan->targetlist));
+
+	input.interleaved |= gpf_expression_effects(builder->rewrite, (Node *) above);
+
+	CustomScan *node = gpf_try_node(builder, input, rows);
 
 	if (!node)
 		return NULL;
-	node->scan.plan.qual = qual;
-	node->scan.plan.targetlist = targetlist;
+	node->scan.plan.qual = linitial(above);
+	node->scan.plan.targetlist = lsecond(above);
 	node->scan.plan.initPlan = plan->initPlan;
-	splice->child->initPlan = NIL;
-	splice->child->plan_rows = rows;
-	*demand = input;
+	builder->child->initPlan = NIL;
+	builder->child->plan_rows = rows;
+	*consumer = input;
 	return node;
 }
 
 /*
- * For a select list with calls that are worth making only for the rows that pass the filter. The
- * filter stays behind, with the calls that ride with it, for a second node. So do guards.
+ * For a target list with calls to make only for the rows that pass all the quals. The quals stay in
+ * the child, for a second batch node to take. So do the calls that can accompany those in the
+ * quals, or those in the part of a guard that the child computes.
  */
 static CustomScan *
-lift_outputs(GpfSurvey *survey, Plan *plan, const GpfFilter *filter, GpfDemand *demand)
+batch_targetlist(GpfRewrite *rewrite, Plan *plan, List *found, const List *qual_calls,
+				 GpfConsumer *consumer)
 {
-	List *batchable =
-		gpf_batchable_calls(survey, find_output_calls((Node *) plan->targetlist, true));
-	List *earlier = list_copy(filter->calls);
-	GpfSplice splice = {.survey = survey};
-	bool is_worthwhile = false;
+	List *chosen = gpf_choose_calls(rewrite, found);
+	List *below = list_copy(qual_calls);
+	GpfNodeBuilder builder = {.rewrite = rewrite};
+	bool is_needed = false;
 	ListCell *cell;
 
-	foreach (cell, batchable)
-		earlier = list_concat(
-			earlier, find_output_calls((Node *) ((GpfFoundCall *) lfirst(cell))->guard, true));
-	foreach (cell, batchable)
+	foreach (cell, chosen)
+		below = list_concat(below, find_output_calls(((GpfFoundCall *) lfirst(cell))->guard_input));
+	foreach (cell, chosen)
 	{
 		GpfFoundCall *each = lfirst(cell);
-		bool rides = rides_with(each, earlier);
+		bool accompanies = gpf_can_accompany(rewrite, each, below);
 
-		if (rides && (each->certain || repeats(each, earlier)))
-			splice.sunk = lappend(splice.sunk, each);
+		if (accompanies && (gpf_is_certain(each) || repeats(each, below)))
+			builder.left_to_child = lappend(builder.left_to_child, each->call);
 		else
-			splice.chosen = lappend(splice.chosen, each);
-		is_worthwhile = is_worthwhile || !rides;
+			builder.chosen = lappend(builder.chosen, each);
+		is_needed = is_needed || !accompanies;
 	}
-	return is_worthwhile ? lift(&splice, plan, NULL, demand) : NULL;
+	return is_needed ? move_up(&builder, plan, NULL, consumer) : NULL;
 }
 
 static CustomScan *
-lift_filter(GpfSurvey *survey, Plan *plan, const GpfFilter *filter, GpfDemand *demand)
+batch_quals(GpfRewrite *rewrite, Plan *plan, List *found, const GpfSplitQuals *quals,
+			GpfConsumer *consumer)
 {
-	List *found = list_copy(filter->calls);
-	ListCell *cell;
+	GpfNodeBuilder builder = {
+		.rewrite = rewrite,
+		.chosen = list_concat_copy(quals->calls,
+								   gpf_choose_companions(rewrite, found, quals->first_calls))};
 
-	foreach (cell, find_output_calls((Node *) plan->targetlist, false))
-	{
-		if (rides_with(lfirst(cell), filter->calls))
-			found = lappend(found, lfirst(cell));
-	}
-
-	GpfSplice splice = {.survey = survey, .chosen = gpf_batchable_calls(survey, found)};
-
-	return lift(&splice, plan, filter, demand);
+	return move_up(&builder, plan, quals, consumer);
 }
 
 CustomScan *
-gpf_batch_above(GpfSurvey *survey, Plan *plan, GpfDemand *demand)
+gpf_batch_output_calls(GpfRewrite *rewrite, Plan *plan, GpfConsumer *consumer)
 {
-	if (!gpf_can_give_up_expressions(plan) || assigns_several(plan->targetlist) ||
-		must_stay_adjacent(plan, *demand))
+	if (!gpf_can_move_expressions(plan) || assigns_several(plan->targetlist))
 		return NULL;
 
-	GpfFilter filter = gpf_cut_filter(survey, plan);
-	CustomScan *node = lift_outputs(survey, plan, &filter, demand);
+	List *found = find_output_calls((Node *) plan->targetlist);
+	GpfSplitQuals last = split_quals(rewrite, plan, true);
+	CustomScan *node = batch_targetlist(rewrite, plan, found, last.first_calls, consumer);
 
-	if (!node && filter.lifted)
-		node = lift_filter(survey, plan, &filter, demand);
-	return node;
+	if (node || last.moved == NIL)
+		return node;
+	if ((node = batch_quals(rewrite, plan, found, &last, consumer)))
+		return node;
+
+	/* The calls in earlier quals can fail, which may be what forbids reading ahead of them. */
+	GpfSplitQuals first = gpf_split_at_first_call(rewrite, plan);
+
+	if (list_length(first.kept) == list_length(last.kept))
+		return NULL;
+	return batch_quals(rewrite, plan, found, &first, consumer);
 }

@@ -1,89 +1,161 @@
 /*
- * Puts batch nodes into a finished plan.
+ * Puts batch nodes into a finished plan. README.md follows a query through it.
  *
  * PostgreSQL calls a function once a row, so a plan node has to collect the rows. At executor
- * start a copy of the plan gets a node beside each scoring call, and the call becomes
+ * start a copy of the plan gets a batch node beside each scoring call, and the call becomes
  *
  *     COALESCE(the node's result, the call itself)
  *
  * The node scores rows ahead of time and raises no error about them. Where it has any doubt (a bad
  * row, an unknown model, a NULL) it leaves its result NULL, and the ordinary call then runs, or
- * does not, exactly when it would have anyway. What is left to get right is that reading rows
- * early has no effect that anyone can see; that is what hazards and demands are for.
+ * does not, exactly when it would have anyway. What is left to get right is that nobody can tell
+ * that rows were read early.
+ *
+ * The copy has Plan nodes and target lists of its own, but shares expressions and TargetEntries
+ * with the original, which may be cached. Those are replaced, and never changed in place.
  */
 #ifndef GPF_PLAN_H
 #define GPF_PLAN_H
 
+#include "executor/execdesc.h"
 #include "nodes/plannodes.h"
 
 #include "pg/exec/node.h"
 #include "pg/functions/scoring.h"
+#include "pg/plan/effects.h"
 
-/* What evaluating something early, or needlessly, could do. In rising order. */
-typedef enum GpfHazard
-{
-	GPF_HARMLESS,
-	GPF_CATCHABLE, /* raise an error, while holding nothing that needs an abort to release */
-	GPF_FALLIBLE,  /* raise any error */
-	GPF_VOLATILE   /* change something */
-} GpfHazard;
-
-/* Facts about a whole statement. */
-typedef struct GpfSurvey
+/* The state of one statement's rewrite. Sets of plan nodes hold their plan_node_ids. */
+typedef struct GpfRewrite
 {
 	PlannedStmt *statement;
-	Bitmapset *lazy_params;	   /* reading one of these may run a subquery */
-	GpfHazard subquery_hazard; /* the worst of any subquery */
-	Bitmapset *cte_ids;		   /* the subplans that are WITH queries */
-	List *cte_scans;
-	Bitmapset *thorough_scans; /* the ids of those that are known so far to read to the end */
-	int n_volatile_nodes;
+	bool is_cursor;
 	int last_node_id;
-	Cost batched_cost; /* what the planner charged for the calls batched so far */
-} GpfSurvey;
 
-/* How a node's rows will be read. */
-typedef struct GpfDemand
+	Bitmapset *pruned;	/* children of Appends that the executor will remove at its start */
+	Bitmapset *lookups; /* plans that are expected to fetch one row at most, by key */
+	List *modify_tables;
+
+	/* By parameter number, the plan_id of the InitPlan that sets it, or 0. */
+	int *initplan_of_param;
+	int n_params;
+
+	GpfEffects all_effects; /* of the whole statement */
+
+	Bitmapset *cte_plan_ids;
+	List *cte_scans;
+	Bitmapset *complete_cte_scans; /* those known so far to be read to their end */
+
+	/* Answers that are worked out when first needed, and kept. */
+	struct GpfKnownEffects *known_effects; /* by plan_node_id */
+	int n_known_effects;
+	struct
+	{
+		bool is_known;
+		GpfEffects effects;
+	} triggers;
+	struct
+	{
+		bool is_known;
+		bool exists;
+	} barrier;
+
+	int setup_spent;   /* on batch nodes that are expected to get few rows; see place_nodes.c */
+	Cost batched_cost; /* what the planner charged for the calls that are now batched */
+} GpfRewrite;
+
+/* How the rest of the statement consumes one plan node's rows. */
+typedef struct GpfConsumer
 {
-	GpfReadExtent extent; /* within the limit, if there is one */
-	int limit_id;		  /* a Limit that bounds the rows read, or GPF_NO_LIMIT */
-	bool limit_is_far;	  /* one does, but from another process */
-	List *hash_join_ids;  /* joins that will stop reading if their hash tables prove empty */
-	bool restores;		  /* to a mark, as a merge join does */
-	bool scrolls;		  /* a cursor may turn around */
-	bool tracks_row;	  /* WHERE CURRENT OF may ask which row a scan is on */
-	int n_processes;	  /* that share the work */
-	bool below_gather;
-	double n_siblings; /* how many such nodes an Append runs, weighted by size */
-	double fraction;   /* of its rows that will probably be read */
-} GpfDemand;
+	/* As in GpfNodeSettings. The extent applies to the rows within the Limit, if there is one. */
+	GpfReadExtent extent;
+	int limit_id;
+	List *hash_join_ids;
+	bool tracks_row;
 
+	/* A Limit applies, but it runs in the leader, so a parallel worker cannot read its bound. */
+	bool limit_above_gather;
+
+	bool restores_marks; /* as a merge join does on its inner side */
+	bool scans_backward; /* a cursor may do so */
+	bool pauses;		 /* the client may run other statements between two rows */
+	bool below_gather;
+
+	/* Of everything else that may run between two of the node's rows. */
+	GpfEffects interleaved;
+
+	/* Estimates. */
+	int n_processes;   /* that each run a copy of the node */
+	double n_siblings; /* how many times the node's rows all children of the Appends above give */
+	double fraction;   /* of the node's rows that will be read */
+} GpfConsumer;
+
+/* A test that a row must pass for the query to reach a call, such as the WHEN of a CASE. */
+typedef struct GpfCondition
+{
+	Expr *test;
+
+	/* A part of the test that the query evaluates for every row, or NULL; and all other parts. */
+	Node *certain_part;
+	Node *other_parts;
+} GpfCondition;
+
+/* One occurrence of a scoring call in an expression. */
 typedef struct GpfFoundCall
 {
 	FuncExpr *call;
 	const GpfFunction *function;
-	bool certain;	   /* evaluated for every row */
-	bool in_aggregate; /* among the inputs of an aggregate or a window function */
-	Expr *guard;	   /* of a costly call: a condition that is certain, and must hold for it */
+	bool in_aggregate; /* it is among the inputs of an aggregate or a window function */
+	List *conditions;  /* GpfConditions, in the order of evaluation */
+	bool is_exact;	   /* the query evaluates it for every row that meets the conditions */
+	Cost cost;		   /* 0 until it is needed */
+
+	/* Set by gpf_choose_calls(). */
+	Expr *guard;			  /* the batch node scores only rows that pass this; NULL for all */
+	Node *guard_input;		  /* a part of the guard that the node's child must compute, or NULL */
+	bool child_has_arguments; /* the child computes those that the node may not evaluate */
 } GpfFoundCall;
 
-/* A node's conditions, cut before the first with a call to batch, or with a far costlier one. */
-typedef struct GpfFilter
+/* A plan node's quals, divided between it and a batch node above it. */
+typedef struct GpfSplitQuals
 {
 	List *kept;
-	List *lifted;
-	List *calls; /* all that are found in the lifted part */
-} GpfFilter;
+	List *moved;
+	List *first_calls; /* the GpfFoundCalls to batch in the first moved qual */
+	List *calls;	   /* those, and the calls in later quals that accompany them */
+} GpfSplitQuals;
 
-/* tree.c */
+/* survey.c */
 
-/* The addresses of a node's pointers to its children, outer first. */
-List *gpf_child_links(Plan *plan);
+void gpf_survey(GpfRewrite *rewrite, PlannedStmt *statement, ParamListInfo params, int eflags);
+bool gpf_is_lookup(const GpfRewrite *rewrite, const Plan *plan);
 
-/* Copies a node, sparing its outer and inner children, which the two then share. */
-Plan *gpf_copy_node(Plan *plan);
+/* Whether row security or a security barrier view may hide rows from the statement's author. */
+bool gpf_has_barrier(GpfRewrite *rewrite);
 
+/* partition_pruning.c */
+
+/* The ids of an Append's or MergeAppend's children that the executor will remove at its start. */
+Bitmapset *gpf_pruned_children(PlannedStmt *statement, Plan *plan, ParamListInfo params);
+
+/* Whether it chooses among its children while the query runs. */
+bool gpf_prunes_while_running(const PlannedStmt *statement, const Plan *plan);
+
+/* plan_tree.c */
+
+/* The addresses of a node's pointers to its children, outer first, other than those skipped. */
+List *gpf_child_links(Plan *plan, const Bitmapset *skipped);
+
+/* A copy of one node, which shares its children and its expressions. */
+Plan *gpf_copy_node(const Plan *plan);
+
+/* Copies each node of a tree, apart from pruned ones. */
+Plan *gpf_copy_tree(const GpfRewrite *rewrite, const Plan *plan);
+
+/* Every expression that the node evaluates. */
 List *gpf_plan_expressions(const Plan *plan);
+
+/* Those that each of the node's rows has passed, in the order of evaluation. */
+List *gpf_plan_quals(const Plan *plan);
 
 /* Whether only its own plan node can evaluate it: a column, an aggregate or the like. */
 bool gpf_is_leaf_expression(const Node *node);
@@ -94,33 +166,57 @@ bool gpf_is_table_scan(const Plan *plan);
 /* Whether it is another extension's, which may depend on what its children are. */
 bool gpf_is_foreign(const Plan *plan);
 
+bool gpf_is_append(const Plan *plan);
 bool gpf_is_join(const Plan *plan);
 bool gpf_is_inner_join(const Plan *plan);
+bool gpf_is_equality(const Node *qual);
 
-/* Those that every row of the node has passed, in the order of evaluation. */
-List *gpf_conditions(const Plan *plan);
+/* The child that OUTER_VAR or INNER_VAR refers to. */
+Plan *gpf_input(const Plan *plan, int varno);
 
-bool gpf_is_equality(const Node *condition);
+/* Whether it is an outer join that may put NULLs in place of a row of this input. */
+bool gpf_is_nullable(const Plan *plan, int varno);
 
-/* Whether the plan is expected to touch one row at most, by key. */
-bool gpf_is_lookup(Plan *plan);
+/* expression_index.c */
 
-/* columns.c */
+/* Finds the position of an expression among many, by equal(). Starts out zeroed. */
+typedef struct GpfExpressionIndex
+{
+	List **buckets;
+} GpfExpressionIndex;
 
-/* A reference to a column that holds the expression. */
+/* The position that is recorded for the expression, which starts as 0 and may be assigned. */
+int *gpf_position_of(GpfExpressionIndex *index, Node *expression);
+
+GpfExpressionIndex gpf_index_targetlist(const List *targetlist);
+
+/* targetlist.c */
+
+/* A Var for a column that holds the expression. */
 Var *gpf_make_reference(int varno, int column, const Node *expression);
 
+/* CASE WHEN condition THEN result ELSE otherwise END, where `otherwise` may be NULL. */
 Node *gpf_make_case(Expr *condition, Expr *result, Expr *otherwise);
+
 List *gpf_append_entry(List *targetlist, void *expression);
 
-/* Gives the plan a last column, and returns a reference to it. */
-Var *gpf_add_output(Plan *plan, Node *expression, int varno);
+/* The expression of a column, numbered from 1. */
+Node *gpf_column(const Plan *plan, int column);
+
+/* Gives the plan a last column, and returns a Var for it. */
+Var *gpf_add_column(Plan *plan, Node *expression, int varno);
+
+/* The same, unless the index of the plan's target list has such a column already. */
+Var *gpf_find_or_add_column(Plan *plan, GpfExpressionIndex *index, Node *expression, int varno);
+
+/* Has the plan return NULL for a column that nothing reads. */
+void gpf_blank_column(Plan *plan, int column);
 
 /* A target list that passes on another's columns. */
 List *gpf_pass_columns(const List *targetlist, int varno);
 
-/* Puts an expression of the plan's columns in terms of the plan's inputs. */
-Node *gpf_lower(Node *node, Plan *plan);
+/* Replaces each Var for one of the plan's columns with that column's expression. */
+Node *gpf_inline_columns(Node *node, Plan *plan);
 
 bool gpf_uses_only(Node *expression, int varno);
 bool gpf_has_room(const Plan *plan, int n_columns);
@@ -128,111 +224,171 @@ bool gpf_has_room(const Plan *plan, int n_columns);
 /* Whether it can pass on a column that is added to one of its inputs. */
 bool gpf_relays_columns(const Plan *plan);
 
-/* The child that OUTER_VAR or INNER_VAR refers to. */
-Plan *gpf_input(const Plan *plan, int varno);
+/* early_functions.c */
 
-/* hazard.c */
+GpfEffects gpf_function_effects(Oid function);
 
-void gpf_survey(PlannedStmt *statement, GpfSurvey *survey);
-GpfHazard gpf_expression_hazard(const GpfSurvey *survey, Node *expression);
+/* effects.c */
 
-/* Of fetching rows from a plan after its first. */
-GpfHazard gpf_read_ahead_hazard(const GpfSurvey *survey, Plan *plan);
+/* An aggregate or a window function counts as a column, since its plan node computes it. */
+GpfEffects gpf_expression_effects(GpfRewrite *rewrite, Node *expression);
 
-/* demand.c */
+/* Also counts what aggregates and window functions do to their inputs. */
+GpfEffects gpf_effects_with_aggregates(GpfRewrite *rewrite, Node *expression);
 
-GpfDemand gpf_child_demand(const Plan *parent, const Plan *child, GpfDemand demand);
+/* plan_effects.c */
 
-/* The demand on the input of a filter, or of anything else that may not pass each row on. */
-GpfDemand gpf_filtered_demand(GpfDemand demand);
+/* Of one node without its children. */
+GpfEffects gpf_node_effects(GpfRewrite *rewrite, const Plan *plan);
+
+/* Of a node and all below it. */
+GpfEffects gpf_tree_effects(GpfRewrite *rewrite, Plan *plan);
+GpfEffects gpf_subplan_effects(GpfRewrite *rewrite, int plan_id);
+
+/* Of fetching more rows from a plan that has returned its first. */
+GpfEffects gpf_read_ahead_effects(GpfRewrite *rewrite, Plan *plan);
+
+/* evaluation_order.c */
+
+/* Whether it could matter that the first now runs before the second, and not in turns with it. */
+bool gpf_order_matters(GpfRewrite *rewrite, GpfEffects early, GpfEffects late);
+
+/* consumer.c */
+
+/* Leaves the parent's own effects, and those of its other children, out of `interleaved`. */
+GpfConsumer gpf_child_consumer(const GpfRewrite *rewrite, const Plan *parent, const Plan *child,
+							   GpfConsumer consumer);
+
+/* The consumer as seen from below a filter, or anything else that may not pass each row on. */
+GpfConsumer gpf_through_filter(GpfConsumer consumer);
 
 /* Whether every row will be read once any is, if the client fetches the whole result. */
-bool gpf_reads_to_end(GpfDemand demand);
+bool gpf_reads_to_end(GpfConsumer consumer);
 
-/* The demand on a subplan, once nodes have been placed in every plan that reads it. */
-GpfDemand gpf_subplan_demand(const GpfSurvey *survey, int plan_id);
+/* To be asked only after batch nodes have been placed in every plan that reads this one. */
+GpfConsumer gpf_subplan_consumer(const GpfRewrite *rewrite, int plan_id);
 
-/* Whether WHERE CURRENT OF would look into this plan for a scan. */
+/* Whether WHERE CURRENT OF would find a scan in this plan. */
 bool gpf_reaches_scan(Plan *plan);
 
-/* calls.c */
+/* find_calls.c */
 
-/* The scoring calls in an expression, as GpfFoundCalls, outer ones first. */
-List *gpf_find_calls(Node *expression, bool certain);
+bool gpf_is_scoring_call(const Node *node);
+
+/* GpfFoundCalls, outer ones first. `is_certain` says that the expression runs for every row. */
+List *gpf_find_calls(Node *expression, bool is_certain);
 
 /* The one of them that is this very node, or NULL. */
-const GpfFoundCall *gpf_find_among(const Node *node, const List *found);
+GpfFoundCall *gpf_find_among(const Node *node, const List *found);
 
-/* Those of them whose arguments can be had early. */
-List *gpf_batchable_calls(const GpfSurvey *survey, List *found);
+/* Whether the query evaluates the call for every row. */
+bool gpf_is_certain(const GpfFoundCall *found);
 
-/* splice.c */
+/* choose_calls.c */
 
-/* A batch node in the making. */
-typedef struct GpfSplice
+/*
+ * Whether one of `others` is certain, and scoring the call for the same rows costs little more and
+ * can show nothing about them.
+ */
+bool gpf_can_accompany(GpfRewrite *rewrite, GpfFoundCall *found, const List *others);
+
+/* Those of the calls that accompany one of `others`, to be batched for every row. */
+List *gpf_choose_companions(GpfRewrite *rewrite, const List *found, const List *others);
+
+/* Those of the calls that can be batched, each with its guard. */
+List *gpf_choose_calls(GpfRewrite *rewrite, const List *found);
+
+/* build_node.c */
+
+/* A batch node under construction. The caller sets the first group of fields. */
+typedef struct GpfNodeBuilder
 {
-	GpfSurvey *survey;
-	Plan *child;	  /* a copy of the node to read from, whose target list grows */
-	int varno;		  /* how expressions refer to the batch node's columns */
-	bool has_columns; /* and they do already, rather than to the child's own inputs */
-	List *chosen;	  /* GpfFoundCalls to batch */
-	List *sunk;		  /* GpfFoundCalls to leave to the child */
+	GpfRewrite *rewrite;
+	Plan *child; /* the plan to read, whose target list may grow */
+	int varno;	 /* by which the rewritten expressions refer to the batch node's columns */
 
-	List *calls;	   /* distinct, over the child's columns */
-	List *result_vars; /* numbered from the first call until the columns are all known */
-	Bitmapset *held;   /* the child's columns that are used outside the calls */
-} GpfSplice;
+	/* The given expressions refer to the child's columns, and not to the child's own inputs. */
+	bool is_below;
 
-/* Returns the expression as it must be evaluated over the batch node's columns. */
-Node *gpf_splice_expression(GpfSplice *splice, Node *expression);
+	List *chosen;		   /* the GpfFoundCalls to batch */
+	List *left_to_child;   /* other subexpressions, by address, that the child is to compute */
+	Bitmapset *used_above; /* as in GpfNodeSettings */
 
-/* Makes the node. Its output is the child's columns and then the results. */
-CustomScan *gpf_splice_finish(GpfSplice *splice, GpfNodeSettings settings);
+	GpfExpressionIndex columns; /* of the child */
+	GpfExpressionIndex call_numbers;
+	List *calls;	/* distinct, in terms of the child's columns */
+	List *uses;		/* each COALESCE that has been put in a call's place */
+	int n_volatile; /* arguments that have moved to the child */
+} GpfNodeBuilder;
 
-/* A new outer child for the plan, which passes on the old one's columns and can add to them. */
-Plan *gpf_add_projection(GpfSurvey *survey, const Plan *parent);
+/* Returns the expressions as they must be evaluated on the batch node's rows. Call it once. */
+Node *gpf_rewrite_expressions(GpfNodeBuilder *builder, Node *expressions);
+
+/* Makes the node. Its output is the child's columns and then the calls' results. */
+CustomScan *gpf_build_node(GpfNodeBuilder *builder, GpfNodeSettings settings);
+
+/* A Result to go above the plan's outer child, which passes on its columns and can add to them. */
+Plan *gpf_add_projection(GpfRewrite *rewrite, const Plan *parent);
 
 /* For a new node that evaluates some of its parent's expressions. */
 void gpf_inherit_params(Plan *plan, const Plan *parent);
 
-/* place.c */
-
-/* Batches what it can in this tree, which it changes. Returns the tree's new top. */
-Plan *gpf_place_nodes(GpfSurvey *survey, Plan *plan, GpfDemand demand);
+/* whole_row.c */
 
 /*
- * Finishes the splice, if its child can be read ahead unnoticed; otherwise returns NULL. `kept` is
- * what will be evaluated over the node, and `rows` how many it should get.
+ * If a column of the plan is a table's whole row, has the plan return that table's columns too, and
+ * returns ROW(...) of them. Otherwise returns NULL. `room` more columns must still fit afterwards.
  */
-CustomScan *gpf_try_node(GpfSplice *splice, GpfDemand demand, Node *kept, double rows);
+RowExpr *gpf_expand_whole_row(const GpfRewrite *rewrite, Plan *plan, int column, int room);
 
-/* above.c */
+/* For such a column once nothing above reads it: stops the row being built, if nothing below does.
+ */
+void gpf_drop_whole_row(Plan *plan, int column);
 
-bool gpf_can_give_up_expressions(const Plan *plan);
-GpfFilter gpf_cut_filter(const GpfSurvey *survey, const Plan *plan);
+/* place_nodes.c */
 
-/* A node to replace the plan, or NULL. Changes *demand to that on the node's child. */
-CustomScan *gpf_batch_above(GpfSurvey *survey, Plan *plan, GpfDemand *demand);
+/* Batches what it can in this tree, which it changes. Returns the tree's new top. */
+Plan *gpf_place_nodes(GpfRewrite *rewrite, Plan *plan, GpfConsumer consumer);
 
-/* below.c */
+/* Whether to start building a node that is expected to get this many rows. */
+bool gpf_is_worth_trying(const GpfRewrite *rewrite, GpfConsumer consumer, double rows);
 
-/* The input columns that the node uses other than through the expressions that are batched. */
+/* Builds the node if its child can be read ahead unnoticed, and otherwise returns NULL. */
+CustomScan *gpf_try_node(GpfNodeBuilder *builder, GpfConsumer consumer, double rows);
+
+/* output_calls.c */
+
+/* Whether a node above it can take over its target list and its quals. */
+bool gpf_can_move_expressions(const Plan *plan);
+
+/* Splits before the first qual that has a call to batch. */
+GpfSplitQuals gpf_split_at_first_call(GpfRewrite *rewrite, const Plan *plan);
+
+/* A node to replace the plan, or NULL. Changes *consumer to that of the node's child. */
+CustomScan *gpf_batch_output_calls(GpfRewrite *rewrite, Plan *plan, GpfConsumer *consumer);
+
+/* input_calls.c */
+
+/* The columns of its outer child that the node reads other than through its target list and qual.
+ */
 Bitmapset *gpf_key_columns(const Plan *plan);
 
-/* A node to replace the plan's outer child, which has this demand on it, or NULL. */
-CustomScan *gpf_batch_below(GpfSurvey *survey, Plan *plan, GpfDemand demand);
+/* A node to replace the plan's outer child, given gpf_child_consumer() of that, or NULL. */
+CustomScan *gpf_batch_input_calls(GpfRewrite *rewrite, Plan *plan, GpfConsumer consumer);
 
-/* hoist.c: moves calls out of the inner sides of the nested loops in this tree. */
-void gpf_hoist_calls(GpfSurvey *survey, Plan *plan);
+/* merge_actions.c: finds the calls in MERGE's actions, and adds the columns they need to its input.
+ */
+List *gpf_find_merge_calls(GpfRewrite *rewrite, ModifyTable *plan);
 
-/* share.c: has the node read the values of calls that filters below it have made. */
-void gpf_share_calls(Plan *plan);
+/* nestloop.c: moves calls out of the inner sides of the nested loops in this tree. */
+void gpf_move_calls_out_of_loops(GpfRewrite *rewrite, Plan *plan);
 
-/* prune.c: spares a filter on a score below the node from passing up what the node ignores. */
-void gpf_prune_input(Plan *plan);
+/* reuse_scores.c: has the node read the results of calls that quals below it have made. */
+void gpf_reuse_scores(GpfRewrite *rewrite, Plan *plan);
 
-/* merge.c: has the actions' calls read the target's columns from the input, where they can. */
-void gpf_import_target(const GpfSurvey *survey, ModifyTable *plan);
+/* unused_columns.c: blanks the columns that the node ignores, in scans below that filter by score.
+ */
+void gpf_blank_unused_columns(const GpfRewrite *rewrite, Plan *plan);
 
 /* hooks.c */
 

@@ -3,41 +3,45 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "pg/plan/plan.h"
 
 static List *
-links_of(List *plans)
+links_of(List *plans, const Bitmapset *skipped)
 {
 	List *links = NIL;
 	ListCell *cell;
 
 	foreach (cell, plans)
-		links = lappend(links, &lfirst(cell));
+	{
+		if (!bms_is_member(((const Plan *) lfirst(cell))->plan_node_id, skipped))
+			links = lappend(links, &lfirst(cell));
+	}
 	return links;
 }
 
 List *
-gpf_child_links(Plan *plan)
+gpf_child_links(Plan *plan, const Bitmapset *skipped)
 {
 	List *links = NIL;
 
 	switch (nodeTag(plan))
 	{
 		case T_Append:
-			return links_of(((Append *) plan)->appendplans);
+			return links_of(((Append *) plan)->appendplans, skipped);
 		case T_MergeAppend:
-			return links_of(((MergeAppend *) plan)->mergeplans);
+			return links_of(((MergeAppend *) plan)->mergeplans, skipped);
 		case T_BitmapAnd:
-			return links_of(((BitmapAnd *) plan)->bitmapplans);
+			return links_of(((BitmapAnd *) plan)->bitmapplans, NULL);
 		case T_BitmapOr:
-			return links_of(((BitmapOr *) plan)->bitmapplans);
+			return links_of(((BitmapOr *) plan)->bitmapplans, NULL);
 		case T_SubqueryScan:
 			return list_make1(&((SubqueryScan *) plan)->subplan);
 		case T_CustomScan:
-			links = links_of(((CustomScan *) plan)->custom_plans);
+			links = links_of(((CustomScan *) plan)->custom_plans, NULL);
 			break;
 		default:
 			break;
@@ -49,22 +53,109 @@ gpf_child_links(Plan *plan)
 	return links;
 }
 
-Plan *
-gpf_copy_node(Plan *plan)
+/* 0 for a kind of node that is left to copyObject(), which copies all that is below it too. */
+static size_t
+node_size(const Plan *plan)
 {
-	Plan *outer = plan->lefttree;
-	Plan *inner = plan->righttree;
+#define SIZE(kind)                                                                                 \
+	{                                                                                              \
+		T_##kind, sizeof(kind)                                                                     \
+	}
+	static const struct
+	{
+		NodeTag tag;
+		size_t size;
+	} kinds[] = {SIZE(SeqScan),		SIZE(IndexScan),   SIZE(BitmapHeapScan), SIZE(SubqueryScan),
+				 SIZE(CteScan),		SIZE(ValuesScan),  SIZE(Result),		 SIZE(ProjectSet),
+				 SIZE(ModifyTable), SIZE(Append),	   SIZE(MergeAppend),	 SIZE(RecursiveUnion),
+				 SIZE(NestLoop),	SIZE(MergeJoin),   SIZE(HashJoin),		 SIZE(Hash),
+				 SIZE(Material),	SIZE(Memoize),	   SIZE(Sort),			 SIZE(IncrementalSort),
+				 SIZE(Group),		SIZE(Agg),		   SIZE(WindowAgg),		 SIZE(Unique),
+				 SIZE(Gather),		SIZE(GatherMerge), SIZE(SetOp),			 SIZE(LockRows),
+				 SIZE(Limit)};
+#undef SIZE
 
-	plan->lefttree = plan->righttree = NULL;
+	for (size_t i = 0; i < lengthof(kinds); i++)
+	{
+		if (kinds[i].tag == nodeTag(plan))
+			return kinds[i].size;
+	}
+	return 0;
+}
 
-	Plan *copy = copyObject(plan);
+Plan *
+gpf_copy_node(const Plan *plan)
+{
+	size_t size = node_size(plan);
 
-	copy->lefttree = plan->lefttree = outer;
-	copy->righttree = plan->righttree = inner;
+	if (size == 0)
+		return copyObjectImpl(plan);
+
+	Plan *copy = memcpy(palloc(size), plan, size);
+
+	/* The lists that the rewrite changes in place. */
+	copy->targetlist = list_copy(plan->targetlist);
+	if (IsA(copy, Append))
+		((Append *) copy)->appendplans = list_copy(((Append *) copy)->appendplans);
+	else if (IsA(copy, MergeAppend))
+		((MergeAppend *) copy)->mergeplans = list_copy(((MergeAppend *) copy)->mergeplans);
+	else if (IsA(copy, NestLoop))
+		((NestLoop *) copy)->nestParams = list_copy(((NestLoop *) copy)->nestParams);
+	else if (IsA(copy, ModifyTable))
+		((ModifyTable *) copy)->mergeActionLists =
+			copyObject(((ModifyTable *) copy)->mergeActionLists);
 	return copy;
 }
 
-/* Those that are evaluated for each row or rescan. */
+Plan *
+gpf_copy_tree(const GpfRewrite *rewrite, const Plan *plan)
+{
+	Plan *copy = gpf_copy_node(plan);
+	double rows = 0;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (node_size(plan) == 0)
+		return copy;
+	foreach (cell, gpf_child_links(copy, rewrite->pruned))
+	{
+		Plan **link = lfirst(cell);
+
+		*link = gpf_copy_tree(rewrite, *link);
+		rows += (*link)->plan_rows;
+	}
+
+	/* An Append's estimate counts the partitions that are pruned. */
+	if (gpf_is_append(copy) && rewrite->pruned)
+		copy->plan_rows = Min(copy->plan_rows, rows);
+	return copy;
+}
+
+static List *
+loop_expressions(const NestLoop *loop)
+{
+	List *expressions = list_make1(loop->join.joinqual);
+	ListCell *cell;
+
+	foreach (cell, loop->nestParams)
+		expressions = lappend(expressions, lfirst_node(NestLoopParam, cell)->paramval);
+	return expressions;
+}
+
+static List *
+modify_expressions(const ModifyTable *plan)
+{
+	List *expressions =
+		list_make5(plan->withCheckOptionLists, plan->returningLists, plan->onConflictSet,
+				   plan->onConflictWhere, plan->mergeActionLists);
+
+#if PG_VERSION_NUM >= 170000
+	expressions = lappend(expressions, plan->mergeJoinConditions);
+#endif
+	return expressions;
+}
+
+/* An Append's pruning steps are left out, since its children have the same expressions as quals. */
 static List *
 special_expressions(const Plan *plan)
 {
@@ -72,12 +163,16 @@ special_expressions(const Plan *plan)
 	{
 		case T_Result:
 			return list_make1(((const Result *) plan)->resconstantqual);
+		case T_SampleScan:
+			return list_make1(((const SampleScan *) plan)->tablesample);
 		case T_IndexScan:
 			return list_make2(((const IndexScan *) plan)->indexqualorig,
 							  ((const IndexScan *) plan)->indexorderbyorig);
 		case T_IndexOnlyScan:
 			return list_make2(((const IndexOnlyScan *) plan)->recheckqual,
 							  ((const IndexOnlyScan *) plan)->indexorderby);
+		case T_BitmapIndexScan:
+			return list_make1(((const BitmapIndexScan *) plan)->indexqualorig);
 		case T_BitmapHeapScan:
 			return list_make1(((const BitmapHeapScan *) plan)->bitmapqualorig);
 		case T_TidScan:
@@ -86,19 +181,38 @@ special_expressions(const Plan *plan)
 			return list_make1(((const TidRangeScan *) plan)->tidrangequals);
 		case T_FunctionScan:
 			return list_make1(((const FunctionScan *) plan)->functions);
+		case T_TableFuncScan:
+			return list_make1(((const TableFuncScan *) plan)->tablefunc);
 		case T_ValuesScan:
 			return list_make1(((const ValuesScan *) plan)->values_lists);
+		case T_ForeignScan:
+			return list_make2(((const ForeignScan *) plan)->fdw_exprs,
+							  ((const ForeignScan *) plan)->fdw_recheck_quals);
+		case T_CustomScan:
+			return list_make2(((const CustomScan *) plan)->custom_exprs,
+							  ((const CustomScan *) plan)->custom_scan_tlist);
 		case T_NestLoop:
-			return list_make1(((const Join *) plan)->joinqual);
+			return loop_expressions((const NestLoop *) plan);
 		case T_MergeJoin:
 			return list_make2(((const Join *) plan)->joinqual,
 							  ((const MergeJoin *) plan)->mergeclauses);
 		case T_HashJoin:
-			return list_make2(((const Join *) plan)->joinqual,
-							  ((const HashJoin *) plan)->hashclauses);
+			return list_make3(((const Join *) plan)->joinqual,
+							  ((const HashJoin *) plan)->hashclauses,
+							  ((const HashJoin *) plan)->hashkeys);
+		case T_Hash:
+			return list_make1(((const Hash *) plan)->hashkeys);
+		case T_Memoize:
+			return list_make1(((const Memoize *) plan)->param_exprs);
+		case T_WindowAgg:
+			return list_make3(((const WindowAgg *) plan)->startOffset,
+							  ((const WindowAgg *) plan)->endOffset,
+							  ((const WindowAgg *) plan)->runConditionOrig);
 		case T_Limit:
 			return list_make2(((const Limit *) plan)->limitOffset,
 							  ((const Limit *) plan)->limitCount);
+		case T_ModifyTable:
+			return modify_expressions((const ModifyTable *) plan);
 		default:
 			return NIL;
 	}
@@ -108,6 +222,13 @@ List *
 gpf_plan_expressions(const Plan *plan)
 {
 	return list_concat(list_make2(plan->targetlist, plan->qual), special_expressions(plan));
+}
+
+List *
+gpf_plan_quals(const Plan *plan)
+{
+	return list_concat_copy(gpf_is_inner_join(plan) ? ((const Join *) plan)->joinqual : NIL,
+							plan->qual);
 }
 
 bool
@@ -130,6 +251,12 @@ gpf_is_foreign(const Plan *plan)
 }
 
 bool
+gpf_is_append(const Plan *plan)
+{
+	return IsA(plan, Append) || IsA(plan, MergeAppend);
+}
+
+bool
 gpf_is_join(const Plan *plan)
 {
 	return IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin);
@@ -141,59 +268,35 @@ gpf_is_inner_join(const Plan *plan)
 	return gpf_is_join(plan) && ((const Join *) plan)->jointype == JOIN_INNER;
 }
 
-List *
-gpf_conditions(const Plan *plan)
+bool
+gpf_is_equality(const Node *qual)
 {
-	return list_concat_copy(gpf_is_inner_join(plan) ? ((const Join *) plan)->joinqual : NIL,
-							plan->qual);
+	return IsA(qual, OpExpr) && get_oprrest(((const OpExpr *) qual)->opno) == F_EQSEL;
+}
+
+Plan *
+gpf_input(const Plan *plan, int varno)
+{
+	Assert(varno == OUTER_VAR || varno == INNER_VAR);
+	return varno == OUTER_VAR ? plan->lefttree : plan->righttree;
 }
 
 bool
-gpf_is_equality(const Node *condition)
+gpf_is_nullable(const Plan *plan, int varno)
 {
-	return IsA(condition, OpExpr) && get_oprrest(((const OpExpr *) condition)->opno) == F_EQSEL;
-}
-
-static bool
-are_equalities(const List *conditions)
-{
-	ListCell *cell;
-
-	foreach (cell, conditions)
-	{
-		if (!gpf_is_equality(lfirst(cell)))
-			return false;
-	}
-	return conditions != NIL;
-}
-
-static bool
-fetches_by_key(const Plan *plan)
-{
-	switch (nodeTag(plan))
-	{
-		case T_IndexScan:
-			return are_equalities(((const IndexScan *) plan)->indexqual);
-		case T_IndexOnlyScan:
-			return are_equalities(((const IndexOnlyScan *) plan)->indexqual);
-		default:
-			return IsA(plan, TidScan) || IsA(plan, Result);
-	}
-}
-
-/* An estimate of one row is often wrong, as for rows newer than the statistics, unless by key. */
-bool
-gpf_is_lookup(Plan *plan)
-{
-	List *links = gpf_child_links(plan);
-	ListCell *cell;
-
-	if (plan->plan_rows > 1)
+	if (!gpf_is_join(plan))
 		return false;
-	foreach (cell, links)
+	switch (((const Join *) plan)->jointype)
 	{
-		if (!gpf_is_lookup(*(Plan **) lfirst(cell)))
+		case JOIN_INNER:
+		case JOIN_SEMI:
 			return false;
+		case JOIN_LEFT:
+		case JOIN_ANTI:
+			return varno == INNER_VAR;
+		case JOIN_RIGHT:
+			return varno == OUTER_VAR;
+		default:
+			return true;
 	}
-	return links != NIL || fetches_by_key(plan);
 }

@@ -1,9 +1,9 @@
 /*
- * Spares a node from repeating a call that a filter below it has made, as in
+ * Keeps a plan node from repeating a call that a qual below it has made, as in
  *
  *     SELECT avg(score) FROM t WHERE score > 0.9
  *
- * The call moves down into the select list beside that filter, where one batch node serves both. It
+ * The call moves down into the target list beside that qual, where one batch node serves both. It
  * cannot fail there, since it has just succeeded for the same row.
  */
 #include "postgres.h"
@@ -11,48 +11,33 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
 
 #include "pg/plan/plan.h"
 
 #define NO_INPUT 0
+
+typedef struct Reuse
+{
+	GpfRewrite *rewrite;
+	Plan *plan;
+	List *calls; /* the GpfFoundCalls in its expressions */
+} Reuse;
 
 static bool
 filters_by(const Plan *plan, const Node *call)
 {
 	ListCell *cell;
 
-	if (!gpf_can_give_up_expressions(plan))
+	if (!gpf_can_move_expressions(plan))
 		return false;
-	foreach (cell, gpf_find_calls((Node *) gpf_conditions(plan), true))
+	foreach (cell, gpf_find_calls((Node *) gpf_plan_quals(plan), true))
 	{
 		const GpfFoundCall *found = lfirst(cell);
 
-		if (found->certain && !found->in_aggregate && equal(found->call, call))
+		if (gpf_is_certain(found) && !found->in_aggregate && equal(found->call, call))
 			return true;
 	}
 	return false;
-}
-
-/* Whether a join may stand NULLs in for a row of this input. */
-static bool
-is_nullable(const Plan *plan, int varno)
-{
-	if (!gpf_is_join(plan))
-		return false;
-	switch (((const Join *) plan)->jointype)
-	{
-		case JOIN_INNER:
-		case JOIN_SEMI:
-			return false;
-		case JOIN_LEFT:
-		case JOIN_ANTI:
-			return varno == INNER_VAR;
-		case JOIN_RIGHT:
-			return varno == OUTER_VAR;
-		default:
-			return true;
-	}
 }
 
 /* The one input of the node whose rows decide the call's value, if there is one. */
@@ -61,58 +46,77 @@ deciding_input(const Plan *plan, Node *call)
 {
 	int varno = gpf_uses_only(call, OUTER_VAR) ? OUTER_VAR : INNER_VAR;
 
-	if (!gpf_input(plan, varno) || !gpf_uses_only(call, varno) || is_nullable(plan, varno) ||
+	if (!gpf_input(plan, varno) || !gpf_uses_only(call, varno) || gpf_is_nullable(plan, varno) ||
 		contain_window_function(call))
 		return NO_INPUT;
 	return varno;
 }
 
+/* Whether a column that the expression uses is computed by the plan, and not merely passed on. */
 static bool
-is_append(const Plan *plan)
+uses_computed_column(Node *node, Plan *plan)
 {
-	return IsA(plan, Append) || IsA(plan, MergeAppend);
+	if (node && IsA(node, Var))
+		return !IsA(gpf_column(plan, ((Var *) node)->varattno), Var);
+	return expression_tree_walker(node, uses_computed_column, plan);
 }
 
-/* Whether a call on the plan's columns has been made for every row that it returns. */
+/* Whether a call on the plan's columns has been made for every row that the plan returns. */
 static bool
-has_made(Plan *plan, Node *call)
+has_made(GpfRewrite *rewrite, Plan *plan, Node *call)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	if (!gpf_has_room(plan, 1))
+	if (!(gpf_tree_effects(rewrite, plan) & GPF_SCORES) || !gpf_has_room(plan, 1))
 		return false;
-	if (is_append(plan))
+	if (gpf_is_append(plan))
 	{
-		foreach (cell, gpf_child_links(plan))
+		/* All children must have the same columns, and pruned ones may not be changed. */
+		foreach (cell, gpf_child_links(plan, NULL))
 		{
-			if (!has_made(*(Plan **) lfirst(cell), call))
+			Plan *child = *(Plan **) lfirst(cell);
+
+			if (bms_is_member(child->plan_node_id, rewrite->pruned) ||
+				!has_made(rewrite, child, call))
 				return false;
 		}
 		return true;
 	}
-	call = gpf_lower(call, plan);
-	if (contain_volatile_functions(call) || contain_subplans(call))
+
+	Node *inlined = gpf_inline_columns(call, plan);
+	GpfEffects effects = gpf_expression_effects(rewrite, inlined);
+
+	if (contain_subplans(inlined) || (effects & GPF_WRITES) ||
+		gpf_order_matters(rewrite, effects, rewrite->all_effects))
 		return false;
-	if (filters_by(plan, call))
+	if (filters_by(plan, inlined))
 		return true;
 
-	int varno = gpf_relays_columns(plan) ? deciding_input(plan, call) : NO_INPUT;
+	/* Inlining computed columns at each level could double the call's size at each. */
+	if (!gpf_relays_columns(plan) || uses_computed_column(call, plan))
+		return false;
 
-	return varno != NO_INPUT && has_made(gpf_input(plan, varno), call);
+	int varno = deciding_input(plan, inlined);
+
+	return varno != NO_INPUT && has_made(rewrite, gpf_input(plan, varno), inlined);
 }
 
-/* Gives the plan a last column with the value of a call that it has_made(). */
+/* Gives the plan a last column with the result of a call that it has_made(). */
 static Node *
 pass_up(Plan *plan, Node *call, int as_varno)
 {
-	Node *value = gpf_lower(call, plan);
+	Node *value = gpf_inline_columns(call, plan);
 	ListCell *cell;
 
-	if (is_append(plan))
+	check_stack_depth();
+	if (gpf_is_append(plan))
 	{
-		foreach (cell, gpf_child_links(plan))
+		foreach (cell, gpf_child_links(plan, NULL))
+		{
 			value = pass_up(*(Plan **) lfirst(cell), call, OUTER_VAR);
+			Assert(((Var *) value)->varattno == list_length(plan->targetlist) + 1);
+		}
 	}
 	else if (!filters_by(plan, value))
 	{
@@ -120,42 +124,41 @@ pass_up(Plan *plan, Node *call, int as_varno)
 
 		value = pass_up(gpf_input(plan, varno), value, varno);
 	}
-	return (Node *) gpf_add_output(plan, value, as_varno);
+	return (Node *) gpf_add_column(plan, value, as_varno);
 }
 
 static Node *
-share_call(Node *node, Plan *plan)
+reuse_calls(Node *node, Reuse *reuse)
 {
 	if (!node || IsA(node, SubPlan))
 		return node;
-	if (IsA(node, FuncExpr) && gpf_was_planned(((FuncExpr *) node)->funcid) &&
-		!contain_agg_clause(node))
-	{
-		int varno = deciding_input(plan, node);
 
-		if (varno != NO_INPUT && has_made(gpf_input(plan, varno), node))
-			return pass_up(gpf_input(plan, varno), node, varno);
+	const GpfFoundCall *found = gpf_find_among(node, reuse->calls);
+
+	/* Grouping sets blank out columns, so in an Agg only aggregates see the rows as they came. */
+	if (found && (found->in_aggregate || !IsA(reuse->plan, Agg)))
+	{
+		int varno = deciding_input(reuse->plan, node);
+
+		if (varno != NO_INPUT && has_made(reuse->rewrite, gpf_input(reuse->plan, varno), node))
+			return pass_up(gpf_input(reuse->plan, varno), node, varno);
 	}
-	return expression_tree_mutator(node, share_call, plan);
+	return expression_tree_mutator(node, reuse_calls, reuse);
 }
 
-/* Grouping sets blank out columns, so only their aggregates see the rows as they came. */
-static Node *
-share_in_aggregates(Node *node, Plan *plan)
+static List *
+reuse_in(GpfRewrite *rewrite, Plan *plan, List *expressions)
 {
-	if (node && IsA(node, Aggref))
-		return share_call(node, plan);
-	return expression_tree_mutator(node, share_in_aggregates, plan);
+	Reuse reuse = {rewrite, plan, gpf_find_calls((Node *) expressions, false)};
+
+	return reuse.calls ? (List *) reuse_calls((Node *) expressions, &reuse) : expressions;
 }
 
 void
-gpf_share_calls(Plan *plan)
+gpf_reuse_scores(GpfRewrite *rewrite, Plan *plan)
 {
+	if (IsA(plan, Agg) || IsA(plan, ProjectSet) || gpf_relays_columns(plan))
+		plan->targetlist = reuse_in(rewrite, plan, plan->targetlist);
 	if (IsA(plan, Agg))
-	{
-		plan->targetlist = (List *) share_in_aggregates((Node *) plan->targetlist, plan);
-		plan->qual = (List *) share_in_aggregates((Node *) plan->qual, plan);
-	}
-	else if (gpf_relays_columns(plan) || IsA(plan, ProjectSet))
-		plan->targetlist = (List *) share_call((Node *) plan->targetlist, plan);
+		plan->qual = reuse_in(rewrite, plan, plan->qual);
 }

@@ -1,12 +1,11 @@
 /*
- * Adds columns to plans, so that a value can travel up from the node that has it.
+ * Builds and edits target lists, so that a value can travel up from the plan node that has it.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parsetree.h"
 
 #include "pg/plan/plan.h"
 
@@ -15,6 +14,12 @@ gpf_make_reference(int varno, int column, const Node *expression)
 {
 	return makeVar(varno, (AttrNumber) column, exprType(expression), exprTypmod(expression),
 				   exprCollation(expression), 0);
+}
+
+static Const *
+null_like(const Node *expression)
+{
+	return makeNullConst(exprType(expression), exprTypmod(expression), exprCollation(expression));
 }
 
 Node *
@@ -28,7 +33,7 @@ gpf_make_case(Expr *condition, Expr *result, Expr *otherwise)
 	choice->casetype = exprType((Node *) result);
 	choice->casecollid = exprCollation((Node *) result);
 	choice->args = list_make1(branch);
-	choice->defresult = otherwise;
+	choice->defresult = otherwise ? otherwise : (Expr *) null_like((Node *) result);
 	branch->location = choice->location = -1;
 	return (Node *) choice;
 }
@@ -41,11 +46,40 @@ gpf_append_entry(List *targetlist, void *expression)
 		makeTargetEntry(expression, (AttrNumber) (list_length(targetlist) + 1), NULL, true));
 }
 
+Node *
+gpf_column(const Plan *plan, int column)
+{
+	const TargetEntry *entry = list_nth_node(TargetEntry, plan->targetlist, column - 1);
+
+	Assert(entry->resno == column);
+	return (Node *) entry->expr;
+}
+
 Var *
-gpf_add_output(Plan *plan, Node *expression, int varno)
+gpf_add_column(Plan *plan, Node *expression, int varno)
 {
 	plan->targetlist = gpf_append_entry(plan->targetlist, expression);
 	return gpf_make_reference(varno, list_length(plan->targetlist), expression);
+}
+
+Var *
+gpf_find_or_add_column(Plan *plan, GpfExpressionIndex *index, Node *expression, int varno)
+{
+	int *column = gpf_position_of(index, expression);
+
+	if (*column == 0)
+		*column = gpf_add_column(plan, expression, varno)->varattno;
+	return gpf_make_reference(varno, *column, expression);
+}
+
+void
+gpf_blank_column(Plan *plan, int column)
+{
+	ListCell *cell = list_nth_cell(plan->targetlist, column - 1);
+	TargetEntry *entry = flatCopyTargetEntry(lfirst(cell));
+
+	entry->expr = (Expr *) null_like((Node *) entry->expr);
+	lfirst(cell) = entry;
 }
 
 List *
@@ -65,11 +99,11 @@ gpf_pass_columns(const List *targetlist, int varno)
 }
 
 Node *
-gpf_lower(Node *node, Plan *plan)
+gpf_inline_columns(Node *node, Plan *plan)
 {
 	if (node && IsA(node, Var))
-		return (Node *) get_tle_by_resno(plan->targetlist, ((Var *) node)->varattno)->expr;
-	return expression_tree_mutator(node, gpf_lower, plan);
+		return copyObject(gpf_column(plan, ((Var *) node)->varattno));
+	return expression_tree_mutator(node, gpf_inline_columns, plan);
 }
 
 static bool
@@ -110,10 +144,4 @@ gpf_relays_columns(const Plan *plan)
 		default:
 			return gpf_is_join(plan);
 	}
-}
-
-Plan *
-gpf_input(const Plan *plan, int varno)
-{
-	return varno == OUTER_VAR ? plan->lefttree : plan->righttree;
 }

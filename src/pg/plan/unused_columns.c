@@ -1,13 +1,13 @@
 /*
- * Blanks out the columns that a filter on a score would pass up for nothing.
+ * Blanks out the unused columns of a scan that has a qual on a score.
  *
- * The planner lets a scan return all of a table's columns where that is free, as it is until a
- * batch node has to keep a copy of each. Sharing a call leaves its features unused too.
+ * The planner has a scan return all of a table's columns where that saves a projection. That costs
+ * nothing, until a batch node above has to keep a copy of each. And once a score is reused
+ * (reuse_scores.c), its features are no longer needed above the qual either.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
 #include "pg/plan/plan.h"
@@ -21,45 +21,37 @@ add_outer_columns(Node *node, Bitmapset **columns)
 }
 
 static void
-blank_out(Plan *plan, const Bitmapset *used)
+blank_out(const GpfRewrite *rewrite, Plan *plan, const Bitmapset *used)
 {
 	ListCell *cell;
 
 	check_stack_depth();
 	if (IsA(plan, Append))
 	{
-		foreach (cell, ((Append *) plan)->appendplans)
-			blank_out(lfirst(cell), used);
+		foreach (cell, gpf_child_links(plan, rewrite->pruned))
+			blank_out(rewrite, *(Plan **) lfirst(cell), used);
 	}
 	if (!gpf_is_table_scan(plan) || gpf_find_calls((Node *) plan->qual, false) == NIL)
 		return;
 	foreach (cell, plan->targetlist)
 	{
-		TargetEntry *entry = lfirst(cell);
+		const TargetEntry *entry = lfirst(cell);
 		Node *value = (Node *) entry->expr;
 
 		if (!bms_is_member(entry->resno, used) &&
 			(IsA(value, Var) || IsA(value, ConvertRowtypeExpr)))
-			entry->expr =
-				(Expr *) makeNullConst(exprType(value), exprTypmod(value), exprCollation(value));
+			gpf_blank_column(plan, entry->resno);
 	}
 }
 
 void
-gpf_prune_input(Plan *plan)
+gpf_blank_unused_columns(const GpfRewrite *rewrite, Plan *plan)
 {
-	ListCell *cell;
-
 	if (!IsA(plan, Agg) && !IsA(plan, HashJoin) && !IsA(plan, NestLoop))
 		return;
 
 	Bitmapset *used = IsA(plan, Agg) ? gpf_key_columns(plan) : NULL;
 
 	add_outer_columns((Node *) gpf_plan_expressions(plan), &used);
-	if (IsA(plan, NestLoop))
-	{
-		foreach (cell, ((NestLoop *) plan)->nestParams)
-			add_outer_columns((Node *) lfirst_node(NestLoopParam, cell)->paramval, &used);
-	}
-	blank_out(plan->lefttree, used);
+	blank_out(rewrite, plan->lefttree, used);
 }
