@@ -132,7 +132,7 @@ list_bin_edges(GpfComposer *composer, const GpfFedMember *member, GpfNumbers *ed
 			uint32_t cut = composer->sides.cuts[k];
 
 			if (!feed->bounds_bin[cut])
-				gpf_add_number(composer, &edges[raw->feature], raw->edges[cut]);
+				gpf_add_number(composer->builder, &edges[raw->feature], raw->edges[cut]);
 			feed->bounds_bin[cut] = true;
 		}
 	}

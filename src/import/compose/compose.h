@@ -18,7 +18,6 @@ typedef enum GpfPreparation
 {
 	GPF_CONSTANT,  /* always if_missing */
 	GPF_UNCHANGED, /* the raw number, or the category of the same name */
-	GPF_MONOTONE,  /* function(argument, raw number), which must never rise or never fall */
 	GPF_MAPPED	   /* values[i] for interval i of the raw number, or of the raw category's code */
 } GpfPreparation;
 
@@ -33,8 +32,6 @@ typedef struct GpfMemberInput
 	GpfIntervals raw; /* the raw feature; edges only for GPF_MAPPED */
 	const double *values;
 	double if_missing;
-	double (*function)(const void *argument, double x);
-	const void *argument;
 } GpfMemberInput;
 
 typedef struct GpfMember

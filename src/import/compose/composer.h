@@ -5,16 +5,9 @@
 #define GPF_COMPOSER_H
 
 #include "import/compose/compose.h"
+#include "import/compose/edges.h"
 
 #define GPF_HINT_MEMBERS "See the manual's page on the plain forest format."
-
-/* A list that grows in the builder's scratch memory. */
-typedef struct GpfNumbers
-{
-	double *items;
-	size_t count;
-	size_t room;
-} GpfNumbers;
 
 typedef enum GpfFeedKind
 {
@@ -70,20 +63,6 @@ typedef struct GpfComposer
 
 /* feeds.c: settles what the head says of the raw features, and makes every member's feeds. */
 void gpf_make_feeds(GpfComposer *composer, const GpfMember *members);
-
-/* edges.c */
-
-void gpf_add_number(GpfComposer *composer, GpfNumbers *numbers, double number);
-
-/* Leaves them ascending and distinct, and refuses more than can be edges. */
-void gpf_sort_edges(GpfNumbers *numbers);
-
-/* For each of a member's features, every c for which one of its tests depends on whether x <= c. */
-GpfNumbers *gpf_list_thresholds(GpfComposer *composer, const GpfForest *forest);
-
-/* The raw numbers at which an unchanged or monotone input, rounded if need be, passes them. */
-GpfNumbers gpf_raw_edges(GpfComposer *composer, const GpfMemberInput *input, bool is_rounded,
-						 GpfNumbers *thresholds);
 
 /* sides.c */
 

@@ -1,22 +1,24 @@
 /*
- * Cuts a raw number into intervals on which every test of a member is constant, where the member
- * sees that number through a monotone function, or rounds it when the new forest does not.
+ * Cuts a number into intervals on which every test of a forest is constant, also where the forest
+ * sees that number through a monotone function.
  */
+#include "import/compose/edges.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "import/compose/composer.h"
+#include "model/derived.h"
 
 #define SIGN_BIT (UINT64_C(1) << 63)
 
 void
-gpf_add_number(GpfComposer *composer, GpfNumbers *numbers, double number)
+gpf_add_number(GpfBuilder *builder, GpfNumbers *numbers, double number)
 {
 	if (numbers->count == numbers->room)
-		gpf_builder_spend(composer->builder, numbers->room, sizeof(double), "prepared features");
-	numbers->items = gpf_grow(composer->scratch, numbers->items, &numbers->room, numbers->count + 1,
-							  sizeof(double));
+		gpf_builder_spend(builder, numbers->room, sizeof(double), "prepared features");
+	numbers->items = gpf_grow(gpf_builder_scratch(builder), numbers->items, &numbers->room,
+							  numbers->count + 1, sizeof(double));
 	numbers->items[numbers->count++] = number;
 }
 
@@ -46,64 +48,63 @@ gpf_sort_edges(GpfNumbers *numbers)
 				 GPF_MAX_LOOKUP_VALUES);
 }
 
-/* The two thresholds that set a range apart from all else. */
-static void
-add_range(GpfComposer *composer, GpfNumbers *thresholds, double least, double most)
+void
+gpf_add_range(GpfBuilder *builder, GpfNumbers *edges, double least, double most)
 {
-	gpf_add_number(composer, thresholds, nextafter(least, -INFINITY));
-	gpf_add_number(composer, thresholds, most);
+	gpf_add_number(builder, edges, nextafter(least, -INFINITY));
+	gpf_add_number(builder, edges, most);
 }
 
 static void
-add_split(GpfComposer *composer, GpfNumbers *thresholds, const GpfForest *forest,
-		  const GpfNode *node)
+add_split(GpfBuilder *builder, GpfNumbers *thresholds, const GpfForest *forest, const GpfNode *node)
 {
 	if (node->test & GPF_ZERO_IS_MISSING)
-		add_range(composer, thresholds, -GPF_ZERO_LIMIT, GPF_ZERO_LIMIT);
+		gpf_add_range(builder, thresholds, -GPF_ZERO_LIMIT, GPF_ZERO_LIMIT);
 	if (!(node->test & GPF_CATEGORICAL))
 	{
-		gpf_add_number(composer, thresholds, node->threshold);
+		gpf_add_number(builder, thresholds, node->threshold);
 		return;
 	}
 
 	bool was_member = false;
 
 	if (node->test & GPF_ABOVE_MINUS_ONE)
-		gpf_add_number(composer, thresholds, -1);
+		gpf_add_number(builder, thresholds, -1);
 	for (uint64_t code = 0; code <= UINT64_C(32) * forest->category_words[node->set]; code++)
 	{
 		bool is_member = gpf_goes_left(forest, node, (double) code);
 
 		if (is_member != was_member)
-			gpf_add_number(composer, thresholds, nextafter((double) code, -INFINITY));
+			gpf_add_number(builder, thresholds, nextafter((double) code, -INFINITY));
 		was_member = is_member;
 	}
 }
 
 static void
-add_derived(GpfComposer *composer, GpfNumbers *thresholds, const GpfDerived *derived)
+add_derived(GpfBuilder *builder, GpfNumbers *thresholds, const GpfDerived *derived)
 {
 	for (uint32_t i = 0; i < derived->n_lookups; i++)
 	{
 		const GpfLookup *lookup = &derived->lookups[i];
 
 		for (uint32_t k = 0; k < lookup->n_values; k++)
-			add_range(composer, &thresholds[lookup->feature], lookup->values[k], lookup->values[k]);
+			gpf_add_range(builder, &thresholds[lookup->feature], lookup->values[k],
+						  lookup->values[k]);
 	}
 	for (uint32_t i = 0; i < derived->n_tables; i++)
 	{
 		const GpfKeyPart *parts = derived->tables[i].parts;
 
 		for (uint32_t k = 0; k < derived->tables[i].n_parts; k++)
-			add_range(composer, &thresholds[parts[k].feature], parts[k].value, parts[k].value);
+			gpf_add_range(builder, &thresholds[parts[k].feature], parts[k].value, parts[k].value);
 	}
 }
 
 GpfNumbers *
-gpf_list_thresholds(GpfComposer *composer, const GpfForest *forest)
+gpf_list_thresholds(GpfBuilder *builder, const GpfForest *forest)
 {
 	const GpfInputs *inputs = &forest->head.inputs;
-	GpfNumbers *thresholds = GPF_NEW(composer->scratch, GpfNumbers, inputs->n_features);
+	GpfNumbers *thresholds = GPF_NEW(gpf_builder_scratch(builder), GpfNumbers, inputs->n_features);
 	double missing = inputs->float32_input ? (float) inputs->missing_value : inputs->missing_value;
 
 	for (uint32_t i = 0; i < forest->head.trees.n_nodes; i++)
@@ -111,12 +112,12 @@ gpf_list_thresholds(GpfComposer *composer, const GpfForest *forest)
 		const GpfNode *node = &forest->nodes[i];
 
 		if (!gpf_is_leaf(node) && gpf_node_column(node) < inputs->n_features)
-			add_split(composer, &thresholds[gpf_node_column(node)], forest, node);
+			add_split(builder, &thresholds[gpf_node_column(node)], forest, node);
 	}
 	if (inputs->derived != NULL)
-		add_derived(composer, thresholds, inputs->derived);
+		add_derived(builder, thresholds, inputs->derived);
 	for (uint32_t i = 0; i < inputs->n_features && !isnan(missing); i++)
-		add_range(composer, &thresholds[i], missing, missing);
+		gpf_add_range(builder, &thresholds[i], missing, missing);
 	return thresholds;
 }
 
@@ -140,43 +141,32 @@ number_of(uint64_t rank)
 	return x;
 }
 
-static bool
-is_at_most(const GpfMemberInput *input, bool is_rounded, uint64_t rank, double threshold)
+void
+gpf_invert_edges(GpfNumbers *edges, double (*monotone)(const void *, double), const void *argument)
 {
-	double x = number_of(rank);
+	size_t n_crossed = 0;
 
-	if (input->preparation == GPF_MONOTONE)
-		x = input->function(input->argument, x);
-	return (is_rounded ? (float) x : x) <= threshold;
-}
-
-GpfNumbers
-gpf_raw_edges(GpfComposer *composer, const GpfMemberInput *input, bool is_rounded,
-			  GpfNumbers *thresholds)
-{
-	GpfNumbers edges = {0};
-
-	gpf_sort_edges(thresholds);
-	for (size_t i = 0; i < thresholds->count; i++)
+	gpf_sort_edges(edges);
+	for (size_t i = 0; i < edges->count; i++)
 	{
-		double threshold = thresholds->items[i];
+		double edge = edges->items[i];
 		uint64_t low = rank_of(-INFINITY);
 		uint64_t high = rank_of(INFINITY);
-		bool first = is_at_most(input, is_rounded, low, threshold);
+		bool first = monotone(argument, -INFINITY) <= edge;
 
-		if (is_at_most(input, is_rounded, high, threshold) == first)
+		if ((monotone(argument, INFINITY) <= edge) == first)
 			continue;
 		while (high - low > 1)
 		{
 			uint64_t middle = low + (high - low) / 2;
 
-			if (is_at_most(input, is_rounded, middle, threshold) == first)
+			if ((monotone(argument, number_of(middle)) <= edge) == first)
 				low = middle;
 			else
 				high = middle;
 		}
-		gpf_add_number(composer, &edges, number_of(low));
+		edges->items[n_crossed++] = number_of(low);
 	}
-	gpf_sort_edges(&edges);
-	return edges;
+	edges->count = n_crossed;
+	gpf_sort_edges(edges);
 }

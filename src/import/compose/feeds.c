@@ -189,24 +189,22 @@ map_by_name(GpfComposer *composer, const Input *input, GpfMap *map)
 		check_tested_names_are_listed(composer, input, map);
 }
 
+static double
+as_rounded(const void *inputs, double x)
+{
+	return ((const GpfInputs *) inputs)->float32_input ? (float) x : x;
+}
+
 /* An interval's upper edge is in it, and so can stand for it. */
 static void
-map_by_thresholds(GpfComposer *composer, const Input *input, GpfNumbers *thresholds, GpfMap *map)
+map_by_thresholds(GpfComposer *composer, const Input *input, GpfNumbers *edges, GpfMap *map)
 {
-	const GpfMemberInput *given = input->given;
-	GpfNumbers edges =
-		gpf_raw_edges(composer, given, input->forest->head.inputs.float32_input, thresholds);
-
-	map->intervals.n_edges = (uint32_t) edges.count;
-	map->intervals.edges = edges.items;
+	gpf_invert_edges(edges, as_rounded, &input->forest->head.inputs);
+	map->intervals.n_edges = (uint32_t) edges->count;
+	map->intervals.edges = edges->items;
 	map->values = new_values(composer, map->intervals.n_edges + 1);
-	for (size_t i = 0; i <= edges.count; i++)
-	{
-		double x = i < edges.count ? edges.items[i] : INFINITY;
-
-		map->values[i] =
-			given->preparation == GPF_MONOTONE ? given->function(given->argument, x) : x;
-	}
+	for (size_t i = 0; i <= edges->count; i++)
+		map->values[i] = i < edges->count ? edges->items[i] : INFINITY;
 }
 
 static void
@@ -250,9 +248,6 @@ check_kinds(const Input *input)
 		input->raw->kind != GPF_NAMED)
 		refuse(input, "List the raw feature's categories.",
 			   "has categories, but its raw feature is a number");
-	if (preparation == GPF_MONOTONE &&
-		(input->raw->kind == GPF_NAMED || input->taken->kind == GPF_HASHED))
-		refuse(input, "Give it a value for each category.", "applies a function to a category");
 }
 
 /* `thresholds` are the member's, and are listed when first needed. */
@@ -280,7 +275,7 @@ make_feed(GpfComposer *composer, const Input *input, GpfNumbers **thresholds)
 	else
 	{
 		if (*thresholds == NULL)
-			*thresholds = gpf_list_thresholds(composer, input->forest);
+			*thresholds = gpf_list_thresholds(composer->builder, input->forest);
 		map_by_thresholds(composer, input, &(*thresholds)[input->position], &feed.map);
 	}
 	for (uint32_t i = 0; i <= feed.map.intervals.n_edges; i++)
