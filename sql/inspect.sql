@@ -34,3 +34,20 @@ RETURNS TABLE (
 AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL SAFE ROWS 10000;
 
 COMMENT ON FUNCTION gpuforest_nodes IS 'the trees of a model, one row for each node';
+
+-- Since 0.2.0.
+
+CREATE FUNCTION gpuforest_features(model text)
+RETURNS TABLE (
+	"position" integer,
+	name text,
+	kind text,
+	categories text[],
+	if_missing text,
+	if_unknown text,
+	minimum float8,
+	maximum float8
+)
+AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL SAFE ROWS 100;
+
+COMMENT ON FUNCTION gpuforest_features IS 'what a model expects of each of its features';

@@ -7,6 +7,7 @@
 
 #include "import/number.h"
 #include "import/reader.h"
+#include "model/spelling.h"
 
 static bool
 contradicts(GpfChoice choice, bool fact)
@@ -269,6 +270,7 @@ gpf_apply_options(GpfImport *import)
 	apply_class_labels(import, head);
 	check_category_names(import, head);
 	apply_category_rules(import->options, head);
+	gpf_allow_spellings(&head->inputs);
 	apply_voting(import, forest);
 	if (import->options->has_missing_value)
 		head->inputs.missing_value = import->options->missing_value;

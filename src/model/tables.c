@@ -13,6 +13,7 @@
 #define BLOCK_ROWS 256
 #define CACHED_OPERANDS 64
 #define TABLES_AT_ONCE 8
+#define MOST_PARTS_TO_TRY 4
 
 /* A directory has at least this many entries for each key, until it has 2^MOST_DIRECTORY_BITS. */
 #define ENTRIES_FOR_A_KEY 3
@@ -178,6 +179,29 @@ search(const GpfTable *table, uint64_t key)
 	for (uint32_t n = table->n_keys; n > 1; n -= n / 2)
 		at += table->keys[at + n / 2] <= key ? n / 2 : 0;
 	return table->n_keys > 0 && table->keys[at] == key ? at : table->n_keys;
+}
+
+bool
+gpf_table_has_hash(const GpfTable *table, uint32_t hash)
+{
+	if (table->n_parts > MOST_PARTS_TO_TRY)
+		return false;
+	for (uint32_t answers = 0; answers < 1U << table->n_parts; answers++)
+	{
+		uint64_t key = 0;
+
+		for (uint32_t i = 0; i < table->n_parts; i++)
+		{
+			uint64_t value = table->parts[i].kind == GPF_PART_HASH
+								 ? (uint64_t) (int64_t) (int32_t) hash
+								 : answers >> i & 1;
+
+			key = KEY_MULTIPLIER * (key + KEY_MULTIPLIER * value);
+		}
+		if (search(table, key) < table->n_keys)
+			return true;
+	}
+	return false;
 }
 
 /* Replaces each key by what search() gives. */

@@ -13,4 +13,10 @@ void gpf_index_table(GpfTable *table, GpfArena *arena);
 void gpf_look_up_tables(const GpfInputs *inputs, const double *features, uint32_t count,
 						GpfRowType type, void *rows);
 
+/*
+ * Whether a key has this hash in each of its hashed parts, with any answers to the tests in the
+ * others. Says false if there are too many parts to try.
+ */
+bool gpf_table_has_hash(const GpfTable *table, uint32_t hash);
+
 #endif

@@ -9,7 +9,8 @@
 #include <string.h>
 
 #include "cpu/cpu.h"
-#include "model/outputs.h"
+#include "model/spelling.h"
+#include "model/steps.h"
 
 #define N_ROWS 5
 
@@ -52,12 +53,9 @@ make_rows(GpfArena *arena, const GpfHead *head)
 static void
 apply_links(GpfArena *arena, const GpfHead *head, const double *sums)
 {
-	double *results = GPF_NEW(arena, double, head->outputs.n_sums);
-
-	gpf_margins(&head->outputs, sums, results);
-	gpf_outputs(&head->outputs, sums, results);
-	if (head->outputs.n_sums == 1)
-		(void) gpf_single_output(&head->outputs, sums[0]);
+	gpf_margins(&head->outputs, sums, GPF_NEW(arena, double, gpf_margin_count(&head->outputs)));
+	gpf_outputs(&head->outputs, sums, GPF_NEW(arena, double, gpf_output_count(&head->outputs)));
+	gpf_predictions(&head->outputs, sums, 1, GPF_NEW(arena, double, 1));
 	if (head->outputs.n_classes > 0)
 	{
 		gpf_probabilities(&head->outputs, sums, GPF_NEW(arena, double, head->outputs.n_classes));
@@ -72,6 +70,7 @@ look_up_categories(const GpfHead *head)
 	{
 		const GpfFeature *feature = &head->inputs.features[i];
 
+		(void) gpf_knows_hash(&head->inputs, i, 0);
 		if (feature->n_categories > 0)
 			REQUIRE(gpf_category_code(feature, feature->categories[0],
 									  strlen(feature->categories[0])) >= 0);
@@ -108,6 +107,19 @@ compare_engine(GpfArena *arena, const GpfForest *forest, const GpfRows *rows, Gp
 		REQUIRE(its_sums[i] == sums[i] || (isnan(its_sums[i]) && isnan(sums[i])));
 }
 
+static void
+explain(GpfArena *arena, const GpfForest *forest, const GpfRows *rows)
+{
+	const GpfHead *head = &forest->head;
+	const double *to_sums =
+		run_engine(arena, forest, rows, GPF_CONTRIBUTIONS, gpf_cpu_best_engine());
+	size_t count = (size_t) gpf_margin_count(&head->outputs) * (head->inputs.n_features + 1);
+
+	if (to_sums != NULL && head->outputs.steps != NULL && gpf_has_common_margin(&head->outputs))
+		gpf_combine_contributions(head->outputs.steps, head->inputs.n_features, to_sums,
+								  GPF_NEW(arena, double, count));
+}
+
 void
 gpf_fuzz_score(const GpfForest *forest)
 {
@@ -127,6 +139,6 @@ gpf_fuzz_score(const GpfForest *forest)
 
 	if (head->trees.has_covers && head->trees.leaf_kind != GPF_LINEAR_LEAVES &&
 		gpf_result_bytes(head, GPF_CONTRIBUTIONS) <= MOST_RESULT_BYTES)
-		(void) run_engine(&arena, forest, &rows, GPF_CONTRIBUTIONS, gpf_cpu_best_engine());
+		explain(&arena, forest, &rows);
 	gpf_arena_free(&arena);
 }

@@ -150,7 +150,8 @@ score(const GpfForest *forest, const double *features,
 	void *columns = GPF_NEW(&arena, double, head->inputs.n_columns);
 	GpfRows rows = {columns, head->inputs.float32_input ? GPF_FLOAT32 : GPF_FLOAT64, 1};
 	double *sums = GPF_NEW(&arena, double, head->outputs.n_sums);
-	double *results = GPF_NEW(&arena, double, head->outputs.n_sums);
+	double *results =
+		GPF_NEW(&arena, double, head->outputs.n_sums + gpf_output_count(&head->outputs));
 
 	assert_true(head->inputs.n_features <= 4);
 	gpf_encode_row(&head->inputs, copy, rows.type, columns);

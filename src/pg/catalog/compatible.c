@@ -120,6 +120,32 @@ warn_of_new_codes(const char *name, const GpfHead *active, const GpfHead *next)
 	}
 }
 
+/* A pipeline's imputer or encoder may have been all that let such rows be scored. */
+static void
+warn_of_new_refusals(const char *name, const GpfHead *active, const GpfHead *next)
+{
+	for (uint32 i = 0; i < active->inputs.n_features; i++)
+	{
+		const GpfFeature *before = &active->inputs.features[i];
+		const GpfFeature *after = &next->inputs.features[i];
+		bool refuses_missing = gpf_refuses_missing(after) && !gpf_refuses_missing(before);
+		bool refuses_unknown = after->kind == GPF_NAMED && !(after->rules & GPF_OTHER_CODE) &&
+							   !next->inputs.unknown_is_missing &&
+							   (before->kind == GPF_HASHED || (before->rules & GPF_OTHER_CODE));
+
+		if (!refuses_missing && !refuses_unknown)
+			continue;
+		ereport(WARNING,
+				errmsg("the new version of model \"%s\" refuses values that the active one scores",
+					   name),
+				errdetail("The first feature affected is number %u, %s, where %s is now an error.",
+						  i + 1, shown(after->name),
+						  refuses_missing ? "a missing value" : "an unknown category"),
+				errhint("Compare gpuforest_features() of the two versions."));
+		return;
+	}
+}
+
 void
 gpf_check_compatible(const GpfVersion *active, const GpfHead *next)
 {
@@ -134,4 +160,10 @@ gpf_check_compatible(const GpfVersion *active, const GpfHead *next)
 			errdetail("%s", difference),
 			errhint("Pass force => true to activate it anyway, or load it under another name."));
 	warn_of_new_codes(active->name, head, next);
+	warn_of_new_refusals(active->name, head, next);
+	if (gpf_has_common_margin(&head->outputs) && !gpf_has_common_margin(&next->outputs))
+		ereport(WARNING,
+				errmsg("the new version of model \"%s\" cannot be explained", active->name),
+				errdetail("Its members' margins are in different units."),
+				errhint("Queries that ask it for contributions or reasons will fail."));
 }

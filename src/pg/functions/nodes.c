@@ -124,7 +124,35 @@ category_text(const GpfFeature *feature, const GpfLookup *lookup, uint32 code)
 
 	if (feature && feature->kind == GPF_NAMED && value >= 0 && value < feature->n_categories)
 		return gpf_message_text(feature->categories[(uint32) value]);
+	if (feature && (feature->rules & GPF_OTHER_CODE) && value == feature->n_categories)
+		return "(other)";
 	return float8out_internal(value);
+}
+
+static bool
+is_member(const uint32 *set, uint64 code)
+{
+	return code < (uint64) set[0] * 32 && (set[1 + code / 32] >> (code % 32) & 1);
+}
+
+/* Such as "(0.5,2]": the raw numbers in each stretch of bins that goes left. */
+static Datum
+left_intervals(const uint32 *members, const GpfIntervals *bins)
+{
+	ArrayBuildState *intervals = new_array(TEXTOID);
+
+	for (uint32 first = 0, last = 0; last <= bins->n_edges; last++)
+	{
+		if (!is_member(members, last))
+			first = last + 1;
+		else if (last == bins->n_edges || !is_member(members, last + 1))
+			append(intervals,
+				   CStringGetTextDatum(psprintf(
+					   "(%s,%s%c", first > 0 ? float8out_internal(bins->edges[first - 1]) : "",
+					   last < bins->n_edges ? float8out_internal(bins->edges[last]) : "",
+					   last < bins->n_edges ? ']' : ')')));
+	}
+	return finish(intervals);
 }
 
 static Datum
@@ -133,7 +161,7 @@ left_categories(const uint32 *members, const GpfFeature *feature, const GpfLooku
 	ArrayBuildState *categories = new_array(TEXTOID);
 
 	for (uint64 code = 0; code < (uint64) members[0] * 32; code++)
-		if (members[1 + code / 32] >> (code % 32) & 1)
+		if (is_member(members, code))
 			append(categories, CStringGetTextDatum(category_text(feature, lookup, code)));
 	return finish(categories);
 }
@@ -143,9 +171,12 @@ describe_test(Row *row, const GpfForest *forest, const GpfNode *node)
 {
 	const GpfHead *head = &forest->head;
 	const GpfLookup *lookup = column_lookup(head, gpf_node_column(node));
+	const GpfIntervals *bins = gpf_column_bins(&head->inputs, gpf_node_column(node));
 	uint32 column = lookup ? lookup->feature : gpf_node_column(node);
 	const GpfFeature *feature = NULL;
 
+	if (bins)
+		column = bins->feature;
 	if (column < head->inputs.n_features)
 	{
 		feature = &head->inputs.features[column];
@@ -156,7 +187,9 @@ describe_test(Row *row, const GpfForest *forest, const GpfNode *node)
 	else
 		set(row, FEATURE, CStringGetTextDatum(statistic_name(head, column)));
 
-	if (node->test & GPF_CATEGORICAL)
+	if ((node->test & GPF_CATEGORICAL) && bins)
+		set(row, CATEGORIES, left_intervals(forest->category_words + node->set, bins));
+	else if (node->test & GPF_CATEGORICAL)
 		set(row, CATEGORIES, left_categories(forest->category_words + node->set, feature, lookup));
 	else
 		set(row, THRESHOLD, Float8GetDatum(node->threshold));
