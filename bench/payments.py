@@ -22,7 +22,7 @@ class Feature:
     def labels(self) -> list[str]:
         return [f"{self.name}-{code:03}" for code in range(self.categories)]
 
-    def draw(self, generator: np.random.Generator, count: int) -> NDArray[np.float64]:
+    def draw(self, generator: np.random.Generator, count: int) -> Any:
         """Values as floats. A category is its index among the labels, the first the commonest."""
         if self.categories:
             return np.floor(self.categories * generator.random(count) ** 2)

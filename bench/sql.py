@@ -79,7 +79,7 @@ def main() -> int:
     device = setting.best_device()
     setting.rows = given.rows or (GPU_ROWS if device == "gpu" else CPU_ROWS)
     print(f"{setting.rows:,} rows, on the {device.upper()}")
-    if device == "cpu":
+    if device == "cpu" and given.parts != ["one_thread"]:
         print("The scans' targets are for a GPU, so expect to miss them.")
     passed = [run(setting, name) for name in given.parts or PARTS]
     if given.json:

@@ -78,6 +78,7 @@ def compare(setting: Setting, conn: Connection, model: str) -> None:
     features = "p" if model in PAYMENTS_MODELS else "features"
     call = f"gpuforest_predict('{model}', {features})"
     first = f"FROM {table} p ORDER BY id LIMIT {LIBRARY_ROWS}"
+    rows: Rows
     if model in PAYMENTS_MODELS:
         rows = payments.rows(tables.SEED_ROWS, SCORING_SEED)[: min(LIBRARY_ROWS, count)]
     else:
@@ -85,7 +86,7 @@ def compare(setting: Setting, conn: Connection, model: str) -> None:
     predict = library(setting.file(model), rows)
 
     setting.load(model)
-    scores = np.ravel(conn.execute(f"SELECT {call} {first}").fetchall())
+    scores = np.array(conn.execute(f"SELECT {call} {first}").fetchall())[:, 0]
     check(np.abs(scores - predict()).max() < TOLERANCE, model)
 
     query = f"SELECT avg({call}) FROM {table} p"
