@@ -113,6 +113,28 @@ is_symmetric(const GpfForest *forest, const GpfTree *tree)
 	return true;
 }
 
+/* How many numbers a crown keeps for each exit, if it keeps any. */
+static size_t
+kept_width(const GpfHead *head)
+{
+	bool is_short =
+		head->trees.leaf_kind != GPF_LINEAR_LEAVES && gpf_leaf_width(head) <= GPF_WIDEST_KEPT_LEAF;
+
+	return is_short ? gpf_leaf_width(head) : 0;
+}
+
+static void
+keep_leaf(const GpfForest *forest, const GpfNode *leaf, GpfCrown *crown, size_t exit)
+{
+	size_t width = gpf_leaf_width(&forest->head);
+
+	if (forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
+		crown->values[exit] = leaf->value;
+	else
+		memcpy(&crown->values[exit * width], &forest->leaf_values[leaf->leaf],
+			   width * sizeof(double));
+}
+
 static void
 lay_out_levels(const Chooser *chooser, const GpfTree *tree, GpfCrown *crown)
 {
@@ -125,7 +147,7 @@ lay_out_levels(const Chooser *chooser, const GpfTree *tree, GpfCrown *crown)
 	for (uint32_t i = 0; i < tree->depth; i++)
 		crown->splits[i] = gpf_masks_add(&chooser->crowns->plan, &nodes[(n_leaves >> (i + 1)) - 1]);
 	for (uint32_t e = 0; crown->values != NULL && e < n_leaves; e++)
-		crown->values[e] = nodes[n_leaves - 1 + e].value;
+		keep_leaf(chooser->forest, &nodes[n_leaves - 1 + e], crown, e);
 }
 
 /* Takes splits in breadth-first order. */
@@ -161,7 +183,7 @@ lay_out_crown(const Chooser *chooser, const GpfTree *tree, GpfCrown *crown)
 		}
 	}
 	for (uint32_t e = 0; crown->values != NULL && e <= crown->n_splits; e++)
-		crown->values[e] = forest->nodes[crown->nodes[e]].value;
+		keep_leaf(forest, &forest->nodes[crown->nodes[e]], crown, e);
 }
 
 static bool
@@ -180,7 +202,8 @@ try_size(Chooser *chooser, uint32_t most_splits, double budget)
 
 	uint32_t *splits = GPF_NEW(arena, uint32_t, n_exits);
 	uint32_t *nodes = GPF_NEW(arena, uint32_t, n_exits);
-	double *values = GPF_NEW(arena, double, n_exits);
+	size_t width = kept_width(&forest->head);
+	double *values = GPF_NEW(arena, double, n_exits *width);
 
 	for (size_t t = 0, first = 0; t < forest->head.trees.n_trees; t++)
 	{
@@ -193,8 +216,8 @@ try_size(Chooser *chooser, uint32_t most_splits, double budget)
 		crown->is_whole = crown->n_splits == tree->n_nodes / 2;
 		crown->splits = splits + first;
 		crown->nodes = nodes + first;
-		if (crown->is_whole && forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
-			crown->values = values + first;
+		if (crown->is_whole && width > 0)
+			crown->values = values + first * width;
 		if (tree->depth <= size && is_symmetric(forest, tree))
 			lay_out_levels(chooser, tree, crown);
 		else

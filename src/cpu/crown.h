@@ -19,13 +19,16 @@
 #define GPF_MOST_EXITS 256
 #define GPF_MOST_SYMMETRIC_LEVELS 16
 
+/* Adding a leaf of more numbers than this costs so much that finding it hardly matters. */
+#define GPF_WIDEST_KEPT_LEAF 16
+
 typedef struct GpfCrown
 {
 	/* Each is mask << 8 | the exit that it divides. If symmetric, each level's mask, lowest first.
 	 */
 	uint32_t *splits;
 	uint32_t *nodes; /* for each exit, an index of the forest's nodes; NULL if symmetric */
-	double *values;	 /* for each exit, if all are scalar leaves and fit a byte; otherwise NULL */
+	double *values;	 /* each exit's leaf, if all are short leaves and exits fit a byte; else NULL */
 	uint8_t n_splits;
 	uint8_t level; /* no exit but a leaf is higher in the tree than this */
 	bool is_whole; /* every exit is a leaf */
@@ -38,6 +41,13 @@ typedef struct GpfCrowns
 	GpfMaskPlan plan;	  /* its arena holds the crowns too */
 	uint32_t fewest_rows; /* fewer than this are quicker to walk one by one */
 } GpfCrowns;
+
+/* The numbers in a leaf. */
+static inline uint32_t
+gpf_leaf_width(const GpfHead *head)
+{
+	return head->trees.leaf_kind == GPF_VECTOR_LEAVES ? head->outputs.n_sums : 1;
+}
 
 /* Chooses the crowns that are quickest with vectors of that size. May call gpf_fail(). */
 void gpf_choose_crowns(GpfCrowns *crowns, const GpfForest *forest, GpfRowType type,

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "cpu/reference.h"
+#include "cpu/totals.h"
 
 /*
  * One block visits too little of a large tree to repay fetching it from memory, so several take
@@ -25,7 +26,7 @@ typedef struct Block
 {
 	GpfRows rows;
 	GpfMask *masks;
-	double *totals; /* of the group in hand: `width` for each row */
+	double *totals; /* of the group in hand (totals.h) */
 } Block;
 
 /* Trees whose leaves are added up before their total joins a sum. */
@@ -44,7 +45,6 @@ struct GpfTraversal
 
 	Group *groups; /* those of each sum are in order */
 	uint32_t n_groups;
-	uint32_t width; /* numbers in a leaf */
 
 	Block blocks[MOST_BLOCKS];
 	uint32_t n_blocks;
@@ -90,7 +90,8 @@ make_blocks(GpfTraversal *traversal)
 	for (Block *block = traversal->blocks; block < traversal->blocks + traversal->n_blocks; block++)
 	{
 		block->masks = gpf_masks_allocate(&traversal->crowns.plan);
-		block->totals = GPF_NEW(&traversal->arena, double, GPF_CPU_BLOCK_ROWS * traversal->width);
+		block->totals =
+			GPF_NEW(&traversal->arena, double, GPF_CPU_BLOCK_ROWS *gpf_leaf_width(head));
 	}
 }
 
@@ -113,7 +114,6 @@ compile(void *argument)
 	traversal->arena = arena;
 	traversal->forest = compilation->forest;
 	traversal->kernels = compilation->kernels;
-	traversal->width = head->trees.leaf_kind == GPF_VECTOR_LEAVES ? head->outputs.n_sums : 1;
 	traversal->leaves =
 		GPF_NEW(&traversal->arena, GpfPlace, GPF_CPU_BLOCK_ROWS + head->trees.n_trees);
 	form_groups(traversal);
@@ -147,89 +147,6 @@ gpf_traversal_free(GpfTraversal *traversal)
 		return;
 	gpf_arena_free(&traversal->crowns.plan.arena);
 	gpf_arena_free(&traversal->arena);
-}
-
-/* Two doubles, at any address that one may have. */
-typedef double Pair
-	__attribute__((vector_size(2 * sizeof(double)), aligned(sizeof(double)), may_alias));
-
-static void
-add_vector(double *totals, const double *values, size_t width)
-{
-	for (size_t k = 0; k + 1 < width; k += 2)
-		*(Pair *) &totals[k] += *(const Pair *) &values[k];
-	if (width % 2 != 0)
-		totals[width - 1] += values[width - 1];
-}
-
-/* Adds each row's leaf to its totals. */
-static void
-add_leaves(const GpfTraversal *traversal, const GpfPlace *leaves, const Block *block)
-{
-	const GpfForest *forest = traversal->forest;
-	const GpfRows *rows = &block->rows;
-	double *totals = block->totals;
-	size_t width = traversal->width;
-	size_t count = rows->count;
-
-	if (forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
-		for (size_t r = 0; r < count; r++)
-			totals[r] += gpf_node_at(leaves[r])->value;
-	else if (forest->head.trees.leaf_kind == GPF_LINEAR_LEAVES)
-		for (size_t r = 0; r < count; r++)
-			totals[r] += gpf_linear_leaf_value(forest, gpf_node_at(leaves[r])->leaf,
-											   gpf_row_at(&forest->head, rows, r), rows->type);
-	else
-		for (size_t r = 0; r < count; r++)
-			add_vector(totals + r * width, forest->leaf_values + gpf_node_at(leaves[r])->leaf,
-					   width);
-}
-
-/*
- * The same for several trees whose crowns hold the values themselves. Eight rows keep their totals
- * in registers from the first tree to the last, so the last row's neighbours are written too.
- */
-static void
-add_exit_values(const double *const *values, uint8_t (*exits)[GPF_CPU_BLOCK_ROWS], size_t n_trees,
-				size_t count, double *totals)
-{
-	for (size_t first = 0; first < count; first += 8)
-	{
-		double eight[8];
-
-#pragma GCC unroll 8
-		for (size_t r = 0; r < 8; r++)
-			eight[r] = totals[first + r];
-		for (size_t t = 0; t < n_trees; t++)
-		{
-			uint32_t fours[2]; /* loads are what limits this loop */
-
-			memcpy(fours, &exits[t][first], sizeof(fours));
-#pragma GCC unroll 8
-			for (size_t r = 0; r < 8; r++)
-				eight[r] += values[t][(uint8_t) (fours[r / 4] >> r % 4 * 8)];
-		}
-#pragma GCC unroll 8
-		for (size_t r = 0; r < 8; r++)
-			totals[first + r] = eight[r];
-	}
-}
-
-/* Moves a block's totals into its sums. */
-static void
-close_group(const GpfTraversal *traversal, const Group *group, const Block *block, double *sums)
-{
-	size_t count = (size_t) block->rows.count * traversal->width;
-	size_t stride = traversal->forest->head.outputs.n_sums / traversal->width;
-	double *totals = block->totals;
-
-	sums += group->sum;
-	if (stride == 1)
-		add_vector(sums, totals, count);
-	else
-		for (size_t i = 0; i < count; i++)
-			sums[i * stride] += totals[i];
-	memset(totals, 0, (count + 7) / 8 * 8 * sizeof(double));
 }
 
 /* For a crown whose exits fit a byte. */
@@ -302,7 +219,7 @@ add_trees(GpfTraversal *traversal, const uint32_t *trees, uint32_t n_trees, cons
 	if (crowns[trees[0]].values == NULL)
 	{
 		find_leaves(traversal, trees[0], block);
-		add_leaves(traversal, traversal->leaves, block);
+		gpf_add_leaves(traversal->forest, traversal->leaves, &block->rows, block->totals);
 		return 1;
 	}
 	for (; count < smaller(n_trees, TREES_AT_ONCE) && crowns[trees[count]].values != NULL; count++)
@@ -310,14 +227,16 @@ add_trees(GpfTraversal *traversal, const uint32_t *trees, uint32_t n_trees, cons
 		values[count] = crowns[trees[count]].values;
 		find_exits(traversal, &crowns[trees[count]], block, exits[count]);
 	}
-	add_exit_values(values, exits, count, block->rows.count, block->totals);
+	gpf_add_exit_values(values, exits, count, gpf_leaf_width(&traversal->forest->head),
+						block->rows.count, block->totals);
 	return count;
 }
 
 static void
 sum_blocks(GpfTraversal *traversal, size_t n_blocks, double *sums)
 {
-	size_t block_sums = (size_t) GPF_CPU_BLOCK_ROWS * traversal->forest->head.outputs.n_sums;
+	const GpfHead *head = &traversal->forest->head;
+	size_t block_sums = (size_t) GPF_CPU_BLOCK_ROWS * head->outputs.n_sums;
 
 	for (uint32_t g = 0; g < traversal->n_groups; g++)
 	{
@@ -328,7 +247,8 @@ sum_blocks(GpfTraversal *traversal, size_t n_blocks, double *sums)
 				added = add_trees(traversal, &group->trees[i], group->n_trees - i,
 								  &traversal->blocks[b]);
 		for (size_t b = 0; b < n_blocks; b++)
-			close_group(traversal, group, &traversal->blocks[b], sums + b * block_sums);
+			gpf_close_group(head, group->sum, traversal->blocks[b].rows.count,
+							traversal->blocks[b].totals, sums + b * block_sums);
 	}
 }
 
@@ -381,13 +301,14 @@ run_blocks(GpfTraversal *traversal, GpfWork work, const GpfRows *rows, void *res
 static void
 sum_row(GpfTraversal *traversal, const GpfRows *row, double *sums)
 {
-	Block block = {.rows = *row, .totals = traversal->blocks[0].totals};
+	const GpfForest *forest = traversal->forest;
+	double *totals = traversal->blocks[0].totals;
 
 	for (const Group *group = traversal->groups; group < traversal->groups + traversal->n_groups;
 		 group++)
 	{
 		/* The usual case keeps its total in a register. */
-		if (traversal->forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
+		if (forest->head.trees.leaf_kind == GPF_SCALAR_LEAVES)
 		{
 			double total = 0;
 
@@ -397,8 +318,8 @@ sum_row(GpfTraversal *traversal, const GpfRows *row, double *sums)
 			continue;
 		}
 		for (uint32_t i = 0; i < group->n_trees; i++)
-			add_leaves(traversal, &traversal->leaves[group->trees[i]], &block);
-		close_group(traversal, group, &block, sums);
+			gpf_add_leaves(forest, &traversal->leaves[group->trees[i]], row, totals);
+		gpf_close_group(&forest->head, group->sum, 1, totals, sums);
 	}
 }
 
