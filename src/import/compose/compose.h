@@ -32,6 +32,7 @@ typedef struct GpfMemberInput
 	GpfIntervals raw; /* the raw feature; edges only for GPF_MAPPED */
 	const double *values;
 	double if_missing;
+	bool rounds_first; /* mapped: rounding the raw number to float32 would not change its value */
 } GpfMemberInput;
 
 typedef struct GpfMember

@@ -97,7 +97,7 @@ settle_raw_features(GpfComposer *composer, const GpfMember *members)
 			inputs->float32_input &= input.raw->kind == GPF_NAMED
 										 ? !(input.raw->rules & GPF_OTHER_HASH) &&
 											   input.raw->n_categories < GPF_MAX_LOOKUP_VALUES
-										 : is_unchanged;
+										 : is_unchanged || input.given->rounds_first;
 			all_alike &=
 				is_unchanged && isnan(input.given->if_missing) && input.raw->kind != GPF_NAMED;
 		}
