@@ -123,7 +123,8 @@ put_node(Message *graph, GpfSpan op_type, GpfSpan rest)
 
 	put_span(&node, 4, op_type);
 	if (gpf_span_starts(op_type, "Tree") || gpf_span_is(op_type, "ZipMap") ||
-		gpf_span_is(op_type, "LabelEncoder") || gpf_span_is(op_type, "ArrayFeatureExtractor"))
+		gpf_span_contains(op_type, "Encoder") || gpf_span_is(op_type, "Scaler") ||
+		gpf_span_is(op_type, "Imputer") || gpf_span_is(op_type, "ArrayFeatureExtractor"))
 		put_span(&node, 7, (GpfSpan){"ai.onnx.ml", strlen("ai.onnx.ml")});
 	put_each(&node, 1, gpf_take_item(&rest, ' '));
 	outputs = gpf_take_item(&rest, ' ');
@@ -132,6 +133,16 @@ put_node(Message *graph, GpfSpan op_type, GpfSpan rest)
 	while (rest.length > 0)
 		put_attribute(&node, gpf_take_item(&rest, ' '));
 	put_message(graph, 1, &node);
+}
+
+static int
+type_number(GpfSpan name)
+{
+	if (gpf_span_is(name, "string"))
+		return 8;
+	if (gpf_span_is(name, "int64"))
+		return 7;
+	return gpf_span_is(name, "double") ? 11 : 1;
 }
 
 static void
@@ -144,7 +155,7 @@ put_value(Message *graph, int field, GpfSpan rest)
 	Message dimension = {0};
 
 	put_span(&value, 1, gpf_take_item(&rest, ' '));
-	put_integer(&tensor, 1, gpf_span_is(gpf_take_item(&rest, ' '), "double") ? 11 : 1);
+	put_integer(&tensor, 1, type_number(gpf_take_item(&rest, ' ')));
 	put_message(&shape, 1, &dimension);
 	put_integer(&dimension, 1, rest.length > 0 ? strtoll(rest.start, NULL, 10) : 0);
 	put_message(&shape, 1, &dimension);

@@ -268,10 +268,11 @@ static void
 no_operator_is_skipped(void **state)
 {
 	const char *const cases[][2] = {
-		{INPUT "Scaler X S\n" REGRESSOR("S", "Y") "output Y", "Scaler is not supported before"},
+		{INPUT "Normalizer X S\n" REGRESSOR("S", "Y") "output Y",
+		 "Normalizer is not supported before"},
 		{INPUT "Neg X S\n" REGRESSOR("S", "Y") "output Y",
 		 "Neg is not supported as it is used before"},
-		{INPUT "Cast X S to=i:7\n" REGRESSOR("S", "Y") "output Y", "Cast"},
+		{INPUT "Cast X S to=i:10\n" REGRESSOR("S", "Y") "output Y", "Cast"},
 		{INPUT "LinearRegressor X Y\nIdentity Y Z\noutput Z", "LinearRegressor"},
 		{AFTER("Tanh Y Z"), "Tanh is not supported after"},
 		{AFTER("Exp Y E\nExp E Z"), "Exp"},

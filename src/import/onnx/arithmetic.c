@@ -37,7 +37,7 @@ gpf_flow_is(const GpfFlow *flow, double number)
 static bool
 is_real(const GpfFlow *flow)
 {
-	return flow->type == GPF_ONNX_FLOAT || flow->type == GPF_ONNX_DOUBLE;
+	return gpf_onnx_is_real(flow->type);
 }
 
 /* Whether these are sums to which no link has been applied yet. */
@@ -352,11 +352,10 @@ const GpfFlow *
 gpf_flow_cast_scores(const GpfFlowStep *step, GpfOnnxType type)
 {
 	const GpfFlow *flow = step->inputs[0];
-	bool to_real = type == GPF_ONNX_FLOAT || type == GPF_ONNX_DOUBLE;
 
 	if (type == GPF_ONNX_INT64)
 		return map_leaves(step->import, flow, NULL, type, calculate, &(Operation){TRUNCATE});
-	if (!to_real)
+	if (!gpf_onnx_is_real(type))
 		return NULL;
 
 	/* Scores are kept in float64 throughout: a cast between reals only loses digits. */

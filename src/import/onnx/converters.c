@@ -28,16 +28,16 @@ is_plain_regression(const GpfHead *head)
 
 static void
 review_sklearn(GpfImport *import, const GpfOnnxGraph *graph, const GpfHead *head,
-			   bool has_missing_directions)
+			   bool sends_missing_right)
 {
 	bool compares_float64 = strstr(graph->name, "HistGradient") != NULL;
 
 	/* GradientBoosting takes no missing values, and HistGradientBoosting keeps its directions. */
-	if (!has_missing_directions && strstr(graph->name, "GradientBoosting") == NULL)
+	if (sends_missing_right && strstr(graph->name, "GradientBoosting") == NULL)
 		gpf_notice(
 			import, GPF_HINT_EXACT_SKLEARN,
 			"this file sends every missing value right: skl2onnx loses the missing-value directions of scikit-learn forests");
-	if (compares_float64 || !head->inputs.float32_input)
+	if (compares_float64 || !head->inputs.float32_input || has_node(graph, "", "Scaler"))
 		gpf_notice(
 			import, GPF_HINT_EXACT_SKLEARN,
 			"this file does not round as scikit-learn does, so a value next to a threshold can take the other branch");
@@ -91,15 +91,13 @@ review_catboost(GpfImport *import, const GpfOnnxGraph *graph, const GpfHead *hea
 }
 
 void
-gpf_onnx_review_conversion(GpfImport *import, const GpfOnnxGraph *graph,
-						   bool has_missing_directions)
+gpf_onnx_review_conversion(GpfImport *import, const GpfOnnxGraph *graph, const GpfForest *forest,
+						   bool sends_missing_right)
 {
-	const GpfForest *forest = gpf_builder_forest(import->builder);
-
 	if (has_node(graph, "Lgbm", "TreeEnsemble"))
 		review_lightgbm(import, graph, &forest->head);
 	else if (strcmp(graph->producer, "skl2onnx") == 0)
-		review_sklearn(import, graph, &forest->head, has_missing_directions);
+		review_sklearn(import, graph, &forest->head, sends_missing_right);
 	else if (strcmp(graph->producer, "OnnxMLTools") == 0)
 		review_xgboost(import, forest);
 	else if (strcmp(graph->producer, "CatBoost") == 0)

@@ -15,7 +15,10 @@
 /* Field numbers. */
 #define MODEL_PRODUCER 2
 #define MODEL_GRAPH 7
+#define MODEL_OPSET 8
 #define MODEL_METADATA 14
+#define OPSET_DOMAIN 1
+#define OPSET_VERSION 2
 #define ENTRY_KEY 1
 #define ENTRY_VALUE 2
 #define GRAPH_NODE 1
@@ -123,12 +126,6 @@ item_size(GpfOnnxType type)
 	}
 }
 
-static bool
-is_real(GpfOnnxType type)
-{
-	return type == GPF_ONNX_FLOAT || type == GPF_ONNX_DOUBLE;
-}
-
 /* Takes a number of fixed size off the front of `bytes`, into the list's next place. */
 static void
 take_fixed(GpfSpan *bytes, GpfOnnxList *list)
@@ -147,7 +144,7 @@ take_fixed(GpfSpan *bytes, GpfOnnxList *list)
 		check_status(GPF_WIRE_MALFORMED);
 	memcpy(&item, bytes->start, size);
 	*bytes = (GpfSpan){bytes->start + size, bytes->length - size};
-	if (is_real(list->type))
+	if (gpf_onnx_is_real(list->type))
 		list->reals[list->count] = size == sizeof(float) ? item.single : item.real;
 	else
 		list->integers[list->count] = size == sizeof(int32_t) ? item.narrow : item.wide;
@@ -160,13 +157,13 @@ append_numbers(GpfArena *arena, GpfOnnxList *list, size_t *room, GpfSpan bytes, 
 	{
 		if (list->count % ITEMS_BETWEEN_POLLS == 0)
 			gpf_check_cancel();
-		if (is_real(list->type))
+		if (gpf_onnx_is_real(list->type))
 			list->reals = gpf_grow(arena, list->reals, room, list->count + 1, sizeof(double));
 		else
 			list->integers =
 				gpf_grow(arena, list->integers, room, list->count + 1, sizeof(int64_t));
 
-		if (is_raw || is_real(list->type))
+		if (is_raw || gpf_onnx_is_real(list->type))
 			take_fixed(&bytes, list);
 		else
 			check_status(gpf_wire_varint(&bytes, &list->integers[list->count]));
@@ -222,7 +219,7 @@ gpf_onnx_tensor(GpfArena *arena, GpfSpan tensor)
 		append_numbers(arena, &list, &room, raw, true);
 		return list;
 	}
-	if (is_real(list.type))
+	if (gpf_onnx_is_real(list.type))
 		return collect(arena, tensor, is_wide ? TENSOR_DOUBLES : TENSOR_FLOATS, list.type);
 	return collect(arena, tensor, is_wide ? TENSOR_INT64S : TENSOR_INT32S, list.type);
 }
@@ -375,6 +372,17 @@ decode_input(GpfArena *arena, GpfSpan message)
 	};
 }
 
+static int64_t
+find_ml_version(GpfArena *arena, GpfSpan file)
+{
+	GpfOnnxList opsets = collect_messages(arena, file, MODEL_OPSET);
+
+	for (size_t i = 0; i < opsets.count; i++)
+		if (gpf_span_is(find_field(opsets.strings[i], OPSET_DOMAIN), GPF_ONNX_ML))
+			return find_integer(opsets.strings[i], OPSET_VERSION);
+	return 0;
+}
+
 GpfOnnxGraph
 gpf_onnx_graph(GpfArena *arena, GpfSpan file)
 {
@@ -389,6 +397,7 @@ gpf_onnx_graph(GpfArena *arena, GpfSpan file)
 	GpfOnnxList inputs = collect_messages(arena, message, GRAPH_INPUT);
 
 	graph.producer = find_text(arena, file, MODEL_PRODUCER);
+	graph.ml_version = find_ml_version(arena, file);
 	graph.name = find_text(arena, message, GRAPH_NAME);
 	graph.initializers = collect_messages(arena, message, GRAPH_INITIALIZER);
 	graph.outputs = collect_messages(arena, message, GRAPH_OUTPUT);

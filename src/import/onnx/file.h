@@ -10,6 +10,9 @@
 #include "base/arena.h"
 #include "import/onnx/protobuf.h"
 
+/* The domain of the trees, the scalers and the encoders. */
+#define GPF_ONNX_ML "ai.onnx.ml"
+
 /* ONNX's own numbers. */
 typedef enum GpfOnnxType
 {
@@ -22,6 +25,12 @@ typedef enum GpfOnnxType
 	GPF_ONNX_BOOL = 9,
 	GPF_ONNX_DOUBLE = 11
 } GpfOnnxType;
+
+static inline bool
+gpf_onnx_is_real(GpfOnnxType type)
+{
+	return type == GPF_ONNX_FLOAT || type == GPF_ONNX_DOUBLE;
+}
 
 /* The items of a tensor or an attribute. The type says which array holds them. */
 typedef struct GpfOnnxList
@@ -53,6 +62,7 @@ typedef struct GpfOnnxInput
 typedef struct GpfOnnxGraph
 {
 	const char *producer;
+	int64_t ml_version; /* of the operators in GPF_ONNX_ML */
 	const char *name;
 	GpfOnnxList metadata; /* encoded */
 	size_t n_nodes;

@@ -17,6 +17,7 @@ typedef struct Walk
 {
 	GpfImport *import;
 	const GpfOnnxGraph *graph;
+	GpfFlowInputs *inputs;
 	Tensor *tensors; /* by name */
 	size_t n_tensors;
 } Walk;
@@ -105,13 +106,15 @@ define_constants(const Walk *walk)
 	}
 }
 
-/* Several inputs are the features one after another. Returns their number, or 0 if unknown. */
-static size_t
-define_inputs(const Walk *walk, GpfOnnxList *names)
+/* Several inputs are the features one after another. */
+static void
+define_inputs(const Walk *walk)
 {
+	GpfOnnxList *names = &walk->inputs->names;
 	size_t n_features = 0;
 	bool is_open = false;
 
+	walk->inputs->flows = GPF_NEW(walk->import->scratch, const GpfFlow *, walk->graph->n_inputs);
 	names->strings = GPF_NEW(walk->import->scratch, GpfSpan, walk->graph->n_inputs);
 	for (size_t i = 0; i < walk->graph->n_inputs; i++)
 	{
@@ -130,24 +133,26 @@ define_inputs(const Walk *walk, GpfOnnxList *names)
 		if ((is_open && names->count > 0) || flow.width > GPF_MAX_COLUMNS - n_features)
 			fail_on_tensor(input->name, "has too many features, or an unknown number");
 
-		int64_t *features =
-			n_features > 0 ? gpf_flow_alloc(walk->import, flow.width, sizeof(int64_t)) : NULL;
+		GpfOnnxColumn *columns =
+			n_features > 0 ? gpf_flow_alloc(walk->import, flow.width, sizeof(*columns)) : NULL;
 
-		for (size_t j = 0; features != NULL && j < flow.width; j++)
-			features[j] = (int64_t) (n_features + j);
-		flow.features = features;
+		for (size_t j = 0; columns != NULL && j < flow.width; j++)
+			columns[j].feature = (int64_t) (n_features + j);
+		flow.columns = columns;
 		n_features += flow.width;
+		walk->inputs->flows[names->count] = gpf_flow_copy(walk->import, &flow);
+		define(walk, input->name, walk->inputs->flows[names->count]);
 		names->strings[names->count++] = input->name;
-		define(walk, input->name, gpf_flow_copy(walk->import, &flow));
 	}
-	return n_features;
+	walk->inputs->n_features = n_features;
 }
 
 static void
 follow_node(const Walk *walk, const GpfOnnxNode *node)
 {
 	GpfImport *import = walk->import;
-	GpfFlowStep step = {.import = import, .node = node};
+	GpfFlowStep step = {
+		.import = import, .graph = walk->graph, .checks = &walk->inputs->checks, .node = node};
 	const GpfFlow *outputs[2];
 
 	gpf_check_cancel();
@@ -232,16 +237,15 @@ choose_result(const Walk *walk)
 }
 
 GpfFlow
-gpf_onnx_follow_graph(GpfImport *import, const GpfOnnxGraph *graph, size_t *n_features,
-					  GpfOnnxList *input_names)
+gpf_onnx_follow_graph(GpfImport *import, const GpfOnnxGraph *graph, GpfFlowInputs *inputs)
 {
-	Walk walk = {.import = import, .graph = graph};
+	Walk walk = {.import = import, .graph = graph, .inputs = inputs};
 
 	check_for_trees(graph);
 	list_tensors(&walk);
 	define_constants(&walk);
-	*input_names = (GpfOnnxList){.type = GPF_ONNX_STRING};
-	*n_features = define_inputs(&walk, input_names);
+	*inputs = (GpfFlowInputs){.names.type = GPF_ONNX_STRING};
+	define_inputs(&walk);
 	for (size_t i = 0; i < graph->n_nodes; i++)
 		follow_node(&walk, &graph->nodes[i]);
 	return choose_result(&walk);

@@ -1,174 +1,31 @@
 /*
  * Reads an ONNX model: follows its graph, then builds a forest from the ensembles that the result
- * is made of.
+ * is made of. If the graph prepares its features, that forest takes the prepared ones, and
+ * raw_features.c makes of it one that takes the raw ones.
  */
 #include <string.h>
 
-#include "import/equality.h"
-#include "import/exact_hints.h"
 #include "import/onnx/flow.h"
-
-#define NO_TARGET (-1)
-
-typedef GpfOnnxTreeNode TreeNode;
 
 typedef struct Model
 {
 	GpfImport *import;
 	GpfOnnxGraph graph;
+	GpfFlowInputs inputs;
 	GpfFlow result;
-	GpfHead *head;
-	GpfExactTests exact;
 	bool has_missing_directions;
 
-	/* For each term, the one sum that each of its trees feeds, unless leaves are vectors. */
-	int32_t **sums;
-	bool has_vectors;
-
-	const GpfFlowTerm *term; /* the one being added */
-	double *leaf;
+	/* If features are prepared: all the terms' columns, where each term's begin, and their trees.
+	 */
+	GpfOnnxColumns prepared;
+	size_t *first_columns;
+	GpfForest *trees;
 } Model;
 
-static int64_t
-feature_of(const GpfFlowTerm *term, const TreeNode *node)
-{
-	const GpfFlow *input = term->input;
-
-	if (node->feature < 0 || (input->width > 0 && (size_t) node->feature >= input->width))
-		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "a split uses feature %d, which the input lacks",
-				 node->feature);
-	return input->features != NULL ? input->features[node->feature] : node->feature;
-}
-
-/* A walk over an ensemble's trees. */
-typedef struct Survey
-{
-	const GpfOnnxEnsemble *ensemble;
-	int32_t *reached_by; /* for each node, a tree, counting from 1 */
-	int32_t *stack;
-	size_t n_stacked;
-} Survey;
-
-/* Sharing within a tree is left to the builder, since a chain of BRANCH_EQ may share a child. */
+/* A graph converted from a data frame has an input for each column. */
 static void
-reach(Survey *survey, int32_t tree, int32_t position)
+name_features(GpfHead *head, const GpfOnnxList *input_names)
 {
-	int32_t *reached_by = &survey->reached_by[position];
-
-	if (*reached_by != 0 && *reached_by != tree + 1)
-		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "trees %d and %d share a node", *reached_by - 1,
-				 tree);
-	if (*reached_by == 0)
-		survey->stack[survey->n_stacked++] = position;
-	*reached_by = tree + 1;
-}
-
-/* Returns a target that the tree feeds, and notes if it is not the only one. */
-static int32_t
-survey_tree(Model *model, Survey *survey, int32_t tree)
-{
-	const GpfOnnxEnsemble *ensemble = survey->ensemble;
-	int32_t target = NO_TARGET;
-
-	gpf_check_cancel();
-	reach(survey, tree, ensemble->roots[tree]);
-	while (survey->n_stacked > 0)
-	{
-		const TreeNode *node = &ensemble->nodes[survey->stack[--survey->n_stacked]];
-
-		if (node->mode != GPF_ONNX_LEAF)
-		{
-			model->has_missing_directions |= node->missing_is_true;
-			reach(survey, tree, node->if_true);
-			reach(survey, tree, node->if_false);
-			continue;
-		}
-		for (int32_t i = 0; i < node->count; i++)
-		{
-			int32_t fed = (int32_t) ensemble->weights[node->first + i].target;
-
-			model->has_vectors |= target != NO_TARGET && target != fed;
-			target = fed;
-		}
-	}
-	return target == NO_TARGET ? 0 : target;
-}
-
-static int32_t *
-survey_ensemble(Model *model, GpfOnnxEnsemble *ensemble)
-{
-	GpfImport *import = model->import;
-	int32_t *sums = GPF_NEW(import->scratch, int32_t, ensemble->n_trees);
-	Survey survey = {
-		.ensemble = ensemble,
-		.reached_by = GPF_NEW(&import->tree_scratch, int32_t, ensemble->n_nodes),
-		.stack = GPF_NEW(&import->tree_scratch, int32_t, ensemble->n_nodes),
-	};
-
-	if (ensemble->is_used)
-		gpf_fail(GPF_UNSUPPORTED, GPF_HINT_EXACT_ANY,
-				 "the ONNX graph adds the scores of one tree operator to themselves");
-	ensemble->is_used = true;
-
-	/* Voting needs every class in each leaf, even of a tree that only ever gives one. */
-	model->has_vectors |= ensemble->is_forest && ensemble->n_targets > 1;
-	for (size_t i = 0; i < ensemble->n_trees; i++)
-		sums[i] = survey_tree(model, &survey, (int32_t) i);
-	gpf_arena_free(&import->tree_scratch);
-	return sums;
-}
-
-/* For a graph that does not say: as many as were named at load, or else as the trees need. */
-static int64_t
-count_features(const Model *model)
-{
-	int64_t count = model->import->options->n_feature_names;
-
-	for (size_t i = 0; i < model->result.n_terms; i++)
-	{
-		const GpfFlowTerm *term = &model->result.terms[i];
-
-		for (size_t j = 0; j < term->ensemble->n_nodes; j++)
-		{
-			const TreeNode *node = &term->ensemble->nodes[j];
-			int64_t feature = node->mode != GPF_ONNX_LEAF ? feature_of(term, node) : 0;
-
-			if (feature >= count)
-				count = feature < INT64_MAX ? feature + 1 : feature;
-		}
-	}
-	return count;
-}
-
-/* A tree operator compares integers as float32. */
-static bool
-rounds_input(const GpfFlow *input)
-{
-	if (input->type != GPF_ONNX_FLOAT && input->type != GPF_ONNX_DOUBLE &&
-		input->type != GPF_ONNX_INT32 && input->type != GPF_ONNX_INT64)
-		gpf_fail(GPF_UNSUPPORTED, "Convert the model with a float or double input.",
-				 "an ONNX input of data type %d is not supported", (int) input->type);
-	return input->is_rounded || input->type != GPF_ONNX_DOUBLE;
-}
-
-static const char *
-keep_name(GpfHead *head, const char *name)
-{
-	return gpf_copy_text(&head->arena, name, strlen(name));
-}
-
-static void
-describe_features(Model *model, const GpfOnnxList *input_names)
-{
-	GpfHead *head = model->head;
-
-	head->inputs.float32_input = rounds_input(model->result.terms[0].input);
-	for (size_t i = 1; i < model->result.n_terms; i++)
-		if (rounds_input(model->result.terms[i].input) != head->inputs.float32_input)
-			gpf_fail(GPF_UNSUPPORTED, GPF_HINT_EXACT_ANY,
-					 "the ONNX graph gives float32 to some trees and float64 to others");
-
-	/* A graph converted from a data frame has an input for each column. */
 	if (input_names->count < 2 || input_names->count != head->inputs.n_features)
 		return;
 
@@ -178,193 +35,100 @@ describe_features(Model *model, const GpfOnnxList *input_names)
 		head->inputs.features[i].name = names[i];
 }
 
-static void
-describe_outputs(Model *model)
+static bool
+prepares_features(const Model *model)
 {
-	const GpfFlow *result = &model->result;
-	const GpfOnnxEnsemble *first = result->terms[0].ensemble;
-	GpfHead *head = model->head;
-
-	head->outputs.link = result->link;
-	head->outputs.output_scale = result->output_scale;
-	head->outputs.output_shift = result->output_shift;
-	memcpy(head->outputs.base, result->base, head->outputs.n_sums * sizeof(*head->outputs.base));
-	if (result->link == GPF_LINK_EXP2 && result->output_scale < 0)
-		head->outputs.task = GPF_ANOMALY;
-	if (!result->has_classes)
-		return;
-
-	size_t n_classes = head->outputs.n_sums == 1 ? 2 : head->outputs.n_sums;
-
-	head->outputs.task = head->outputs.n_sums == 1 ? GPF_BINARY : GPF_MULTICLASS;
-	head->outputs.class_labels = GPF_NEW(&head->arena, const char *, n_classes);
-	for (size_t k = 0; k < n_classes && result->labels != NULL; k++)
-		head->outputs.class_labels[k] = keep_name(head, result->labels[k]);
-	for (uint32_t k = 0; k < head->outputs.n_sums && first->is_forest; k++)
-		head->outputs.divisors[k] = (double) first->n_trees;
-	if (first->is_forest)
-		model->import->leaf_total = 1;
+	for (size_t i = 0; i < model->result.n_terms; i++)
+		if (model->result.terms[i].input->is_prepared)
+			return true;
+	return model->inputs.checks.count > 0;
 }
 
 static void
-note_exact_values(Model *model, const GpfFlowTerm *term)
+list_prepared_columns(Model *model)
 {
-	const GpfOnnxEnsemble *ensemble = term->ensemble;
+	GpfImport *import = model->import;
+	GpfOnnxColumns *list = &model->prepared;
 
-	for (size_t i = 0; i < ensemble->n_nodes; i++)
+	model->first_columns = GPF_NEW(import->scratch, size_t, model->result.n_terms);
+	for (size_t i = 0; i < model->result.n_terms; i++)
 	{
-		const TreeNode *node = &ensemble->nodes[i];
+		const GpfFlow *input = model->result.terms[i].input;
 
-		if (node->mode == GPF_ONNX_EQ || node->mode == GPF_ONNX_NEQ)
-			gpf_exact_note(&model->exact, feature_of(term, node), node->threshold);
-		for (int32_t j = 0; node->mode == GPF_ONNX_MEMBER && j < node->count; j++)
-			gpf_exact_note(&model->exact, feature_of(term, node),
-						   ensemble->members[node->first + j]);
+		if (input->width == 0)
+			gpf_fail(GPF_UNSUPPORTED, "Convert the model with the width of its input stated.",
+					 "the ONNX graph prepares some of an unknown number of features");
+		if (i > 0 && input == model->result.terms[i - 1].input)
+		{
+			model->first_columns[i] = model->first_columns[i - 1];
+			continue;
+		}
+		model->first_columns[i] = list->count;
+		for (size_t j = 0; j < input->width; j++)
+			gpf_onnx_add_column(import, list,
+								gpf_flow_column(import, input, j, gpf_onnx_rounds_input(input)));
 	}
 }
 
 static void
-read_leaf(const Model *model, int64_t index, GpfSourceNode *node)
+build_prepared_trees(GpfBuilder *builder, void *argument)
 {
-	const GpfFlowTerm *term = model->term;
-	const GpfOnnxEnsemble *ensemble = term->ensemble;
-	const TreeNode *leaf = &ensemble->nodes[index];
-
-	node->is_leaf = true;
-	if (!model->has_vectors)
-	{
-		node->value = term->weight * (term->leaves != NULL ? term->leaves[index]
-														   : gpf_onnx_leaf_total(ensemble, leaf));
-		return;
-	}
-
-	node->values = memset(model->leaf, 0, ensemble->n_targets * sizeof(*model->leaf));
-	for (int32_t i = 0; i < leaf->count; i++)
-	{
-		const GpfOnnxWeight *weight = &ensemble->weights[leaf->first + i];
-
-		model->leaf[weight->target] += term->weight * weight->value;
-	}
-}
-
-/*
- * Converters write a set as a chain of BRANCH_EQ nodes that all lead to one child when true. That
- * is no tree, so the chain becomes the one split that it stands for.
- */
-static void
-read_equality_chain(Model *model, const TreeNode *first, GpfSourceNode *node)
-{
-	const GpfOnnxEnsemble *ensemble = model->term->ensemble;
-	const TreeNode *link = first;
-
-	for (size_t length = 0; length < ensemble->n_nodes; length++)
-	{
-		gpf_exact_add_member(&model->exact, link->threshold, node);
-		node->missing_is_true |= link->missing_is_true;
-		node->if_false = link->if_false;
-		link = &ensemble->nodes[link->if_false];
-		if (link->mode != GPF_ONNX_EQ || link->feature != first->feature ||
-			link->if_true != first->if_true)
-			return;
-	}
-	gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "tree %u has a cycle", model->head->trees.n_trees);
-}
-
-static void
-read_exact_split(Model *model, const TreeNode *source, GpfSourceNode *node)
-{
-	const double *members = model->term->ensemble->members;
-
-	gpf_exact_begin_split(&model->exact, node->column, node);
-	if (source->mode == GPF_ONNX_EQ)
-		read_equality_chain(model, source, node);
-	for (int32_t i = 0; source->mode == GPF_ONNX_MEMBER && i < source->count; i++)
-		gpf_exact_add_member(&model->exact, members[source->first + i], node);
-	if (source->mode != GPF_ONNX_NEQ)
-		return;
-
-	/* The opposite test. NaN differs from everything, whatever the flag says. */
-	gpf_exact_add_member(&model->exact, source->threshold, node);
-	node->if_true = source->if_false;
-	node->if_false = source->if_true;
-	node->missing_is_true = false;
-}
-
-static void
-read_node(void *argument, int64_t index, GpfSourceNode *node)
-{
-	static const GpfComparison comparisons[] = {
-		[GPF_ONNX_LEQ] = GPF_LESS_EQUAL,
-		[GPF_ONNX_LT] = GPF_LESS,
-		[GPF_ONNX_GTE] = GPF_GREATER_EQUAL,
-		[GPF_ONNX_GT] = GPF_GREATER,
-	};
 	Model *model = argument;
-	const TreeNode *source = &model->term->ensemble->nodes[index];
 
-	node->id = source->id;
-	if (source->mode == GPF_ONNX_LEAF)
-	{
-		read_leaf(model, index, node);
-		return;
-	}
-
-	node->column = feature_of(model->term, source);
-	node->threshold = source->threshold;
-	node->if_true = source->if_true;
-	node->if_false = source->if_false;
-	node->missing_is_true = source->missing_is_true;
-	if (node->column >= model->head->inputs.n_features)
-		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "a split uses a feature that the input lacks");
-	if (source->mode <= GPF_ONNX_GT)
-		node->comparison = comparisons[source->mode];
-	else
-		read_exact_split(model, source, node);
+	gpf_builder_set_file_size(builder, model->import->size);
+	model->has_missing_directions = gpf_onnx_build_trees(
+		model->import, builder, &model->result, model->prepared.count, model->first_columns);
 }
 
 static void
-add_trees(Model *model)
+compose(void *argument)
 {
-	const GpfFlow *result = &model->result;
+	Model *model = argument;
+	bool meets_missing =
+		gpf_onnx_compose(model->import, &model->inputs, &model->prepared, model->trees);
 
-	for (size_t i = 0; i < result->n_terms; i++)
-		note_exact_values(model, &result->terms[i]);
-	gpf_exact_add_columns(&model->exact);
+	gpf_onnx_review_conversion(model->import, &model->graph, model->trees,
+							   meets_missing && !model->has_missing_directions);
+}
 
-	model->leaf = GPF_NEW(model->import->scratch, double, result->width);
-	for (size_t i = 0; i < result->n_terms; i++)
-	{
-		const GpfOnnxEnsemble *ensemble = result->terms[i].ensemble;
+static void
+read_prepared(Model *model)
+{
+	GpfError error;
 
-		model->term = &result->terms[i];
-		for (size_t tree = 0; tree < ensemble->n_trees; tree++)
-			gpf_builder_add_tree(model->import->builder, model->sums[i][tree],
-								 (int64_t) ensemble->n_nodes, ensemble->roots[tree], read_node,
-								 model);
-	}
+	list_prepared_columns(model);
+	model->trees = gpf_build(build_prepared_trees, model, &error);
+
+	bool is_composed = model->trees != NULL && gpf_try(compose, model, &error);
+
+	gpf_forest_free(model->trees);
+	if (!is_composed)
+		gpf_fail_with(&error);
+}
+
+static void
+read_bare(Model *model)
+{
+	GpfImport *import = model->import;
+
+	model->has_missing_directions = gpf_onnx_build_trees(import, import->builder, &model->result,
+														 model->inputs.n_features, NULL);
+	gpf_onnx_review_conversion(import, &model->graph, gpf_builder_forest(import->builder),
+							   !model->has_missing_directions);
 }
 
 static void
 read_onnx(GpfImport *import)
 {
-	Model model = {.import = import, .exact = {.builder = import->builder}};
-	GpfOnnxList input_names;
-	size_t n_features;
+	Model model = {.import = import};
 
 	model.graph = gpf_onnx_graph(import->scratch, gpf_import_span(import));
-	model.result = gpf_onnx_follow_graph(import, &model.graph, &n_features, &input_names);
-	model.sums = GPF_NEW(import->scratch, int32_t *, model.result.n_terms);
-	for (size_t i = 0; i < model.result.n_terms; i++)
-		model.sums[i] = survey_ensemble(&model, model.result.terms[i].ensemble);
-
-	model.head = gpf_builder_begin(
-		import->builder, n_features > 0 ? (int64_t) n_features : count_features(&model),
-		(int64_t) model.result.width, model.has_vectors ? GPF_VECTOR_LEAVES : GPF_SCALAR_LEAVES);
-	model.head->library = "onnx";
-	describe_features(&model, &input_names);
-	describe_outputs(&model);
-	add_trees(&model);
-	gpf_onnx_review_conversion(import, &model.graph, model.has_missing_directions);
+	model.result = gpf_onnx_follow_graph(import, &model.graph, &model.inputs);
+	if (prepares_features(&model))
+		read_prepared(&model);
+	else
+		read_bare(&model);
+	name_features(&gpf_builder_forest(import->builder)->head, &model.inputs.names);
 }
 
 /* There is no magic number: a model opens with its small ir_version, then another of its fields. */

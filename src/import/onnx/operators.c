@@ -1,13 +1,13 @@
 /*
  * The ONNX operators that can be followed, and what each makes of its inputs. Arithmetic is in
- * onnx_arithmetic.c; these only select, rename and rearrange.
+ * arithmetic.c and preparation.c; these only select, rename and rearrange.
  */
 #include <string.h>
 
 #include "import/exact_hints.h"
 #include "import/onnx/flow.h"
 
-#define ML "ai.onnx.ml"
+#define ML GPF_ONNX_ML
 #define ANY SIZE_MAX
 
 void *
@@ -36,6 +36,15 @@ is_along_rows(const GpfFlowStep *step, int64_t default_axis)
 	int64_t axis = setting(step, "axis", default_axis);
 
 	return axis == 1 || axis == -1;
+}
+
+/* Whether Gather or Concat works on the last axis of features, and so on their columns. */
+static bool
+is_along_columns(const GpfFlowStep *step)
+{
+	int64_t axis = setting(step, "axis", 0);
+
+	return axis == -1 || axis == (step->inputs[0]->n_groups > 0 ? 2 : 1);
 }
 
 static size_t
@@ -123,15 +132,19 @@ cast(const GpfFlowStep *step)
 		return gpf_flow_cast_scores(step, type);
 	if (flow->kind == GPF_FLOW_CONSTANT)
 		return type == flow->type ? flow : NULL;
-	if (flow->kind != GPF_FLOW_FEATURES)
+	return flow->kind == GPF_FLOW_FEATURES ? gpf_flow_cast_features(step->import, flow, type)
+										   : flow;
+}
+
+static const GpfFlow *
+ungrouped(GpfImport *import, const GpfFlow *flow)
+{
+	if (flow->n_groups == 0)
 		return flow;
-	if (type != GPF_ONNX_FLOAT && type != GPF_ONNX_DOUBLE)
-		return NULL;
 
-	GpfFlow *result = gpf_flow_copy(step->import, flow);
+	GpfFlow *result = gpf_flow_copy(import, flow);
 
-	result->type = type;
-	result->is_rounded |= type == GPF_ONNX_FLOAT;
+	result->n_groups = 0;
 	return result;
 }
 
@@ -148,19 +161,15 @@ reshape(const GpfFlowStep *step)
 
 	int64_t columns = shape->count == 2 ? gpf_onnx_integer(shape, 1) : 1;
 
-	return !is_table || columns <= 0 || (size_t) columns == column_count(flow) ? flow : NULL;
+	return !is_table || columns <= 0 || (size_t) columns == column_count(flow)
+			   ? ungrouped(step->import, flow)
+			   : NULL;
 }
 
 static const GpfFlow *
 flatten(const GpfFlowStep *step)
 {
-	return is_along_rows(step, 1) ? step->inputs[0] : NULL;
-}
-
-static int64_t
-feature_at(const GpfFlow *flow, int64_t position)
-{
-	return flow->features != NULL ? flow->features[position] : position;
+	return is_along_rows(step, 1) ? ungrouped(step->import, step->inputs[0]) : NULL;
 }
 
 static const GpfFlow *
@@ -168,7 +177,7 @@ select_features(const GpfFlowStep *step)
 {
 	const GpfFlow *flow = step->inputs[0];
 	const GpfOnnxList *positions = &step->inputs[1]->constant;
-	int64_t *features = gpf_flow_alloc(step->import, positions->count, sizeof(*features));
+	GpfOnnxColumn *columns = gpf_flow_alloc(step->import, positions->count, sizeof(*columns));
 	GpfFlow *result = gpf_flow_copy(step->import, flow);
 
 	for (size_t i = 0; i < positions->count; i++)
@@ -177,11 +186,11 @@ select_features(const GpfFlowStep *step)
 
 		if (position < 0 || (flow->width > 0 && (size_t) position >= flow->width))
 			return NULL;
-		features[i] = feature_at(flow, position);
+		columns[i] = gpf_flow_column(step->import, flow, (size_t) position, false);
 	}
-	result->features = features;
+	result->columns = columns;
 	result->width = positions->count;
-	return positions->count > 0 ? result : NULL;
+	return positions->count > 0 && flow->n_groups <= 1 ? result : NULL;
 }
 
 /* Looks up the winning position in a list of labels. */
@@ -207,7 +216,7 @@ extract(const GpfFlowStep *step)
 static const GpfFlow *
 gather(const GpfFlowStep *step)
 {
-	return step->inputs[0]->kind != GPF_FLOW_FEATURES || is_along_rows(step, 0) ? extract(step)
+	return step->inputs[0]->kind != GPF_FLOW_FEATURES || is_along_columns(step) ? extract(step)
 																				: NULL;
 }
 
@@ -223,17 +232,20 @@ concat_features(const GpfFlowStep *step)
 		const GpfFlow *flow = step->inputs[i];
 
 		if (flow->kind != GPF_FLOW_FEATURES || flow->width == 0 || flow->type != first->type ||
-			flow->is_rounded != first->is_rounded)
+			flow->n_groups != first->n_groups)
 			return NULL;
 		result->width += flow->width;
+		result->is_prepared |= flow->is_prepared || flow->is_rounded != first->is_rounded;
+		result->is_rounded &= flow->is_rounded;
 	}
 
-	int64_t *features = gpf_flow_alloc(step->import, result->width, sizeof(*features));
+	GpfOnnxColumn *column = gpf_flow_alloc(step->import, result->width, sizeof(*column));
 
-	result->features = features;
+	result->columns = column;
 	for (size_t i = 0; i < step->n_inputs; i++)
 		for (size_t j = 0; j < step->inputs[i]->width; j++)
-			*features++ = feature_at(step->inputs[i], (int64_t) j);
+			*column++ = gpf_flow_column(step->import, step->inputs[i], j,
+										step->inputs[i]->is_rounded && !result->is_rounded);
 	return result;
 }
 
@@ -241,12 +253,11 @@ concat_features(const GpfFlowStep *step)
 static const GpfFlow *
 concat(const GpfFlowStep *step)
 {
-	if (!is_along_rows(step, 0))
-		return NULL;
 	if (step->inputs[0]->kind == GPF_FLOW_FEATURES)
-		return concat_features(step);
-	if (step->n_inputs != 2 || step->inputs[0]->complement != step->inputs[1] ||
-		step->inputs[1]->width != 1)
+		return is_along_columns(step) && step->inputs[0]->n_groups <= 1 ? concat_features(step)
+																		: NULL;
+	if (!is_along_rows(step, 0) || step->n_inputs != 2 ||
+		step->inputs[0]->complement != step->inputs[1] || step->inputs[1]->width != 1)
 		return NULL;
 
 	GpfFlow *result = gpf_flow_copy(step->import, step->inputs[1]);
@@ -283,7 +294,7 @@ slice(const GpfFlowStep *step)
 
 /* Where(margin > 0, 1, 0): XGBoost's hinge. */
 static const GpfFlow *
-where(const GpfFlowStep *step)
+hinge(const GpfFlowStep *step)
 {
 	const GpfFlow *margin = step->inputs[0]->source;
 
@@ -300,6 +311,33 @@ where(const GpfFlowStep *step)
 	return result;
 }
 
+static bool
+precedes_trees(const GpfFlowStep *step)
+{
+	for (size_t i = 0; i < step->n_inputs; i++)
+		if (step->inputs[i]->kind > GPF_FLOW_FEATURES)
+			return false;
+	return true;
+}
+
+static const GpfFlow *
+where(const GpfFlowStep *step)
+{
+	return precedes_trees(step) ? gpf_flow_impute_text(step) : hinge(step);
+}
+
+static const GpfFlow *
+label_encoder(const GpfFlowStep *step)
+{
+	return precedes_trees(step) ? gpf_flow_encode_labels(step) : gpf_flow_encode_leaves(step);
+}
+
+static const GpfFlow *
+combine(const GpfFlowStep *step)
+{
+	return precedes_trees(step) ? gpf_flow_combine_features(step) : gpf_flow_combine(step);
+}
+
 typedef struct Operator
 {
 	const char *domain;
@@ -314,7 +352,10 @@ static const Operator operators[] = {
 	{ML, "TreeEnsembleClassifier", 1, 1, classifier},
 	{ML, "TreeEnsemble", 1, 1, tree_ensemble},
 	{ML, "ArrayFeatureExtractor", 2, 2, extract},
-	{ML, "LabelEncoder", 1, 1, gpf_flow_encode_leaves},
+	{ML, "LabelEncoder", 1, 1, label_encoder},
+	{ML, "OneHotEncoder", 1, 1, gpf_flow_one_hot},
+	{ML, "Scaler", 1, 1, gpf_flow_scale},
+	{ML, "Imputer", 1, 1, gpf_flow_impute},
 	{ML, "ZipMap", 1, 1, zip_map},
 	{"", "Identity", 1, 1, identity},
 	{"", "Constant", 0, 0, constant},
@@ -326,17 +367,18 @@ static const Operator operators[] = {
 	{"", "Slice", 1, 5, slice},
 	{"", "ArgMax", 1, 1, argmax},
 	{"", "Where", 3, 3, where},
+	{"", "Clip", 3, 3, gpf_flow_clip},
 	{"", "Sum", 1, ANY, gpf_flow_sum},
-	{"", "Add", 2, 2, gpf_flow_combine},
-	{"", "Sub", 2, 2, gpf_flow_combine},
-	{"", "Mul", 2, 2, gpf_flow_combine},
-	{"", "Div", 2, 2, gpf_flow_combine},
-	{"", "Pow", 2, 2, gpf_flow_combine},
-	{"", "Max", 2, 2, gpf_flow_combine},
-	{"", "Min", 2, 2, gpf_flow_combine},
-	{"", "Equal", 2, 2, gpf_flow_combine},
-	{"", "Greater", 2, 2, gpf_flow_combine},
-	{"", "Less", 2, 2, gpf_flow_combine},
+	{"", "Add", 2, 2, combine},
+	{"", "Sub", 2, 2, combine},
+	{"", "Mul", 2, 2, combine},
+	{"", "Div", 2, 2, combine},
+	{"", "Pow", 2, 2, combine},
+	{"", "Max", 2, 2, combine},
+	{"", "Min", 2, 2, combine},
+	{"", "Equal", 2, 2, combine},
+	{"", "Greater", 2, 2, combine},
+	{"", "Less", 2, 2, combine},
 	{"", "Neg", 1, 1, gpf_flow_transform},
 	{"", "Exp", 1, 1, gpf_flow_transform},
 	{"", "Log", 1, 1, gpf_flow_transform},
@@ -347,13 +389,9 @@ static const Operator operators[] = {
 __attribute__((noreturn)) static void
 refuse(const GpfFlowStep *step, bool is_known)
 {
-	bool follows_trees = false;
+	bool follows_trees = !precedes_trees(step);
 
-	for (size_t i = 0; i < step->n_inputs; i++)
-		follows_trees |= step->inputs[i]->kind > GPF_FLOW_FEATURES;
-	gpf_fail(GPF_UNSUPPORTED,
-			 follows_trees ? GPF_HINT_EXACT_ANY
-						   : "Export the trees alone, and scale or encode the features in SQL.",
+	gpf_fail(GPF_UNSUPPORTED, follows_trees ? GPF_HINT_EXACT_ANY : GPF_HINT_PREPARE_IN_SQL,
 			 "the ONNX operator %.80s is not supported%s %s the trees", step->node->op_type,
 			 is_known ? " as it is used" : "", follows_trees ? "after" : "before");
 }
