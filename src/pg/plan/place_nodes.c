@@ -18,28 +18,32 @@
 #include "pg/plan/plan.h"
 
 /*
- * Setting up a batch node takes about as long as NODE_SETUP of its columns do, and so many rows
- * repay that. Since estimates can be far too low, a statement may have nodes that expect fewer, up
- * to a total that takes under a millisecond. A thousand small partitions do not each get one.
+ * Estimates can be far too low, so a statement may have some batch nodes that expect fewer than
+ * GPF_ROWS_TO_REPAY_SETUP rows, up to a total that takes under a millisecond to set up. The unit is
+ * what one column adds to a node's setup. A thousand small partitions do not each get a node.
  */
-#define ROWS_TO_REPAY_SETUP 100
 #define NODE_SETUP 40
 #define MOST_UNREPAID_SETUP 500
 
 /* A call among another's arguments, or in a later qual, needs a batch node of its own. */
-#define MOST_STACKED_NODES 8
+#define MOST_STACKED_NODES 4
 
 static bool
-repays_setup(GpfConsumer consumer, double rows)
+repays_setup(const GpfRewrite *rewrite, GpfConsumer consumer, double rows)
 {
-	return rows * consumer.fraction >= ROWS_TO_REPAY_SETUP;
+	/* How soon a qual on a score satisfies a Limit is a mere guess, and no reason to have no node.
+	 */
+	if (rewrite->n_batch_nodes == 0 && consumer.limit_id == GPF_NO_LIMIT &&
+		consumer.extent == GPF_MAY_STOP)
+		return rows >= GPF_ROWS_TO_REPAY_SETUP;
+	return rows * consumer.fraction >= GPF_ROWS_TO_REPAY_SETUP;
 }
 
 bool
 gpf_is_worth_trying(const GpfRewrite *rewrite, GpfConsumer consumer, double rows)
 {
 	return !consumer.restores_marks &&
-		   (repays_setup(consumer, rows) || rewrite->setup_spent < MOST_UNREPAID_SETUP);
+		   (repays_setup(rewrite, consumer, rows) || rewrite->setup_spent < MOST_UNREPAID_SETUP);
 }
 
 static int
@@ -107,7 +111,7 @@ gpf_try_node(GpfNodeBuilder *builder, GpfConsumer consumer, double rows)
 		early |= GPF_UNLISTED;
 	if (!can_read_ahead(builder, consumer, early))
 		return NULL;
-	if (!repays_setup(consumer, rows))
+	if (!repays_setup(rewrite, consumer, rows))
 	{
 		rewrite->setup_spent += setup_cost(builder);
 		if (rewrite->setup_spent > MOST_UNREPAID_SETUP)
@@ -123,6 +127,8 @@ gpf_try_node(GpfNodeBuilder *builder, GpfConsumer consumer, double rows)
 								   .rows = rows,
 								   .query_rows = rows * consumer.n_processes * consumer.n_siblings *
 												 consumer.fraction});
+
+	rewrite->n_batch_nodes++;
 
 	/* Only a parallel-aware node gets the callbacks by which its processes add up statistics. */
 	node->scan.plan.parallel_aware = consumer.below_gather;

@@ -24,6 +24,9 @@
 #include "pg/functions/scoring.h"
 #include "pg/plan/effects.h"
 
+/* With fewer rows than this, a batch node may take longer to set up than it saves. */
+#define GPF_ROWS_TO_REPAY_SETUP 200
+
 /* The state of one statement's rewrite. Sets of plan nodes hold their plan_node_ids. */
 typedef struct GpfRewrite
 {
@@ -59,6 +62,7 @@ typedef struct GpfRewrite
 		bool exists;
 	} barrier;
 
+	int n_batch_nodes;
 	int setup_spent;   /* on batch nodes that are expected to get few rows; see place_nodes.c */
 	Cost batched_cost; /* what the planner charged for the calls that are now batched */
 } GpfRewrite;

@@ -11,10 +11,14 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "utils/selfuncs.h"
 
 #include "pg/plan/plan.h"
 
 #define NO_INPUT 0
+
+/* However small, this many children of an Append can all get batch nodes. */
+#define FEW_CHILDREN 8
 
 typedef struct Reuse
 {
@@ -72,8 +76,15 @@ has_made(GpfRewrite *rewrite, Plan *plan, Node *call)
 		return false;
 	if (gpf_is_append(plan))
 	{
+		List *links = gpf_child_links(plan, NULL);
+
+		/* A child that gets no batch node would make the call twice. */
+		if (list_length(links) > FEW_CHILDREN &&
+			plan->plan_rows / DEFAULT_INEQ_SEL < list_length(links) * GPF_ROWS_TO_REPAY_SETUP)
+			return false;
+
 		/* All children must have the same columns, and pruned ones may not be changed. */
-		foreach (cell, gpf_child_links(plan, NULL))
+		foreach (cell, links)
 		{
 			Plan *child = *(Plan **) lfirst(cell);
 
