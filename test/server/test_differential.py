@@ -189,15 +189,17 @@ def generate(rng, shape):
 
 
 def outcome(conn, query, settings, ordered):
-    """The rows, or the error. Nothing that the query changes is kept."""
+    """The rows and the notices, or the error. Nothing that the query changes is kept."""
+    conn.notices.clear()
     try:
         with conn.transaction(force_rollback=True):
             conn.execute("; ".join(f"SET LOCAL {k} = '{v}'" for k, v in settings.items()))
             rows = [repr(row) for row in conn.rows(query)]
-            return rows if ordered else sorted(rows)
+            return (rows if ordered else sorted(rows)) + conn.notices
     except psycopg.Error as error:
         assert error.sqlstate.startswith("22") or error.sqlstate in MODEL_ERRORS, (query, error)
-        return error.sqlstate, error.diag.message_primary
+        diag = error.diag
+        return error.sqlstate, diag.message_primary, diag.message_detail, diag.message_hint
 
 
 def compare(conn, query, settings, ordered):
@@ -208,7 +210,7 @@ def compare(conn, query, settings, ordered):
 
 def is_batched(conn, query, settings):
     plan = outcome(conn, f"EXPLAIN (VERBOSE) {query}", settings, ordered=True)
-    return any("Custom Scan (GpuForest)" in line for line in plan)
+    return any("Custom Scan (GpuForest)" in (line or "") for line in plan)
 
 
 def test_serial_queries_agree_row_for_row(tables, device):
