@@ -85,3 +85,30 @@ CREATE FUNCTION gpuforest_predict_batch(model text, features text, ids bigint[] 
 	AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 1000;
 COMMENT ON FUNCTION gpuforest_predict_batch(text, "any", bigint[])
 	IS 'gpuforest_predict for each row of a two-dimensional array';
+
+-- Since 0.2.0
+
+CREATE FUNCTION gpuforest_try_predict(model text, features "any") RETURNS float8
+	AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL SAFE SUPPORT gpuforest_support;
+CREATE FUNCTION gpuforest_try_predict(model text, features text) RETURNS float8
+	AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL SAFE SUPPORT gpuforest_support;
+COMMENT ON FUNCTION gpuforest_try_predict(text, "any")
+	IS 'gpuforest_predict, but NULL for a row whose values cannot be scored';
+
+CREATE FUNCTION gpuforest_check(model text, features "any") RETURNS jsonb
+	AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL SAFE COST 50;
+CREATE FUNCTION gpuforest_check(model text, features text) RETURNS jsonb
+	AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL SAFE COST 50;
+COMMENT ON FUNCTION gpuforest_check(text, "any")
+	IS 'what is amiss with a row''s features, or NULL';
+
+CREATE FUNCTION gpuforest_reasons(
+	model text, features "any", top integer DEFAULT 4, class text DEFAULT NULL
+) RETURNS jsonb
+	AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE SUPPORT gpuforest_support;
+CREATE FUNCTION gpuforest_reasons(
+	model text, features text, top integer DEFAULT 4, class text DEFAULT NULL
+) RETURNS jsonb
+	AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE SUPPORT gpuforest_support;
+COMMENT ON FUNCTION gpuforest_reasons(text, "any", integer, text)
+	IS 'the largest contributions that raised the score, or one class''s';

@@ -7,7 +7,8 @@
 #include "utils/guc.h"
 
 #include "pg/catalog/catalog.h"
-#include "pg/functions/scoring.h"
+#include "pg/exec/budget.h"
+#include "pg/functions/call_site.h"
 #include "pg/gpu/faults.h"
 #include "pg/plan/plan.h"
 #include "pg/report.h"
@@ -26,7 +27,8 @@ _PG_init(void)
 	gpf_define_settings();
 	gpf_define_fault_setting();
 	gpf_model_dropped_hook = gpf_client_note_dropped;
-	gpf_call_init();
+	gpf_call_site_init();
+	gpf_budget_init();
 	gpf_hooks_init();
 	RegisterCustomScanMethods(&gpf_node_methods);
 	MarkGUCPrefixReserved("gpuforest");

@@ -5,9 +5,11 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "common/string.h"
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "pg/report.h"
 
@@ -145,4 +147,29 @@ gpf_to_utf8(const char *text, int length, int *utf8_length)
 
 	*utf8_length = utf8 == text ? length : (int) strlen(utf8);
 	return utf8;
+}
+
+const char *
+gpf_try_to_utf8(const char *text)
+{
+	int encoding = GetDatabaseEncoding();
+	int length = (int) strlen(text);
+
+	if (encoding == PG_UTF8 || pg_is_ascii(text))
+		return text;
+	if (encoding == PG_SQL_ASCII)
+		return pg_verify_mbstr(PG_UTF8, text, length, true) ? text : NULL;
+
+	Oid conversion = FindDefaultConversionProc(encoding, PG_UTF8);
+	size_t room = (size_t) length * MAX_CONVERSION_GROWTH + 1;
+
+	if (!OidIsValid(conversion) || !AllocSizeIsValid(room))
+		return NULL;
+
+	char *utf8 = palloc(room);
+	int converted =
+		pg_do_encoding_conversion_buf(conversion, encoding, PG_UTF8, (unsigned char *) text, length,
+									  (unsigned char *) utf8, (int) room, true);
+
+	return converted == length ? utf8 : NULL;
 }

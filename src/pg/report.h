@@ -27,4 +27,7 @@ char *gpf_message_text(const char *utf8);
 const char *gpf_from_utf8(const char *utf8);
 const char *gpf_to_utf8(const char *text, int length, int *utf8_length);
 
+/* As gpf_to_utf8(), for terminated text, but gives NULL in place of the error. */
+const char *gpf_try_to_utf8(const char *text);
+
 #endif

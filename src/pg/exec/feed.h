@@ -1,38 +1,61 @@
 /*
- * Fetches the batch node's input rows from its child.
+ * The feed: fetches the batch node's input rows from its child, a few at a time, and says where
+ * their values lie.
  */
 #ifndef GPF_FEED_H
 #define GPF_FEED_H
 
 #include "nodes/execnodes.h"
 
-typedef struct GpfFeed GpfFeed;
+/* One of the child's columns. */
+typedef struct GpfColumn
+{
+	int index; /* from 0 */
+	int16 length;
+	bool by_value;
+} GpfColumn;
 
-/* With by_page, a plain scan of a heap is read a page at a time, past the executor. */
-GpfFeed *gpf_feed_create(PlanState *child, bool by_page);
+typedef struct GpfColumns
+{
+	GpfColumn *items;
+	int count;
+} GpfColumns;
 
-bool gpf_feed_is_by_page(const GpfFeed *feed);
+typedef struct GpfFeed
+{
+	PlanState *child;
+	struct GpfHeapFeed *heap; /* NULL unless the child's pages are read directly */
 
-/* Says which of the child's columns, numbered from 1, the next rows must have. */
-void gpf_feed_want(GpfFeed *feed, const Bitmapset *columns);
+	/* For each wanted column, the GpfValue.bytes of each of the rows last fetched. */
+	const char *const **values;
+	bool is_exhausted;
+	uint64 n_examined; /* rows, counting those that the child's filter is known to have rejected */
 
-/* These go around each run of gpf_feed_next(). */
+	GpfColumns wanted;
+	GpfColumns evaluated; /* the wanted columns that expressions read from a slot */
+	TupleTableSlot *slot;
+	const char **bytes; /* what `values` point to, without a heap */
+} GpfFeed;
+
+/* Describes the columns with these numbers, which count from 1. */
+GpfColumns gpf_describe_columns(TupleDesc descriptor, const Bitmapset *numbers);
+
+/* For the child of `node`, in the current memory context. by_page needs gpf_can_read_pages(). */
+GpfFeed *gpf_feed_create(PlanState *node, bool by_page, const Bitmapset *wanted,
+						 const Bitmapset *evaluated);
+
+/* These go around each series of fetches. At other times the child can be read as usual. */
 void gpf_feed_begin(GpfFeed *feed);
 void gpf_feed_end(GpfFeed *feed);
 
-/* The next row, good until the one after, or NULL at the end in this direction. */
-TupleTableSlot *gpf_feed_next(GpfFeed *feed);
-
 /*
- * Where just one column is wanted, of varying width, shows its values in up to `most` of the next
- * rows, if they are at hand and not NULL. Returns how many. They stay until they are skipped.
+ * Fetches up to `most` rows, which are good until the next fetch, and returns how many. That can be
+ * none even before the end.
  */
-int gpf_feed_peek(GpfFeed *feed, Datum *values, int most);
-void gpf_feed_skip(GpfFeed *feed, int count);
+int gpf_feed_fetch(GpfFeed *feed, int most);
 
-/* Fills in the rest of that row's columns. */
-void gpf_feed_complete(GpfFeed *feed);
-
-void gpf_feed_rescan(GpfFeed *feed);
+/* One of those rows: with the columns that expressions read, and with all the child's columns. */
+TupleTableSlot *gpf_feed_row(GpfFeed *feed, int row);
+TupleTableSlot *gpf_feed_whole_row(GpfFeed *feed, int row);
 
 #endif

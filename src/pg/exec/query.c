@@ -6,105 +6,161 @@
 #include "access/xact.h"
 #include "lib/ilist.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "pg/exec/node.h"
 #include "pg/exec/query.h"
+#include "pg/functions/model_map.h"
 
-typedef struct Running
+struct GpfQuery
 {
 	dlist_node link;
-	QueryDesc *query;
+	QueryDesc *description;
 	const EState *estate;
 	PlannedStmt *original;
 	uint64 fetch_count;
+	GpfModelMap models; /* Its context is the query's own. */
 	MemoryContextCallback end;
-} Running;
 
-typedef struct NodeSearch
+	/* Found by one walk of the tree, when a batch node first asks. */
+	List *nodes; /* by plan_node_id */
+	int n_concurrent;
+};
+
+/* The batch nodes counted so far among one node's children. */
+typedef struct Census
 {
-	int id;
-	PlanState *found;
-} NodeSearch;
+	GpfQuery *query;
+	bool run_in_turn;
+	int count;
+} Census;
 
 static dlist_head running = DLIST_STATIC_INIT(running);
 
 static void
 forget_query(void *argument)
 {
-	Running *entry = argument;
+	GpfQuery *query = argument;
 
-	dlist_delete(&entry->link);
+	dlist_delete(&query->link);
 
 	/* Whoever started the query may look at its plan afterwards, unless it was aborted. */
 	if (IsTransactionState())
-		entry->query->plannedstmt = entry->original;
+		query->description->plannedstmt = query->original;
 }
 
 void
-gpf_query_adopt(QueryDesc *query, PlannedStmt *original, MemoryContext context)
+gpf_query_adopt(QueryDesc *description, PlannedStmt *original, MemoryContext context)
 {
-	Running *entry = MemoryContextAlloc(context, sizeof(Running));
+	GpfQuery *query = MemoryContextAlloc(context, sizeof(GpfQuery));
 
-	*entry = (Running){.query = query,
-					   .estate = query->estate,
-					   .original = original,
-					   .end = {.func = forget_query, .arg = entry}};
-	MemoryContextSetParent(context, query->estate->es_query_cxt);
-	MemoryContextRegisterResetCallback(context, &entry->end);
-	dlist_push_head(&running, &entry->link);
+	*query = (GpfQuery){.description = description,
+						.estate = description->estate,
+						.original = original,
+						.models = {context},
+						.end = {.func = forget_query, .arg = query}};
+	MemoryContextSetParent(context, description->estate->es_query_cxt);
+	MemoryContextRegisterResetCallback(context, &query->end);
+	dlist_push_head(&running, &query->link);
 }
 
-static Running *
-find_query(const EState *estate)
+GpfQuery *
+gpf_find_query(const EState *estate)
 {
 	dlist_iter iterator;
 
 	dlist_foreach (iterator, &running)
 	{
-		Running *entry = dlist_container(Running, link, iterator.cur);
+		GpfQuery *query = dlist_container(GpfQuery, link, iterator.cur);
 
-		if (entry->estate == estate)
-			return entry;
+		if (query->estate == estate)
+			return query;
 	}
 	return NULL;
 }
 
 void
-gpf_query_note_fetch(const QueryDesc *query, uint64 count)
+gpf_query_note_fetch(const QueryDesc *description, uint64 count)
 {
-	Running *entry = find_query(query->estate);
+	GpfQuery *query = gpf_find_query(description->estate);
 
-	if (entry)
-		entry->fetch_count = count;
+	if (query)
+		query->fetch_count = count;
 }
 
 uint64
-gpf_query_rows_owed(const EState *estate)
+gpf_query_rows_owed(const GpfQuery *query)
 {
-	const Running *entry = find_query(estate);
+	uint64 sent = query->estate->es_processed;
 
-	if (!entry || entry->fetch_count == 0)
+	if (query->fetch_count == 0)
 		return 0;
-	return entry->fetch_count > estate->es_processed ? entry->fetch_count - estate->es_processed
-													 : 1;
+	return query->fetch_count > sent ? query->fetch_count - sent : 1;
 }
 
 static bool
-search_for_node(PlanState *state, NodeSearch *search)
+count_nodes(PlanState *state, Census *siblings)
 {
-	if (state->plan->plan_node_id != search->id)
-		return planstate_tree_walker(state, search_for_node, search);
-	search->found = state;
-	return true;
+	GpfQuery *query = siblings->query;
+	int id = state->plan->plan_node_id;
+	Census children = {.query = query, .run_in_turn = IsA(state, AppendState)};
+
+	while (list_length(query->nodes) <= id)
+		query->nodes = lappend(query->nodes, NULL);
+
+	/* A subquery is reached once for each expression that refers to it. */
+	if (list_nth(query->nodes, id) == state)
+		return false;
+	lfirst(list_nth_cell(query->nodes, id)) = state;
+	planstate_tree_walker(state, count_nodes, &children);
+	if (IsA(state->plan, CustomScan) && ((CustomScan *) state->plan)->methods == &gpf_node_methods)
+		children.count++;
+	siblings->count = siblings->run_in_turn ? Max(siblings->count, children.count)
+											: siblings->count + children.count;
+	return false;
+}
+
+static void
+take_census(GpfQuery *query)
+{
+	if (query->n_concurrent > 0)
+		return;
+
+	MemoryContext outer = MemoryContextSwitchTo(query->models.context);
+	Census census = {.query = query};
+
+	count_nodes(query->description->planstate, &census);
+	query->n_concurrent = Max(1, census.count);
+	MemoryContextSwitchTo(outer);
 }
 
 PlanState *
-gpf_query_find_node(const EState *estate, int id)
+gpf_query_node(GpfQuery *query, int id)
 {
-	const Running *entry = find_query(estate);
-	NodeSearch search = {id, NULL};
+	take_census(query);
+	return id < list_length(query->nodes) ? list_nth(query->nodes, id) : NULL;
+}
 
-	if (entry)
-		search_for_node(entry->query->planstate, &search);
-	return search.found;
+int
+gpf_query_concurrent_nodes(GpfQuery *query)
+{
+	take_census(query);
+	return query->n_concurrent;
+}
+
+GpfModel *
+gpf_query_model(GpfQuery *query, Datum name)
+{
+	void **slot = gpf_model_map_slot(&query->models, name);
+
+	if (!*slot)
+	{
+		char *spelled = TextDatumGetCString(name);
+		MemoryContext outer = MemoryContextSwitchTo(query->models.context);
+
+		*slot = gpf_model_open(spelled, true);
+		MemoryContextSwitchTo(outer);
+	}
+	return *slot;
 }

@@ -6,16 +6,29 @@
 
 #include "executor/execdesc.h"
 
+#include "pg/catalog/cache.h"
+
+typedef struct GpfQuery GpfQuery;
+
 /* Registers a started query, and makes its batched plan, in `context`, end with it. */
-void gpf_query_adopt(QueryDesc *query, PlannedStmt *original, MemoryContext context);
+void gpf_query_adopt(QueryDesc *description, PlannedStmt *original, MemoryContext context);
 
 /* Notes how many rows the client has asked for; 0 is all. */
-void gpf_query_note_fetch(const QueryDesc *query, uint64 count);
+void gpf_query_note_fetch(const QueryDesc *description, uint64 count);
 
-/* How many of those have yet to be sent, or 0 if it asked for all. */
-uint64 gpf_query_rows_owed(const EState *estate);
+/* NULL for the copy of a plan that rechecks a concurrently updated row. */
+GpfQuery *gpf_find_query(const EState *estate);
+
+/* How many of the rows that the client asked for have yet to be sent, or 0 if it asked for all. */
+uint64 gpf_query_rows_owed(const GpfQuery *query);
 
 /* The node with this plan_node_id, or NULL if it runs in another process. */
-PlanState *gpf_query_find_node(const EState *estate, int id);
+PlanState *gpf_query_node(GpfQuery *query, int id);
+
+/* How many of its batch nodes can be holding rows at the same time. */
+int gpf_query_concurrent_nodes(GpfQuery *query);
+
+/* The model of this name, held until the query ends, or NULL if it cannot be used. */
+GpfModel *gpf_query_model(GpfQuery *query, Datum name);
 
 #endif

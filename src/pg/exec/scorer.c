@@ -1,378 +1,461 @@
 /*
- * The batch node's work on each row: evaluate the arguments, and write the features to a batch.
+ * The batch node's work on each row: evaluate the calls' arguments, and decode the features into a
+ * batch. Where every argument is a column or a constant, it does so for several rows at once.
  */
 #include "postgres.h"
 
 #include "executor/executor.h"
-#include "utils/datum.h"
+#include "port/pg_bitutils.h"
 
-#include "model/outputs.h"
 #include "pg/exec/binding.h"
-#include "pg/input/in_place.h"
+#include "pg/exec/node.h"
+#include "pg/exec/scorer.h"
 
-#define SETTLED_AT_ONCE 128
+#define FINISHED_AT_ONCE 128
 
-/* Chunks in flight outgrow a core's cache, so their memory is asked for this far ahead. */
+/* Buffers and batches outgrow a core's cache, so their memory is asked for this far ahead. */
 #define PREFETCH_BYTES 4096
-#define COPY_UNIT 64
+#define CACHE_LINE 64
 
-/*
- * The commonest case: every call reads one column of arrays, verbatim, through one stream. All that
- * a row then needs is gathered here, because following pointers to it took longer than the copy.
- */
-typedef struct Express
-{
-	const GpfStream *stream; /* NULL in any other case */
-	GpfBatch *batch;		 /* set while the last row went into it */
-	int column;
-	uint32 n_features;
-	size_t row_bytes;
-	size_t *result_bytes; /* for each call */
-} Express;
+/* Each decoder may remember categories in this part of the scorer's memory. */
+#define CATEGORY_SHARE 4
 
 struct GpfScorer
 {
-	MemoryContext context;
+	GpfQuery *query;
 	ExprContext *row_context;
 	GpfNodeCall *calls;
 	int n_calls;
-	List *inputs;
-	List *filling; /* the streams that have a batch open */
-	uint64 row;	   /* counts from 1 */
-	const GpfNodeSettings *settings;
+	List *features; /* GpfFeaturesArguments */
+	double expected_rows;
 	GpfQueueStats *stats;
-	Express express;
+	uint64 n_fetches;
+
+	/* While it is bound. */
+	MemoryContext context;
+	size_t most_bytes;
+	GpfFeed *feed;
+	bool takes_one_row;
+	List *filling; /* the streams that have a batch open */
 };
 
 GpfScorer *
-gpf_scorer_create(List *calls, PlanState *node, const GpfNodeSettings *settings,
-				  MemoryContext context, GpfQueueStats *stats)
+gpf_scorer_create(List *calls, PlanState *node, GpfQuery *query, double expected_rows,
+				  GpfQueueStats *stats)
 {
-	GpfScorer *scorer = palloc0(sizeof(GpfScorer));
+	GpfScorer *scorer = palloc(sizeof(GpfScorer));
 
-	scorer->context = context;
-	scorer->row_context = CreateExprContext(node->state);
-	scorer->n_calls = list_length(calls);
-	scorer->calls = palloc(sizeof(GpfNodeCall) * scorer->n_calls);
-	scorer->settings = settings;
-	scorer->stats = stats;
+	*scorer = (GpfScorer){.query = query,
+						  .row_context = CreateExprContext(node->state),
+						  .calls = palloc(sizeof(GpfNodeCall) * list_length(calls)),
+						  .n_calls = list_length(calls),
+						  .expected_rows = expected_rows,
+						  .stats = stats};
 	for (int i = 0; i < scorer->n_calls; i++)
-		gpf_node_call_init(&scorer->calls[i], list_nth(calls, i), &scorer->inputs, node,
+		gpf_node_call_init(&scorer->calls[i], list_nth(calls, i), &scorer->features, node,
 						   scorer->row_context);
 	return scorer;
 }
 
-/* Only with constant arguments. A call with others is bound when its rows come. */
-static void
-bind_fixed(GpfNodeCall *call)
+static GpfBinding *
+bind_call(GpfScorer *scorer, GpfNodeCall *call, const NullableDatum *args)
 {
-	NullableDatum args[GPF_MAX_ARGS] = {{0}};
-
-	if (call->fixed || gpf_varies((Node *) call->others.expressions))
-		return;
-	if (gpf_project_arguments(&call->others) && gpf_collect_arguments(call, args))
-		call->fixed = gpf_bind(call, args);
-}
-
-static Express
-plan_express(const GpfScorer *scorer)
-{
-	const GpfStream *stream = scorer->calls[0].fixed ? scorer->calls[0].fixed->stream : NULL;
-
-	if (!stream || stream->input->arguments.projection || !gpf_reads_verbatim(stream->reader))
-		return (Express){NULL};
-
-	Express express = {.stream = stream,
-					   .column = stream->input->arguments.places[0],
-					   .n_features = stream->reader->head->inputs.n_features,
-					   .row_bytes = stream->row_bytes,
-					   .result_bytes = palloc(sizeof(size_t) * scorer->n_calls)};
-
-	for (int i = 0; i < scorer->n_calls; i++)
-	{
-		const GpfNodeCall *call = &scorer->calls[i];
-
-		if (!call->fixed || call->extras_vary || call->fixed->stream != stream)
-			return (Express){NULL};
-		express.result_bytes[i] = call->fixed->result_bytes;
-	}
-	return express;
-}
-
-Bitmapset *
-gpf_scorer_bind(GpfScorer *scorer)
-{
+	size_t room = scorer->most_bytes - Min(scorer->most_bytes, scorer->context->mem_allocated);
+	GpfModel *model = gpf_query_model(scorer->query, args[GPF_MODEL_ARG].value);
 	MemoryContext outer = MemoryContextSwitchTo(scorer->context);
-	Bitmapset *columns = NULL;
 
-	for (int i = 0; i < scorer->n_calls; i++)
-	{
-		bind_fixed(&scorer->calls[i]);
-		columns = bms_add_members(columns, gpf_call_columns(&scorer->calls[i]));
-	}
-	scorer->express = plan_express(scorer);
+	/* Where the model varies there may be any number of decoders. */
+	GpfBinding *binding = gpf_bind(
+		call, model, args, room / scorer->n_calls / (call->model_varies ? CATEGORY_SHARE : 1));
+
 	MemoryContextSwitchTo(outer);
-	return columns;
+	return binding;
 }
 
 void
-gpf_scorer_prepare_parallel(GpfScorer *scorer)
+gpf_scorer_bind(GpfScorer *scorer, size_t most_bytes)
 {
-	ListCell *input;
 	ListCell *cell;
 
-	gpf_scorer_bind(scorer);
-	foreach (input, scorer->inputs)
+	scorer->context = CurrentMemoryContext;
+	scorer->most_bytes = most_bytes;
+	scorer->takes_one_row = false;
+	scorer->filling = NIL;
+	foreach (cell, scorer->features)
 	{
-		foreach (cell, ((GpfInput *) lfirst(input))->streams)
-		{
-			const GpfStream *stream = lfirst(cell);
+		GpfFeaturesArgument *features = lfirst(cell);
 
-			gpf_queue_prepare_parallel(stream->jobs, stream->n_jobs, scorer->settings->query_rows);
-		}
+		features->streams = NIL;
+		features->partial_streams = (GpfModelMap){scorer->context};
+	}
+	for (int i = 0; i < scorer->n_calls; i++)
+	{
+		GpfNodeCall *call = &scorer->calls[i];
+		NullableDatum args[GPF_MAX_ARGS] = {{0}};
+
+		call->fixed = NULL;
+		call->bindings = (GpfModelMap){scorer->context};
+		if (!call->model_varies && !call->extras_vary && gpf_project_arguments(&call->others) &&
+			gpf_collect_arguments(call, args))
+			call->fixed = bind_call(scorer, call, args);
+		scorer->takes_one_row |= !call->fixed || call->features->fields.projection != NULL;
 	}
 }
 
+/* A row may have many more columns than a model has features. */
+static Bitmapset *
+feature_columns(const GpfNodeCall *call)
+{
+	const GpfArguments *fields = &call->features->fields;
+	Bitmapset *columns = NULL;
+
+	if (!call->fixed || !call->features->is_split)
+		return gpf_columns_in((Node *) fields->expressions);
+	for (uint32 i = 0;
+		 call->fixed->stream && i < call->fixed->call.decoder->head->inputs.n_features; i++)
+		columns =
+			bms_add_member(columns, fields->places[call->fixed->call.decoder->steps[i].field] + 1);
+	return columns;
+}
+
+Bitmapset *
+gpf_scorer_columns(const GpfScorer *scorer, Bitmapset **evaluated)
+{
+	Bitmapset *columns = NULL;
+
+	*evaluated = NULL;
+	for (int i = 0; i < scorer->n_calls; i++)
+	{
+		const GpfNodeCall *call = &scorer->calls[i];
+		const GpfArguments *fields = &call->features->fields;
+
+		*evaluated = bms_add_members(*evaluated, gpf_columns_in((Node *) call->others.expressions));
+		if (fields->projection)
+			*evaluated = bms_add_members(*evaluated, gpf_columns_in((Node *) fields->expressions));
+		else
+			columns = bms_add_members(columns, feature_columns(call));
+	}
+	return bms_add_members(columns, *evaluated);
+}
+
+void
+gpf_scorer_connect(GpfScorer *scorer, GpfFeed *feed)
+{
+	ListCell *cell;
+
+	scorer->feed = feed;
+	foreach (cell, scorer->features)
+	{
+		GpfFeaturesArgument *features = lfirst(cell);
+
+		for (int i = 0; i < list_length(features->fields.expressions); i++)
+			features->values[i] = features->computed ? &features->computed[i]
+													 : feed->values[features->fields.places[i]];
+	}
+}
+
+/* The streams that get every row. */
+static List *
+whole_streams(const GpfScorer *scorer)
+{
+	List *streams = NIL;
+	ListCell *cell;
+
+	foreach (cell, scorer->features)
+		streams = list_concat(streams, ((GpfFeaturesArgument *) lfirst(cell))->streams);
+	return streams;
+}
+
+void
+gpf_scorer_prepare_parallel(const GpfScorer *scorer)
+{
+	ListCell *cell;
+
+	foreach (cell, whole_streams(scorer))
+	{
+		const GpfStream *stream = lfirst(cell);
+
+		gpf_queue_prepare_parallel(stream->jobs, stream->n_jobs, scorer->expected_rows);
+	}
+}
+
+static size_t
+stream_row_bytes(const GpfStream *stream)
+{
+	size_t bytes = stream->decoder->row_bytes;
+
+	for (int i = 0; i < stream->n_jobs; i++)
+		bytes += gpf_result_bytes(stream->jobs[i].model->head, stream->jobs[i].work);
+	return bytes;
+}
+
+size_t
+gpf_scorer_row_bytes(const GpfScorer *scorer)
+{
+	List *streams = whole_streams(scorer);
+	size_t bytes = 0;
+	ListCell *cell;
+
+	foreach (cell, streams)
+		bytes += stream_row_bytes(lfirst(cell));
+	list_free(streams);
+	return bytes;
+}
+
 static pg_noinline void
-open_batch(GpfScorer *scorer, GpfStream *stream, GpfShipment *shipment)
+open_batch(GpfScorer *scorer, GpfStream *stream, GpfRowBuffer *buffer, uint32 most_rows)
 {
 	MemoryContext outer = MemoryContextSwitchTo(scorer->context);
 
 	if (!stream->queue)
-		stream->queue = gpf_queue_create(stream->jobs, stream->n_jobs, stream->reader->row_type,
-										 scorer->settings->query_rows, scorer->stats);
-	stream->batch = gpf_batch_open(stream->queue, Min(stream->batch_rows, shipment->room));
+		stream->queue = gpf_queue_create(stream->jobs, stream->n_jobs, stream->decoder->row_type,
+										 scorer->expected_rows, scorer->stats);
+	stream->batch = gpf_batch_open(stream->queue, Min(stream->batch_rows, most_rows));
 	scorer->filling = lappend(scorer->filling, stream);
-	MemoryContextSwitchTo(shipment->context);
-	shipment->batches = lappend(shipment->batches, stream->batch);
-	shipment->bytes += stream->batch->capacity * stream->row_bytes;
+	MemoryContextSwitchTo(buffer->context);
+	buffer->batches = lappend(buffer->batches, stream->batch);
+	buffer->batch_bytes += gpf_batch_bytes(stream->queue, stream->batch->capacity);
 	MemoryContextSwitchTo(outer);
 }
 
-/* Counts rows that have just been written to the batch. */
-static inline void
-count_rows(GpfBatch *batch, int count, GpfShipment *shipment)
+void
+gpf_scorer_begin(GpfScorer *scorer, GpfRowBuffer *buffer)
 {
-	batch->n_rows += count;
-	if (batch->n_rows == batch->capacity)
-		shipment->is_full = true;
+	List *streams = whole_streams(scorer);
+	ListCell *cell;
+
+	Assert(scorer->filling == NIL && buffer->batches == NIL);
+	foreach (cell, streams)
+	{
+		GpfStream *stream = lfirst(cell);
+
+		open_batch(scorer, stream, buffer, buffer->most_rows);
+		buffer->most_rows = stream->batch->capacity;
+	}
+	list_free(streams);
 }
 
-static inline GpfVerdict
-read_input(GpfScorer *scorer, GpfStream *stream, TupleTableSlot *row, GpfShipment *shipment)
+int
+gpf_scorer_most_at_once(const GpfScorer *scorer)
 {
-	GpfInput *input = stream->input;
-	GpfArguments *arguments = &input->arguments;
+	return scorer->takes_one_row ? 1 : GPF_MOST_AT_ONCE;
+}
 
-	if (input->evaluated_row != scorer->row)
-		input->is_valid = gpf_evaluate(arguments, row);
-	input->evaluated_row = scorer->row;
-	if (!input->is_valid)
-		return GPF_MAY_RAISE;
-	if (!input->is_split && gpf_argument(arguments, 0).isnull)
-		return GPF_GIVES_NULL;
+/* For a stream whose first row comes part of the way through a buffer. */
+static pg_noinline void
+open_late_batch(GpfScorer *scorer, GpfStream *stream, GpfRowBuffer *buffer)
+{
+	size_t room = buffer->most_bytes - Min(buffer->most_bytes, gpf_buffer_bytes(buffer));
+	size_t rows = Min(buffer->most_rows - buffer->n_rows, room / 2 / stream_row_bytes(stream));
+
+	open_batch(scorer, stream, buffer, Max(1, rows));
+}
+
+/* Evaluates features that are more than columns, for the one row in hand. */
+static pg_noinline bool
+compute_features(const GpfScorer *scorer, GpfFeaturesArgument *features)
+{
+	const GpfArguments *fields = &features->fields;
+
+	if (features->computed_for == scorer->n_fetches)
+		return features->is_computed;
+	features->computed_for = scorer->n_fetches;
+	features->is_computed = gpf_project_arguments(&features->fields);
+	for (int i = 0; features->is_computed && i < list_length(fields->expressions); i++)
+		features->computed[i] =
+			fields->nulls[i] ? NULL
+							 : gpf_datum_bytes(&fields->values[i], features->types[i].by_value);
+	return features->is_computed;
+}
+
+static inline void
+prefetch_for_writing(const void *start, size_t bytes)
+{
+	for (size_t offset = 0; offset < Min(bytes, PREFETCH_BYTES); offset += CACHE_LINE)
+		__builtin_prefetch((const char *) start + PREFETCH_BYTES + offset, 1);
+}
+
+static void
+decode_rows(GpfScorer *scorer, GpfStream *stream, GpfRowBuffer *buffer, int count)
+{
 	if (!stream->batch)
-		open_batch(scorer, stream, shipment);
+		open_late_batch(scorer, stream, buffer);
 
 	GpfBatch *batch = stream->batch;
-	void *target = batch->rows + batch->n_rows * stream->row_bytes;
+	char *rows = batch->rows + batch->n_rows * stream->decoder->row_bytes;
 
-	if (input->is_split
-			? !gpf_read_fields(stream->reader, arguments->values, arguments->nulls, target)
-			: !gpf_read_datum(stream->reader, gpf_argument(arguments, 0).value, target))
-		return GPF_MAY_RAISE;
-	count_rows(batch, 1, shipment);
-	return GPF_SCORED;
+	Assert(batch->n_rows + count <= batch->capacity);
+	prefetch_for_writing(rows, count * stream->decoder->row_bytes);
+	stream->decoded_for = scorer->n_fetches;
+	stream->first_in_batch = batch->n_rows;
+	stream->refused =
+		gpf_decode_rows(stream->decoder, &(GpfFields){stream->features->values, 0, count}, rows);
+	batch->n_rows += count - (stream->refused ? pg_popcount32(stream->refused) : 0);
+	buffer->is_closed |= batch->n_rows == batch->capacity;
 }
 
-static inline GpfVerdict
-issue_ticket(GpfScorer *scorer, const GpfBinding *binding, TupleTableSlot *row,
-			 GpfShipment *shipment, GpfTicket *ticket)
+/* Accounts for a row that the decoder refused. */
+static pg_noinline void
+note_refusal(const GpfNodeCall *call, int row, GpfOutcome *outcome)
 {
-	GpfStream *stream = binding->stream;
+	const GpfFeaturesArgument *features = call->features;
+	bool is_null = !features->is_split && !features->values[0][row];
 
-	if (!stream)
-		return GPF_MAY_RAISE;
-	if (stream->read_row != scorer->row)
-		stream->verdict = read_input(scorer, stream, row, shipment);
-	stream->read_row = scorer->row;
-	if (stream->verdict != GPF_SCORED)
-		return stream->verdict;
-	if (unlikely(!binding->call.reader->reviewed))
-		gpf_warn_about_features(binding->call.reader, stream->input->expression);
-	ticket->call = &binding->call;
-	ticket->results =
-		stream->batch->results[binding->job] + (stream->batch->n_rows - 1) * binding->result_bytes;
-	return GPF_SCORED;
+	if (!is_null || features->can_raise)
+		outcome->left |= (GpfRowSet) 1 << row;
+	if (!is_null && !call->function->gives_null_for_bad_row)
+		outcome->may_raise |= (GpfRowSet) 1 << row;
 }
 
-static const GpfBinding *
-find_binding(GpfScorer *scorer, GpfNodeCall *call, const NullableDatum *args)
+/* A copy of a call for one row, with the row's own values if its result shows them. */
+static pg_noinline const GpfCall *
+keep_call(const GpfNodeCall *call, const GpfCall *bound, int row, GpfRowBuffer *buffer)
 {
-	void **slot = gpf_name_map_slot(&call->bindings, args[GPF_MODEL_ARG].value);
+	bool shows_features = call->function->shows_features;
 
-	if (!*slot)
-	{
-		MemoryContext outer = MemoryContextSwitchTo(scorer->context);
+	if (shows_features &&
+		!gpf_split_row(bound->decoder, &(GpfFields){call->features->values, row, 1}))
+		elog(ERROR, "a row that was decoded cannot be split");
 
-		*slot = gpf_bind(call, args);
-		MemoryContextSwitchTo(outer);
-	}
-	return *slot;
-}
-
-/* A copy of the call with this row's arguments, to last as long as the shipment. */
-static const GpfCall *
-keep_call(const GpfNodeCall *call, const GpfCall *current, GpfShipment *shipment)
-{
-	MemoryContext outer = MemoryContextSwitchTo(shipment->context);
-	NullableDatum *args = palloc(sizeof(NullableDatum) * GPF_MAX_ARGS);
+	MemoryContext outer = MemoryContextSwitchTo(buffer->context);
 	GpfCall *kept = palloc(sizeof(GpfCall));
 
-	memcpy(args, current->args, sizeof(NullableDatum) * GPF_MAX_ARGS);
-	gpf_keep_arguments(call, args);
-	if (call->function->shows_features)
-		args[GPF_FEATURES_ARG].value =
-			datumCopy(gpf_argument(&call->input->arguments, 0).value, false, -1);
-	*kept = (GpfCall){current->reader, args, current->n_args};
+	*kept = *bound;
+	if (call->extras_vary)
+		kept->args = gpf_copy_arguments(call, bound->args);
+	if (shows_features)
+		kept->values = gpf_keep_values(bound->decoder);
+	kept->positional = bound->decoder->positional;
 	MemoryContextSwitchTo(outer);
 	return kept;
 }
 
-/* For a call with arguments other than its features that must be looked at on every row. */
-static pg_noinline GpfVerdict
-issue_varying_ticket(GpfScorer *scorer, GpfNodeCall *call, TupleTableSlot *row,
-					 GpfShipment *shipment, GpfTicket *ticket)
+static inline GpfRowSet
+all_rows(int count)
+{
+	return ((GpfRowSet) 1 << count) - 1;
+}
+
+/* Writes the call's result for each row, n_calls apart. `bound` has the rows' extra arguments. */
+static void
+add_to_stream(GpfScorer *scorer, const GpfNodeCall *call, const GpfBinding *binding,
+			  const GpfCall *bound, GpfRowBuffer *buffer, int count, GpfResult *results,
+			  GpfOutcome *outcome)
+{
+	GpfStream *stream = binding->stream;
+	ptrdiff_t step = scorer->n_calls;
+
+	if (!stream || (call->features->computed && !compute_features(scorer, call->features)))
+	{
+		for (int row = 0; row < count; row++)
+			results[row * step].call = NULL;
+		outcome->left = outcome->may_raise = all_rows(count);
+		return;
+	}
+	if (stream->decoded_for != scorer->n_fetches)
+		decode_rows(scorer, stream, buffer, count);
+
+	GpfRowSet refused = stream->refused;
+	size_t result_bytes = binding->result_bytes;
+	const char *next = stream->batch->results[binding->job] + stream->first_in_batch * result_bytes;
+	bool is_own_call = call->extras_vary || call->function->shows_features;
+
+	for (int row = 0; row < count; row++, results += step)
+	{
+		if (unlikely(refused >> row & 1))
+		{
+			results->call = NULL;
+			note_refusal(call, row, outcome);
+			continue;
+		}
+		*results = (GpfResult){is_own_call ? keep_call(call, bound, row, buffer) : bound, {next}};
+		next += result_bytes;
+	}
+	outcome->saved_ns += (stream->batch->n_rows - stream->first_in_batch) * binding->single_call_ns;
+	if (unlikely(!bound->decoder->is_reviewed) && refused != all_rows(count))
+	{
+		/* The warnings depend on the row's form, which only the stream's decoder has seen. */
+		if (bound->decoder->positional != stream->decoder->positional)
+			gpf_prepare_steps(bound->decoder, stream->decoder->positional);
+		gpf_warn_about_features(bound->decoder, call->features->expression);
+	}
+}
+
+/* Once the scorer's memory is used up, further models are left to single calls. */
+static const GpfBinding *
+find_binding(GpfScorer *scorer, GpfNodeCall *call, const NullableDatum *args)
+{
+	static const GpfBinding unbound;
+	Datum name = args[GPF_MODEL_ARG].value;
+	GpfBinding *binding = gpf_model_map_find(&call->bindings, name);
+
+	if (binding || scorer->context->mem_allocated > scorer->most_bytes)
+		return binding ? binding : &unbound;
+	binding = bind_call(scorer, call, args);
+	*gpf_model_map_slot(&call->bindings, name) = binding;
+	return binding;
+}
+
+/* For a call whose arguments other than the features must be looked at for the row in hand. */
+static void
+add_varying_call(GpfScorer *scorer, GpfNodeCall *call, GpfRowBuffer *buffer, GpfResult *result,
+				 GpfOutcome *outcome)
 {
 	NullableDatum args[GPF_MAX_ARGS] = {{0}};
 
-	if (!gpf_evaluate(&call->others, row))
-		return GPF_MAY_RAISE;
+	result->call = NULL;
+	if (!gpf_evaluate(&call->others, scorer->row_context->ecxt_outertuple))
+	{
+		outcome->left = outcome->may_raise = all_rows(1);
+		return;
+	}
 	if (!gpf_collect_arguments(call, args))
-		return GPF_GIVES_NULL;
+	{
+		/* A single call would evaluate the features even so. */
+		outcome->left |= call->features->can_raise;
+		return;
+	}
 
-	const GpfBinding *binding = call->fixed ? call->fixed : find_binding(scorer, call, args);
-	GpfCall current = {binding->call.reader, args, call->n_args};
+	const GpfBinding *binding = find_binding(scorer, call, args);
+	GpfCall current = {.decoder = binding->call.decoder, .args = args, .n_args = call->n_args};
 
-	if (!call->extras_vary)
-		return issue_ticket(scorer, binding, row, shipment, ticket);
-	if (!binding->stream || !call->function->check(&current))
-		return GPF_MAY_RAISE;
-
-	GpfVerdict verdict = issue_ticket(scorer, binding, row, shipment, ticket);
-
-	if (verdict == GPF_SCORED)
-		ticket->call = keep_call(call, &current, shipment);
-	return verdict;
+	if (call->extras_vary && binding->stream && !call->function->check(&current))
+		outcome->left = outcome->may_raise = all_rows(1);
+	else
+		add_to_stream(scorer, call, binding, call->extras_vary ? &current : &binding->call, buffer,
+					  1, result, outcome);
 }
 
-static pg_noinline GpfVerdict
-add_any_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment, GpfTicket *tickets)
+GpfOutcome
+gpf_scorer_add_rows(GpfScorer *scorer, GpfRowBuffer *buffer, int count)
 {
 	MemoryContext scratch = scorer->row_context->ecxt_per_tuple_memory;
+	GpfResult *results = buffer->results + (size_t) buffer->n_rows * scorer->n_calls;
 	MemoryContext outer = MemoryContextSwitchTo(scratch);
-	GpfVerdict worst = GPF_SCORED;
+	GpfOutcome outcome = {0};
 
-	scorer->row++;
-	scorer->row_context->ecxt_outertuple = row;
+	Assert(count > 0 && count <= gpf_scorer_most_at_once(scorer));
+	scorer->n_fetches++;
+	if (scorer->takes_one_row)
+		scorer->row_context->ecxt_outertuple = gpf_feed_row(scorer->feed, 0);
 	for (int i = 0; i < scorer->n_calls; i++)
 	{
 		GpfNodeCall *call = &scorer->calls[i];
-		GpfVerdict verdict;
 
-		tickets[i] = (GpfTicket){NULL};
-		if (call->fixed && !call->extras_vary)
-			verdict = issue_ticket(scorer, call->fixed, row, shipment, &tickets[i]);
+		if (call->fixed)
+			add_to_stream(scorer, call, call->fixed, &call->fixed->call, buffer, count, &results[i],
+						  &outcome);
 		else
-			verdict = issue_varying_ticket(scorer, call, row, shipment, &tickets[i]);
-		worst = Max(worst, verdict);
+			add_varying_call(scorer, call, buffer, &results[i], &outcome);
 	}
 	MemoryContextSwitchTo(outer);
 	if (!scratch->isReset)
 		MemoryContextReset(scratch);
-	if (scorer->express.stream)
-		scorer->express.batch = worst == GPF_SCORED ? scorer->express.stream->batch : NULL;
-	return worst;
-}
-
-bool
-gpf_scorer_takes_arrays(const GpfScorer *scorer)
-{
-	return scorer->express.batch != NULL;
-}
-
-/* Inline where it can be: a call to memcpy() takes longer than copying a short row. */
-static inline void
-copy_row(char *target, const char *source, size_t bytes)
-{
-	size_t done = 0;
-
-	for (; done + COPY_UNIT <= bytes; done += COPY_UNIT)
-	{
-		__builtin_prefetch(target + done + PREFETCH_BYTES, 1);
-		memcpy(target + done, source + done, COPY_UNIT);
-	}
-	if (done == bytes)
-		return;
-	__builtin_prefetch(target + done + PREFETCH_BYTES, 1);
-	if (done > 0)
-		memcpy(target + bytes - COPY_UNIT, source + bytes - COPY_UNIT, COPY_UNIT);
-	else
-		memcpy(target, source, bytes);
-}
-
-int
-gpf_scorer_add_arrays(GpfScorer *scorer, const Datum *arrays, int count, GpfShipment *shipment,
-					  GpfTicket *tickets)
-{
-	const Express express = scorer->express;
-	GpfBatch *batch = express.batch;
-	GpfElements elements;
-
-	count = Min(count, (int) (batch->capacity - batch->n_rows));
-	if (count == 0 || !gpf_open_in_place(arrays[0], express.n_features, &elements) ||
-		elements.nulls)
-		return 0;
-
-	const char *first = DatumGetPointer(arrays[0]);
-	ptrdiff_t offset = elements.data - first;
-	char *target = batch->rows + batch->n_rows * express.row_bytes;
-	int n_calls = scorer->n_calls;
-	int added = 0;
-
-	for (; added < count && gpf_lies_alike(DatumGetPointer(arrays[added]), first); added++)
-		copy_row(target + added * express.row_bytes, DatumGetPointer(arrays[added]) + offset,
-				 express.row_bytes);
-
-	/* Each row's results follow the last row's. */
-	for (int i = 0; i < n_calls; i++)
-	{
-		GpfTicket ticket = tickets[i - n_calls];
-
-		for (int row = 0; row < added; row++)
-		{
-			ticket.results = (const char *) ticket.results + express.result_bytes[i];
-			tickets[row * n_calls + i] = ticket;
-		}
-	}
-	count_rows(batch, added, shipment);
-	return added;
-}
-
-GpfVerdict
-gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment,
-				   GpfTicket *tickets)
-{
-	int column = scorer->express.column;
-
-	if (gpf_scorer_takes_arrays(scorer) && !row->tts_isnull[column] &&
-		gpf_scorer_add_arrays(scorer, &row->tts_values[column], 1, shipment, tickets) == 1)
-		return GPF_SCORED;
-	return add_any_row(scorer, row, shipment, tickets);
+	return outcome;
 }
 
 void
-gpf_scorer_send(GpfScorer *scorer)
+gpf_scorer_submit(GpfScorer *scorer)
 {
 	ListCell *cell;
 
@@ -384,80 +467,85 @@ gpf_scorer_send(GpfScorer *scorer)
 		if (batch->n_rows == stream->batch_rows)
 			stream->batch_rows *= 2;
 		stream->batch = NULL;
+		gpf_flush_rows(stream->decoder);
 		gpf_batch_submit(batch);
 	}
 	list_free(scorer->filling);
 	scorer->filling = NIL;
-	scorer->express.batch = NULL;
 }
 
-/* Settles a run of gpuforest_predict's tickets for one model, and returns the ticket after it. */
-static GpfTicket *
-settle_run(GpfTicket *first, const GpfTicket *end, ptrdiff_t step)
+/* Only a value that takes no memory can be made ahead of time. */
+static bool
+is_prediction(const GpfNodeCall *call)
+{
+	return FLOAT8PASSBYVAL && call->function->result == gpf_predict_function.result;
+}
+
+/* Finishes a call's results for as long as they are next to each other in a batch. Returns the
+ * next. */
+static GpfResult *
+finish_predictions(GpfResult *first, const GpfResult *end, ptrdiff_t step)
 {
 	const GpfCall *call = first->call;
-	double values[SETTLED_AT_ONCE];
+	double values[FINISHED_AT_ONCE];
 	int count = 0;
 
-	if (!call || call->reader->head->outputs.n_sums > 1)
-	{
-		first->value = call ? gpf_predict_function.result(call, first->results) : 0;
+	if (!call)
 		return first + step;
-	}
-	for (const GpfTicket *ticket = first;
-		 count < SETTLED_AT_ONCE && ticket < end && ticket->call == call; ticket += step)
+
+	const char *sums = first->from_engine;
+	size_t bytes = gpf_result_bytes(call->decoder->head, GPF_SUMS);
+
+	for (const GpfResult *result = first;
+		 count < FINISHED_AT_ONCE && result < end && result->call == call &&
+		 result->from_engine == sums + count * bytes;
+		 result += step, count++)
 	{
-		__builtin_prefetch((const char *) ticket + PREFETCH_BYTES);
-		__builtin_prefetch((const char *) ticket->results + PREFETCH_BYTES);
-		values[count++] = *(const double *) ticket->results;
+		__builtin_prefetch((const char *) result + PREFETCH_BYTES);
+		__builtin_prefetch(result->from_engine + PREFETCH_BYTES);
 	}
-	gpf_single_outputs(&call->reader->head->outputs, values, count);
+	gpf_predictions(&call->decoder->head->outputs, (const double *) sums, count, values);
 	for (int i = 0; i < count; i++)
 		first[i * step].value = Float8GetDatum(values[i]);
 	return first + count * step;
 }
 
-/* Only a result that takes no memory can be made ahead of time. */
-static bool
-is_settled(const GpfNodeCall *call)
-{
-	return FLOAT8PASSBYVAL && call->function == &gpf_predict_function;
-}
-
 void
-gpf_scorer_settle(const GpfScorer *scorer, GpfTicket *tickets, uint32 n_rows)
+gpf_scorer_finish(const GpfScorer *scorer, GpfRowBuffer *buffer)
 {
-	const GpfTicket *end = tickets + (size_t) n_rows * scorer->n_calls;
+	const GpfResult *end = buffer->results + (size_t) buffer->n_rows * scorer->n_calls;
+	ListCell *cell;
 
+	foreach (cell, buffer->batches)
+		gpf_batch_wait(lfirst(cell));
 	for (int i = 0; i < scorer->n_calls; i++)
 	{
-		for (GpfTicket *ticket = tickets + i; is_settled(&scorer->calls[i]) && ticket < end;)
-			ticket = settle_run(ticket, end, scorer->n_calls);
+		for (GpfResult *result = buffer->results + i;
+			 is_prediction(&scorer->calls[i]) && result < end;)
+			result = finish_predictions(result, end, scorer->n_calls);
 	}
 }
 
 bool
-gpf_scorer_settles_all(const GpfScorer *scorer)
+gpf_scorer_finishes_all(const GpfScorer *scorer)
 {
 	for (int i = 0; i < scorer->n_calls; i++)
 	{
-		if (!is_settled(&scorer->calls[i]))
+		if (!is_prediction(&scorer->calls[i]))
 			return false;
 	}
 	return true;
 }
 
 void
-gpf_scorer_redeem(const GpfScorer *scorer, const GpfTicket *tickets, Datum *values, bool *nulls)
+gpf_scorer_values(const GpfScorer *scorer, const GpfResult *results, Datum *values, bool *nulls)
 {
 	for (int i = 0; i < scorer->n_calls; i++)
 	{
-		const GpfFunction *function = scorer->calls[i].function;
-
-		nulls[i] = tickets[i].call == NULL;
-		if (is_settled(&scorer->calls[i]) || nulls[i])
-			values[i] = tickets[i].value;
+		nulls[i] = results[i].call == NULL;
+		if (nulls[i] || is_prediction(&scorer->calls[i]))
+			values[i] = results[i].value;
 		else
-			values[i] = function->result(tickets[i].call, tickets[i].results);
+			values[i] = scorer->calls[i].function->result(results[i].call, results[i].from_engine);
 	}
 }

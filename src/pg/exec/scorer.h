@@ -1,86 +1,65 @@
 /*
- * Turns the batch node's calls, row by row, into rows of batches.
- *
- * Calls on the same features share one input, which is evaluated once. Those whose models read it
- * alike share one stream, which is uploaded once; and within a stream, calls that need the same
- * work of the same model share one job.
+ * The scorer: takes the rows that the feed fetches through the node's calls into batches, and makes
+ * the calls' values from what the engines send back.
  */
 #ifndef GPF_SCORER_H
 #define GPF_SCORER_H
 
-#include "nodes/execnodes.h"
-
-#include "pg/dispatch/queue.h"
-#include "pg/exec/node.h"
-#include "pg/functions/scoring.h"
+#include "pg/exec/query.h"
+#include "pg/exec/row_buffer.h"
 
 typedef struct GpfScorer GpfScorer;
 
-/* Where one call's result for one row will be. */
-typedef struct GpfTicket
+/* What became of some rows. One that is in neither set needs nothing more. */
+typedef struct GpfOutcome
 {
-	const GpfCall *call; /* NULL if the row is left to the ordinary call */
-	union
-	{
-		const void *results;
-		Datum value; /* of gpuforest_predict, once settled */
-	};
-} GpfTicket;
+	GpfRowSet left;		 /* to a single call, which will need the row's features */
+	GpfRowSet may_raise; /* among those, the rows for which that call could be an error */
+	double saved_ns;	 /* what single calls would have taken for the rest */
+} GpfOutcome;
 
-/* The batches that hold a run of rows, and the memory that their tickets point to. */
-typedef struct GpfShipment
-{
-	MemoryContext context;
-	List *batches;
-	uint32 room;  /* how many more rows may come */
-	size_t bytes; /* in the batches */
-	bool is_full; /* one of the batches is */
-} GpfShipment;
-
-/* In rising order. */
-typedef enum GpfVerdict
-{
-	GPF_SCORED,
-	GPF_GIVES_NULL, /* an argument is NULL */
-	GPF_MAY_RAISE	/* if the ordinary call is evaluated */
-} GpfVerdict;
-
-/* It holds its models and queues in `context`, and lets go of them when that is deleted. */
-GpfScorer *gpf_scorer_create(List *calls, PlanState *node, const GpfNodeSettings *settings,
-							 MemoryContext context, GpfQueueStats *stats);
-
-/* Opens the models that are the same for every row. Returns the input columns still needed. */
-Bitmapset *gpf_scorer_bind(GpfScorer *scorer);
-
-void gpf_scorer_prepare_parallel(GpfScorer *scorer);
+/* expected_rows is the estimate over all the query's processes. The scorer adds to *stats. */
+GpfScorer *gpf_scorer_create(List *calls, PlanState *node, GpfQuery *query, double expected_rows,
+							 GpfQueueStats *stats);
 
 /*
- * Adds a row to the shipment, and writes a ticket for each call, straight after the tickets of the
- * shipment's last row. Returns the worst verdict.
+ * Binds the calls whose model is the same for every row. These bindings, and those made later, are
+ * in the current memory context, and take about most_bytes at most. After that context is reset,
+ * the scorer must be bound again.
  */
-GpfVerdict gpf_scorer_add_row(GpfScorer *scorer, TupleTableSlot *row, GpfShipment *shipment,
-							  GpfTicket *tickets);
+void gpf_scorer_bind(GpfScorer *scorer, size_t most_bytes);
 
-/*
- * If the calls need no more of the next rows than one column of arrays, those can be added in bulk.
- * Adding stops at any array that is not a plain copy like the first, and returns how many came
- * before it.
- */
-bool gpf_scorer_takes_arrays(const GpfScorer *scorer);
-int gpf_scorer_add_arrays(GpfScorer *scorer, const Datum *arrays, int count, GpfShipment *shipment,
-						  GpfTicket *tickets);
+/* Of a bound scorer: the input columns that it reads, and those that it reads from a slot. */
+Bitmapset *gpf_scorer_columns(const GpfScorer *scorer, Bitmapset **evaluated);
 
-/* Submits the batches of the shipment being filled. */
-void gpf_scorer_send(GpfScorer *scorer);
+/* Follows gpf_scorer_bind(), with a feed of those columns. */
+void gpf_scorer_connect(GpfScorer *scorer, GpfFeed *feed);
 
-/* Once the shipment's batches are done, works out what it can of all its rows' values. */
-void gpf_scorer_settle(const GpfScorer *scorer, GpfTicket *tickets, uint32 n_rows);
+void gpf_scorer_prepare_parallel(const GpfScorer *scorer);
 
-/* Whether that leaves every call's value in its ticket. */
-bool gpf_scorer_settles_all(const GpfScorer *scorer);
+/* What a row takes in the batches that get every row. */
+size_t gpf_scorer_row_bytes(const GpfScorer *scorer);
 
-/* Makes the calls' values from a row's settled tickets. */
-void gpf_scorer_redeem(const GpfScorer *scorer, const GpfTicket *tickets, Datum *values,
+/* Opens those batches for an empty buffer, and lowers its most_rows to what they can hold. */
+void gpf_scorer_begin(GpfScorer *scorer, GpfRowBuffer *buffer);
+
+/* How many rows it can take at once. */
+int gpf_scorer_most_at_once(const GpfScorer *scorer);
+
+/* Takes the rows that were last fetched, which are to be the buffer's next. */
+GpfOutcome gpf_scorer_add_rows(GpfScorer *scorer, GpfRowBuffer *buffer, int count);
+
+/* Submits the batches of the buffer being filled. */
+void gpf_scorer_submit(GpfScorer *scorer);
+
+/* Waits for a buffer's batches, and works out the values that take no memory. */
+void gpf_scorer_finish(const GpfScorer *scorer, GpfRowBuffer *buffer);
+
+/* Whether that leaves the value of every call in its GpfResult. */
+bool gpf_scorer_finishes_all(const GpfScorer *scorer);
+
+/* Makes the calls' values for one row of a finished buffer. */
+void gpf_scorer_values(const GpfScorer *scorer, const GpfResult *results, Datum *values,
 					   bool *nulls);
 
 #endif

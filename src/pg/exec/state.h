@@ -1,62 +1,99 @@
 /*
- * The batch node while it runs.
+ * The batch node while it runs. README.md follows a query through it.
  */
 #ifndef GPF_STATE_H
 #define GPF_STATE_H
 
 #include "access/parallel.h"
 
-#include "pg/exec/chunk.h"
-#include "pg/exec/feed.h"
+#include "pg/exec/budget.h"
 #include "pg/exec/node.h"
+#include "pg/exec/scorer.h"
 
-/* One being returned, one being scored, and one to spare, so that the scan need never wait. */
-#define GPF_CHUNKS 3
+/* One being returned, one being scored and one more, so that the scan need never wait. */
+#define GPF_BUFFERS 3
 
 typedef struct GpfNodeState
 {
 	CustomScanState custom;
 	GpfNodeSettings settings;
-	MemoryContext context; /* holds the models and the queues */
 	List *calls;
-	GpfFeed *feed;
-	GpfScorer *scorer;
-	GpfChunkLayout layout;
 	bool can_scroll;
-	bool is_bound;
-	bool settles_all;
-	bool is_one_score;	 /* and nothing else is returned, or done to a row */
-	List *hash_joins;	 /* those in the settings; NULL for one that cannot be seen from here */
-	bool has_spares_set; /* in the scan slot */
+	bool tracks_row;
 
-	/* A ring of chunks, the oldest of which is being returned. */
-	GpfChunk chunks[GPF_CHUNKS];
+	/* Set when the node is first used. A partition that is pruned never pays for them. */
+	bool is_prepared;
+	GpfQuery *query;   /* NULL in a recheck, which never reads ahead */
+	LimitState *limit; /* the one in the settings, if it runs in this process */
+	List *hash_joins;  /* likewise; NULL for one that does not */
+	GpfBufferLayout layout;
+
+	/* Set when it first reads ahead. */
+	GpfScorer *scorer;
+	bool finishes_all;	   /* gpf_scorer_finishes_all() */
+	bool gives_only_score; /* one prediction, with no other column, filter or projection */
+
+	/* All that is charged to the budget. It is freed at the end of the rows, unless rescanned. */
+	MemoryContext context; /* NULL while there is none */
+	GpfAccount account;
+	GpfFeed *feed;
+	GpfRowBuffer buffers[GPF_BUFFERS]; /* a ring, the oldest of which is being returned */
 	int oldest;
-	int n_chunks;
+	int n_buffers;
+
+	bool was_rescanned;
+	bool has_features_set; /* in the scan slot */
 
 	/* Since the last rescan. */
 	bool is_started;
 	bool is_backward;
 	bool is_exhausted;
-	bool is_held_up; /* by a row that may raise an error */
+	bool is_held_up; /* A buffered row may raise an error, which must come before the child's. */
 	uint64 rows_read;
-	uint64 most_rows; /* that a Limit can ask for */
-	uint32 chunk_rows;
+	uint64 most_rows;	/* that the Limit can ask for */
+	uint32 buffer_rows; /* how many the next buffer should get */
+
+	/* Passing rows straight through, to single calls. */
+	uint32 rows_to_pass;	/* before the node considers reading ahead again */
+	bool is_idle;			/* It passes rows because so few of them need a score. */
+	double single_calls_ns; /* gpf_single_calls_ns when it last considered that */
 
 	GpfQueueStats stats;		   /* of this process, and not yet shared */
 	struct GpfSharedStats *shared; /* in a parallel query */
 } GpfNodeState;
 
-/* pipeline.c */
+/* resources.c */
 
-/* Drops the oldest chunk, reads ahead, and returns the next with its scores, or NULL at the end. */
-GpfChunk *gpf_next_chunk(GpfNodeState *state);
+void gpf_prepare_node(GpfNodeState *state);
+
+/* Binds the calls and makes the feed and the buffers. Returns false if the budget has no room. */
+bool gpf_acquire_resources(GpfNodeState *state);
+void gpf_release_resources(GpfNodeState *state);
+
+/* The most memory that the node's next buffer may take. */
+size_t gpf_buffer_share(GpfNodeState *state);
+
+/* Brings the node's account up to date. */
+void gpf_charge_memory(GpfNodeState *state);
+
+bool gpf_reads_pages(const GpfNodeState *state);
+
+/* read_ahead.c */
+
+/*
+ * Drops the oldest buffer, reads ahead, and returns the next with its scores. If it returns NULL,
+ * either the rows are at an end or it has set rows_to_pass.
+ */
+GpfRowBuffer *gpf_next_buffer(GpfNodeState *state);
+
+/* Where the child, which scans a table, found its last row. */
+ItemPointerData gpf_scan_position(PlanState *child);
 
 /* For a cursor that can scroll: turns around if the executor has. */
 void gpf_follow_direction(GpfNodeState *state);
 
-/* Drops every chunk, for a rescan. */
-void gpf_restart_pipeline(GpfNodeState *state);
+/* Drops every buffered row, for a rescan. */
+void gpf_restart_reading(GpfNodeState *state);
 
 /* stats.c */
 

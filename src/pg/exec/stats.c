@@ -54,7 +54,8 @@ gpf_initialize_dsm(CustomScanState *node, ParallelContext *parallel, void *memor
 	state->shared = memory;
 	state->shared->stats = (GpfQueueStats){0};
 	SpinLockInit(&state->shared->lock);
-	if (parallel->nworkers > 0)
+	gpf_prepare_node(state);
+	if (parallel->nworkers > 0 && state->query && gpf_acquire_resources(state))
 		gpf_scorer_prepare_parallel(state->scorer);
 }
 
@@ -138,7 +139,7 @@ gpf_explain_node(CustomScanState *node, List *ancestors, ExplainState *explain)
 
 	explain_models(state, ancestors, explain);
 	if (explain->verbose)
-		ExplainPropertyText("Feed", gpf_feed_is_by_page(state->feed) ? "pages" : "rows", explain);
+		ExplainPropertyText("Feed", gpf_reads_pages(state) ? "pages" : "rows", explain);
 	if (explain->analyze)
 		explain_work(&state->stats, explain);
 }

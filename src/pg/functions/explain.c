@@ -1,5 +1,6 @@
 /*
- * gpuforest_contributions and gpuforest_explain: an engine's TreeSHAP values as SQL values.
+ * gpuforest_contributions, gpuforest_explain and gpuforest_reasons: an engine's TreeSHAP values as
+ * SQL values.
  */
 #include "postgres.h"
 
@@ -7,19 +8,21 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/jsonb.h"
-#include "utils/numeric.h"
 
 #include "model/steps.h"
 #include "pg/dispatch/queue.h"
+#include "pg/functions/json_list.h"
 #include "pg/functions/scoring.h"
 #include "pg/report.h"
 
 #define TOP_ARG GPF_FIRST_EXTRA_ARG
 #define CLASS_ARG (GPF_FIRST_EXTRA_ARG + 1)
 
+#define MOST_PICKED 10
+
 PG_FUNCTION_INFO_V1(gpuforest_contributions);
 PG_FUNCTION_INFO_V1(gpuforest_explain);
+PG_FUNCTION_INFO_V1(gpuforest_reasons);
 
 typedef struct Reason
 {
@@ -30,51 +33,66 @@ typedef struct Reason
 static bool
 check_explainable(const GpfCall *call)
 {
-	const GpfReader *reader = call->reader;
+	GpfDecoder *decoder = call->decoder;
 
-	if (reader->head->trees.leaf_kind == GPF_LINEAR_LEAVES)
-		GPF_REFUSE(reader, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				   errmsg("model \"%s\" cannot be explained, because it has linear leaves",
-						  reader->model->version->name),
-				   errdetail("TreeSHAP is defined for leaves that are constants."),
-				   errhint("Train the model without linear_tree."));
-	if (!gpf_has_common_margin(&reader->head->outputs))
-		GPF_REFUSE(
-			reader, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg(
-				"model \"%s\" cannot be explained, because its members' margins are in different units",
-				reader->model->version->name),
-			errdetail("Contributions to log-odds and to a probability, say, cannot be added."),
-			errhint("Deploy each member under a name of its own to explain it."));
-	if (!reader->head->trees.has_covers)
-		GPF_REFUSE(reader, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				   errmsg("model \"%s\" cannot be explained, because its file has no node covers",
-						  reader->model->version->name),
-				   errdetail("TreeSHAP needs to know how much training data reached each node."),
-				   errhint("Load the training library's own file, or use gpuforest.deploy() in "
-						   "Python. ONNX files never have covers."));
+	if (decoder->head->trees.leaf_kind == GPF_LINEAR_LEAVES)
+	{
+		gpf_refuse(&decoder->problem, ERRCODE_FEATURE_NOT_SUPPORTED,
+				   "Train the model without linear_tree.",
+				   "model \"%s\" cannot be explained, because it has linear leaves",
+				   decoder->model->version->name);
+		decoder->problem.detail = "TreeSHAP is defined for leaves that are constants.";
+		return false;
+	}
+	if (!gpf_has_common_margin(&decoder->head->outputs))
+	{
+		gpf_refuse(
+			&decoder->problem, ERRCODE_FEATURE_NOT_SUPPORTED,
+			"Deploy each member under a name of its own to explain it.",
+			"model \"%s\" cannot be explained, because its members' margins are in different units",
+			decoder->model->version->name);
+		decoder->problem.detail =
+			"Contributions to log-odds and to a probability, say, cannot be added.";
+		return false;
+	}
+	if (!decoder->head->trees.has_covers)
+	{
+		gpf_refuse(&decoder->problem, ERRCODE_FEATURE_NOT_SUPPORTED,
+				   "Load the training library's own file, or use gpuforest.deploy() in "
+				   "Python. ONNX files never have covers.",
+				   "model \"%s\" cannot be explained, because its file has no node covers",
+				   decoder->model->version->name);
+		decoder->problem.detail =
+			"TreeSHAP needs to know how much training data reached each node.";
+		return false;
+	}
 	return true;
+}
+
+static bool
+has_class(const GpfCall *call)
+{
+	return call->n_args > CLASS_ARG && !call->args[CLASS_ARG].isnull;
 }
 
 static bool
 check_explain(const GpfCall *call)
 {
-	const GpfReader *reader = call->reader;
+	GpfDecoder *decoder = call->decoder;
 
 	if (!check_explainable(call))
 		return false;
 	if (DatumGetInt32(call->args[TOP_ARG].value) < 0)
-		GPF_REFUSE(reader, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				   errmsg("top must not be negative"),
-				   errhint("Give the number of features to list."));
-	if (call->n_args > CLASS_ARG)
-		return gpf_check_classifier(call) && gpf_check_class(reader, call->args[CLASS_ARG].value);
-	if (gpf_margin_count(&reader->head->outputs) > 1 &&
-		reader->head->outputs.task != GPF_MULTICLASS)
-		GPF_REFUSE(reader, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				   errmsg("model \"%s\" has %u outputs, and no winning class to explain",
-						  reader->model->version->name, gpf_margin_count(&reader->head->outputs)),
-				   errhint("Use gpuforest_contributions() to explain every output."));
+		return gpf_refuse(&decoder->problem, ERRCODE_INVALID_PARAMETER_VALUE,
+						  "Give the number of features to list.", "top must not be negative");
+	if (has_class(call))
+		return gpf_check_classifier(call) && gpf_check_class(decoder, call->args[CLASS_ARG].value);
+	if (gpf_margin_count(&decoder->head->outputs) > 1 &&
+		decoder->head->outputs.task != GPF_MULTICLASS)
+		return gpf_refuse(&decoder->problem, ERRCODE_WRONG_OBJECT_TYPE,
+						  "Use gpuforest_contributions() to explain every output.",
+						  "model \"%s\" has %u outputs, and no winning class to explain",
+						  decoder->model->version->name, gpf_margin_count(&decoder->head->outputs));
 	return true;
 }
 
@@ -95,7 +113,7 @@ margin_contributions(const GpfHead *head, const double *to_sums)
 static Datum
 contributions(const GpfCall *call, const void *values)
 {
-	const GpfHead *head = call->reader->head;
+	const GpfHead *head = call->decoder->head;
 	int dimensions[] = {(int) gpf_margin_count(&head->outputs), (int) head->inputs.n_features + 1};
 
 	values = margin_contributions(head, values);
@@ -104,140 +122,161 @@ contributions(const GpfCall *call, const void *values)
 	return gpf_make_array(FLOAT8OID, values, 2, dimensions);
 }
 
-/* Scores the row in hand. Adding up its contributions could break a tie the other way. */
+/* Scores the row again. Adding up its contributions could break a tie the other way. */
 static uint32
-winning_class(GpfReader *reader)
+winning_class(const GpfCall *call)
 {
-	GpfJob job = {reader->model, GPF_SUMS};
-	void *row = palloc(gpf_row_bytes(&reader->head->inputs, reader->row_type));
-	double *sums = palloc(sizeof(double) * reader->head->outputs.n_sums);
+	GpfDecoder *decoder = call->decoder;
+	GpfJob job = {decoder->model, GPF_SUMS};
+	void *row = palloc(decoder->row_bytes);
+	double *sums = palloc(sizeof(double) * decoder->head->outputs.n_sums);
 
-	gpf_convert_values(reader, row);
-	gpf_score_row(&job, row, reader->row_type, sums);
-	return gpf_winning_class(&reader->head->outputs, sums);
+	memmove(decoder->values, call->values, sizeof(GpfValue) * decoder->head->inputs.n_features);
+	if (!gpf_decode_values(decoder, row))
+		elog(ERROR, "a row that was scored cannot be scored again");
+	gpf_score_row(&job, row, decoder->row_type, sums);
+	return gpf_winning_class(&decoder->head->outputs, sums);
 }
 
+/* The larger first, and of two that are equal the earlier feature. */
+static inline bool
+ranks_before(const Reason *a, const Reason *b)
+{
+	double x = fabs(a->contribution);
+	double y = fabs(b->contribution);
+
+	return x > y || (x == y && a->feature < b->feature);
+}
+
+#define ST_SORT sort_reasons
+#define ST_ELEMENT_TYPE Reason
+#define ST_COMPARE(a, b) (ranks_before(a, b) ? -1 : ranks_before(b, a))
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+/* Puts the first `top` in order. For a few, picking each in turn is quicker than sorting all. */
+static void
+rank_reasons(Reason *reasons, int count, int top)
+{
+	if (top > MOST_PICKED)
+	{
+		sort_reasons(reasons, count);
+		return;
+	}
+	for (int i = 0; i < top; i++)
+	{
+		int best = i;
+		double largest = -1;
+
+		for (int other = i; other < count; other++)
+		{
+			double size = fabs(reasons[other].contribution);
+
+			best = size > largest ? other : best;
+			largest = Max(size, largest);
+		}
+
+		/* The rest stay in the order of the features, which settles ties. */
+		Reason picked = reasons[best];
+
+		memmove(&reasons[i + 1], &reasons[i], sizeof(Reason) * (best - i));
+		reasons[i] = picked;
+	}
+}
+
+/* Lists the features' contributions to the class in question, and returns how many. */
 static int
-larger_first(const void *a, const void *b)
+list_reasons(const GpfCall *call, const double *values, bool only_positive, Reason *reasons)
 {
-	const Reason *x = a;
-	const Reason *y = b;
-
-	if (fabs(x->contribution) != fabs(y->contribution))
-		return fabs(x->contribution) > fabs(y->contribution) ? -1 : 1;
-	return x->feature < y->feature ? -1 : 1;
-}
-
-/* Every feature's contribution to the class in question, largest first. */
-static Reason *
-rank_reasons(const GpfCall *call, const double *values)
-{
-	const GpfHead *head = call->reader->head;
-	int class = call->n_args > CLASS_ARG ? gpf_find_class(head, call->args[CLASS_ARG].value) : -1;
-	Reason *reasons = palloc(sizeof(Reason) * head->inputs.n_features);
+	const GpfHead *head = call->decoder->head;
+	int class = has_class(call) ? gpf_find_class(head, call->args[CLASS_ARG].value) : -1;
+	int count = 0;
 
 	/* A binary model's one margin speaks for its second class, and so against its first. */
 	double sign = head->outputs.task == GPF_BINARY && class == 0 ? -1 : 1;
 
 	if (head->outputs.task == GPF_MULTICLASS)
-		values += (size_t) (class >= 0 ? class : winning_class(call->reader)) *
-				  (head->inputs.n_features + 1);
+		values +=
+			(size_t) (class >= 0 ? class : winning_class(call)) * (head->inputs.n_features + 1);
 	for (uint32 i = 0; i < head->inputs.n_features; i++)
-		reasons[i] = (Reason){i, sign * values[i]};
-	qsort(reasons, head->inputs.n_features, sizeof(Reason), larger_first);
-	return reasons;
-}
-
-static JsonbValue
-json_string(const char *text)
-{
-	return (JsonbValue){.type = jbvString,
-						.val.string = {.len = (int) strlen(text), .val = (char *) text}};
-}
-
-/* As to_jsonb() would write it. */
-static JsonbValue
-json_scalar(const GpfValue *value)
-{
-	if (value->is_null)
-		return (JsonbValue){.type = jbvNull};
-	if (value->type.kind == GPF_VALUE_BOOL)
-		return (JsonbValue){.type = jbvBool, .val.boolean = DatumGetBool(value->datum)};
-
-	char *text = gpf_value_text(value);
-
-	if (!gpf_is_number(value->type.kind) || !isfinite(gpf_value_number(value)))
-		return json_string(text);
-	return (JsonbValue){.type = jbvNumeric,
-						.val.numeric = DatumGetNumeric(DirectFunctionCall3(
-							numeric_in, CStringGetDatum(text), InvalidOid, Int32GetDatum(-1)))};
-}
-
-static JsonbValue
-json_number(double number)
-{
-	return json_scalar(&(GpfValue){Float8GetDatum(number), false, {FLOAT8OID, GPF_VALUE_FLOAT8}});
+	{
+		reasons[count] = (Reason){i, sign * values[i]};
+		count += !only_positive || reasons[count].contribution > 0;
+	}
+	return count;
 }
 
 /* The row's own value, with a category's name in place of its code. */
-static JsonbValue
-json_feature_value(const GpfReader *reader, uint32 feature)
+static void
+add_feature_value(GpfJsonList *list, const GpfCall *call, uint32 feature)
 {
-	const GpfFeature *described = &reader->head->inputs.features[feature];
-	const GpfValue *value = &reader->values[feature];
-
-	if (described->kind != GPF_NAMED || gpf_takes_names(reader, feature) || value->is_null ||
-		!gpf_is_number(value->type.kind))
-		return json_scalar(value);
-
-	double code = gpf_value_number(value);
+	const GpfFeature *described = &call->decoder->head->inputs.features[feature];
+	const GpfValue *value = &call->values[feature];
+	bool is_code = described->kind == GPF_NAMED && !gpf_takes_names(call->decoder, feature) &&
+				   value->bytes && gpf_is_number(value->type->kind);
+	double code = is_code ? gpf_value_number(value) : -1;
 
 	if (!(code >= 0 && code < described->n_categories))
-		return json_scalar(value);
-
-	const char *name = described->categories[(uint32) code];
-
-	return described->numeric_names ? json_number(strtod(name, NULL))
-									: json_string(gpf_from_utf8(name));
+		gpf_json_list_add_value(list, value);
+	else if (described->numeric_names)
+		gpf_json_list_add_number(list, strtod(described->categories[(uint32) code], NULL));
+	else
+		gpf_json_list_add_text(list, gpf_from_utf8(described->categories[(uint32) code]));
 }
 
-static void
-push_member(JsonbParseState **state, const char *key, JsonbValue value)
+const char *
+gpf_feature_name(const GpfHead *head, uint32 feature)
 {
-	JsonbValue name = json_string(key);
+	const char *name = head->inputs.features[feature].name;
 
-	pushJsonbValue(state, WJB_KEY, &name);
-	pushJsonbValue(state, WJB_VALUE, &value);
+	return name ? gpf_from_utf8(name) : psprintf("f%u", feature + 1);
+}
+
+static Datum
+top_reasons(const GpfCall *call, const double *values, bool only_positive)
+{
+	static const char *const keys[] = {"value", "feature", "contribution"};
+	const GpfHead *head = call->decoder->head;
+	Reason *reasons = palloc(sizeof(Reason) * head->inputs.n_features);
+	GpfJsonList list;
+
+	/* A later row may have been a jsonb array where this was an object, or the reverse. */
+	if (call->decoder->positional != call->positional)
+		gpf_prepare_steps(call->decoder, call->positional);
+
+	int count = list_reasons(call, margin_contributions(head, values), only_positive, reasons);
+	int top = Min(DatumGetInt32(call->args[TOP_ARG].value), count);
+
+	rank_reasons(reasons, count, top);
+	gpf_json_list_begin(&list, top, keys, lengthof(keys));
+	for (int i = 0; i < top; i++)
+	{
+		add_feature_value(&list, call, reasons[i].feature);
+		gpf_json_list_add_text(&list, gpf_feature_name(head, reasons[i].feature));
+		gpf_json_list_add_number(&list, reasons[i].contribution);
+	}
+	return gpf_json_list_end(&list);
 }
 
 static Datum
 explanation(const GpfCall *call, const void *values)
 {
-	GpfReader *reader = call->reader;
-	uint32 top = Min(DatumGetInt32(call->args[TOP_ARG].value), reader->head->inputs.n_features);
-	JsonbParseState *state = NULL;
-
-	/* These features have been read once already, so they will not be refused. */
-	gpf_split_datum(reader, call->args[GPF_FEATURES_ARG].value);
-
-	const Reason *reasons = rank_reasons(call, margin_contributions(reader->head, values));
-
-	pushJsonbValue(&state, WJB_BEGIN_ARRAY, NULL);
-	for (uint32 i = 0; i < top; i++)
-	{
-		uint32 feature = reasons[i].feature;
-		const char *name = reader->head->inputs.features[feature].name;
-
-		pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
-		push_member(&state, "feature",
-					json_string(name ? gpf_from_utf8(name) : psprintf("f%u", feature + 1)));
-		push_member(&state, "value", json_feature_value(reader, feature));
-		push_member(&state, "contribution", json_number(reasons[i].contribution));
-		pushJsonbValue(&state, WJB_END_OBJECT, NULL);
-	}
-	return JsonbPGetDatum(JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_ARRAY, NULL)));
+	return top_reasons(call, values, false);
 }
 
+static Datum
+adverse_reasons(const GpfCall *call, const void *values)
+{
+	return top_reasons(call, values, true);
+}
+
+const GpfFunction gpf_reasons_function = {.entry = gpuforest_reasons,
+										  .work = GPF_CONTRIBUTIONS,
+										  .shows_features = true,
+										  .optional_arg = CLASS_ARG,
+										  .check = check_explain,
+										  .result = adverse_reasons};
 const GpfFunction gpf_contributions_function = {.entry = gpuforest_contributions,
 												.work = GPF_CONTRIBUTIONS,
 												.check = check_explainable,
@@ -258,4 +297,13 @@ Datum
 gpuforest_explain(PG_FUNCTION_ARGS)
 {
 	return gpf_call(fcinfo, &gpf_explain_function);
+}
+
+/* It is not strict, since a null class is its default. */
+Datum
+gpuforest_reasons(PG_FUNCTION_ARGS)
+{
+	if (PG_ARGISNULL(GPF_MODEL_ARG) || PG_ARGISNULL(GPF_FEATURES_ARG) || PG_ARGISNULL(TOP_ARG))
+		PG_RETURN_NULL();
+	return gpf_call(fcinfo, &gpf_reasons_function);
 }

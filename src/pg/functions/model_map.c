@@ -30,20 +30,20 @@ compare_names(const void *a, const void *b, Size size)
 		   memcmp(VARDATA_ANY(x), VARDATA_ANY(y), VARSIZE_ANY_EXHDR(x)) != 0;
 }
 
-static GpfNameEntry
-new_entry(const GpfNameMap *map, const text *name)
+static GpfModelMapEntry
+new_entry(const GpfModelMap *map, const text *name)
 {
 	text *copy = MemoryContextAlloc(map->context, VARSIZE_ANY(name));
 
 	memcpy(copy, name, VARSIZE_ANY(name));
-	return (GpfNameEntry){copy, NULL};
+	return (GpfModelMapEntry){copy, NULL};
 }
 
 static HTAB *
 create_table(MemoryContext context)
 {
 	HASHCTL control = {.keysize = sizeof(text *),
-					   .entrysize = sizeof(GpfNameEntry),
+					   .entrysize = sizeof(GpfModelMapEntry),
 					   .hash = hash_name,
 					   .match = compare_names,
 					   .hcxt = context};
@@ -53,7 +53,7 @@ create_table(MemoryContext context)
 }
 
 void **
-gpf_name_map_slot(GpfNameMap *map, Datum name)
+gpf_model_map_slot(GpfModelMap *map, Datum name)
 {
 	text *wanted = DatumGetTextPP(name);
 
@@ -64,14 +64,28 @@ gpf_name_map_slot(GpfNameMap *map, Datum name)
 	if (!map->others)
 		map->others = create_table(map->context);
 
-	GpfNameEntry *entry = hash_search(map->others, &wanted, HASH_FIND, NULL);
+	GpfModelMapEntry *entry = hash_search(map->others, &wanted, HASH_FIND, NULL);
 
 	if (!entry)
 	{
-		GpfNameEntry added = new_entry(map, wanted);
+		GpfModelMapEntry added = new_entry(map, wanted);
 
 		entry = hash_search(map->others, &added.name, HASH_ENTER, NULL);
 		*entry = added;
 	}
 	return &entry->value;
+}
+
+void *
+gpf_model_map_find(const GpfModelMap *map, Datum name)
+{
+	text *wanted = DatumGetTextPP(name);
+
+	if (map->first.name && compare_names(&map->first.name, &wanted, 0) == 0)
+		return map->first.value;
+
+	const GpfModelMapEntry *entry =
+		map->others ? hash_search(map->others, &wanted, HASH_FIND, NULL) : NULL;
+
+	return entry ? entry->value : NULL;
 }

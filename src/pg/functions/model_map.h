@@ -6,21 +6,24 @@
 
 #include "utils/hsearch.h"
 
-typedef struct GpfNameEntry
+typedef struct GpfModelMapEntry
 {
 	text *name;
 	void *value;
-} GpfNameEntry;
+} GpfModelMapEntry;
 
 /* Zeroed but for its context, it is empty. It goes when that context is reset. */
-typedef struct GpfNameMap
+typedef struct GpfModelMap
 {
 	MemoryContext context;
-	GpfNameEntry first;
+	GpfModelMapEntry first;
 	HTAB *others;
-} GpfNameMap;
+} GpfModelMap;
 
 /* Where the name's pointer is kept. It is NULL until the caller sets it. */
-void **gpf_name_map_slot(GpfNameMap *map, Datum name);
+void **gpf_model_map_slot(GpfModelMap *map, Datum name);
+
+/* The name's pointer, or NULL. It adds nothing to the map. */
+void *gpf_model_map_find(const GpfModelMap *map, Datum name);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 
 #include "model/outputs.h"
@@ -15,6 +16,7 @@
 #define LISTED_CLASSES 10
 
 PG_FUNCTION_INFO_V1(gpuforest_predict);
+PG_FUNCTION_INFO_V1(gpuforest_try_predict);
 PG_FUNCTION_INFO_V1(gpuforest_predict_all);
 PG_FUNCTION_INFO_V1(gpuforest_predict_proba);
 PG_FUNCTION_INFO_V1(gpuforest_probability);
@@ -57,26 +59,30 @@ make_vector(Oid type, const void *values, uint32 count)
 static bool
 check_one_prediction(const GpfCall *call)
 {
-	const GpfHead *head = call->reader->head;
+	const GpfHead *head = call->decoder->head;
 
 	if (gpf_output_count(&head->outputs) > 1 && head->outputs.task != GPF_MULTICLASS)
-		GPF_REFUSE(call->reader, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				   errmsg("model \"%s\" has %u outputs, not one",
-						  call->reader->model->version->name, gpf_output_count(&head->outputs)),
-				   errhint("Use gpuforest_predict_all() to get them all."));
+		return gpf_refuse(&call->decoder->problem, ERRCODE_WRONG_OBJECT_TYPE,
+						  "Use gpuforest_predict_all() to get them all.",
+						  "model \"%s\" has %u outputs, not one",
+						  call->decoder->model->version->name, gpf_output_count(&head->outputs));
 	return true;
 }
 
 bool
 gpf_check_classifier(const GpfCall *call)
 {
-	const GpfHead *head = call->reader->head;
+	const GpfHead *head = call->decoder->head;
 
 	if (head->outputs.n_classes == 0)
-		GPF_REFUSE(call->reader, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				   errmsg("model \"%s\" is not a classifier", call->reader->model->version->name),
-				   errdetail("Its task is %s.", gpf_task_name(head->outputs.task)),
-				   errhint("Use gpuforest_predict() or gpuforest_predict_all()."));
+	{
+		gpf_refuse(&call->decoder->problem, ERRCODE_WRONG_OBJECT_TYPE,
+				   "Use gpuforest_predict() or gpuforest_predict_all().",
+				   "model \"%s\" is not a classifier", call->decoder->model->version->name);
+		call->decoder->problem.detail =
+			psprintf("Its task is %s.", gpf_task_name(head->outputs.task));
+		return false;
+	}
 	return true;
 }
 
@@ -111,13 +117,13 @@ list_classes(const GpfHead *head)
 }
 
 bool
-gpf_check_class(const GpfReader *reader, Datum label)
+gpf_check_class(GpfDecoder *decoder, Datum label)
 {
-	if (gpf_find_class(reader->head, label) < 0)
-		GPF_REFUSE(reader, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				   errmsg("model \"%s\" has no class \"%s\"", reader->model->version->name,
-						  TextDatumGetCString(label)),
-				   errhint("Its classes are %s.", list_classes(reader->head)));
+	if (gpf_find_class(decoder->head, label) < 0)
+		return gpf_refuse(&decoder->problem, ERRCODE_INVALID_PARAMETER_VALUE,
+						  psprintf("Its classes are %s.", list_classes(decoder->head)),
+						  "model \"%s\" has no class \"%s\"", decoder->model->version->name,
+						  TextDatumGetCString(label));
 	return true;
 }
 
@@ -125,7 +131,7 @@ static bool
 check_probability(const GpfCall *call)
 {
 	return gpf_check_classifier(call) &&
-		   gpf_check_class(call->reader, call->args[GPF_FIRST_EXTRA_ARG].value);
+		   gpf_check_class(call->decoder, call->args[GPF_FIRST_EXTRA_ARG].value);
 }
 
 static Datum
@@ -133,14 +139,14 @@ prediction(const GpfCall *call, const void *sums)
 {
 	double value;
 
-	gpf_predictions(&call->reader->head->outputs, sums, 1, &value);
+	gpf_predictions(&call->decoder->head->outputs, sums, 1, &value);
 	return Float8GetDatum(value);
 }
 
 static Datum
 outputs(const GpfCall *call, const void *sums)
 {
-	const GpfHead *head = call->reader->head;
+	const GpfHead *head = call->decoder->head;
 	double *values = palloc(sizeof(double) * gpf_output_count(&head->outputs));
 
 	gpf_outputs(&head->outputs, sums, values);
@@ -159,7 +165,7 @@ class_probabilities(const GpfHead *head, const double *sums)
 static Datum
 probabilities(const GpfCall *call, const void *sums)
 {
-	const GpfHead *head = call->reader->head;
+	const GpfHead *head = call->decoder->head;
 
 	return make_vector(FLOAT8OID, class_probabilities(head, sums), head->outputs.n_classes);
 }
@@ -167,7 +173,7 @@ probabilities(const GpfCall *call, const void *sums)
 static Datum
 probability(const GpfCall *call, const void *sums)
 {
-	const GpfHead *head = call->reader->head;
+	const GpfHead *head = call->decoder->head;
 	int class = gpf_find_class(head, call->args[GPF_FIRST_EXTRA_ARG].value);
 
 	return Float8GetDatum(class_probabilities(head, sums)[class]);
@@ -176,7 +182,7 @@ probability(const GpfCall *call, const void *sums)
 static Datum
 winning_label(const GpfCall *call, const void *sums)
 {
-	const GpfHead *head = call->reader->head;
+	const GpfHead *head = call->decoder->head;
 
 	return CStringGetTextDatum(
 		gpf_from_utf8(head->outputs.class_labels[gpf_winning_class(&head->outputs, sums)]));
@@ -185,7 +191,7 @@ winning_label(const GpfCall *call, const void *sums)
 static Datum
 margins(const GpfCall *call, const void *sums)
 {
-	const GpfHead *head = call->reader->head;
+	const GpfHead *head = call->decoder->head;
 	double *values = palloc(sizeof(double) * gpf_margin_count(&head->outputs));
 
 	gpf_margins(&head->outputs, sums, values);
@@ -195,11 +201,15 @@ margins(const GpfCall *call, const void *sums)
 static Datum
 leaves(const GpfCall *call, const void *ids)
 {
-	return make_vector(INT4OID, ids, call->reader->head->trees.n_trees);
+	return make_vector(INT4OID, ids, call->decoder->head->trees.n_trees);
 }
 
 const GpfFunction gpf_predict_function = {
 	.entry = gpuforest_predict, .check = check_one_prediction, .result = prediction};
+static const GpfFunction try_function = {.entry = gpuforest_try_predict,
+										 .gives_null_for_bad_row = true,
+										 .check = check_one_prediction,
+										 .result = prediction};
 static const GpfFunction all_function = {.entry = gpuforest_predict_all, .result = outputs};
 static const GpfFunction proba_function = {
 	.entry = gpuforest_predict_proba, .check = gpf_check_classifier, .result = probabilities};
@@ -218,7 +228,8 @@ gpf_function_by_oid(Oid oid)
 	static const GpfFunction *const functions[] = {
 		&gpf_predict_function, &all_function,		  &proba_function,
 		&probability_function, &class_function,		  &margin_function,
-		&leaves_function,	   &gpf_explain_function, &gpf_contributions_function};
+		&leaves_function,	   &gpf_explain_function, &gpf_contributions_function,
+		&gpf_reasons_function, &try_function};
 	FmgrInfo info;
 
 	fmgr_info(oid, &info);
@@ -234,6 +245,12 @@ Datum
 gpuforest_predict(PG_FUNCTION_ARGS)
 {
 	return gpf_call(fcinfo, &gpf_predict_function);
+}
+
+Datum
+gpuforest_try_predict(PG_FUNCTION_ARGS)
+{
+	return gpf_call(fcinfo, &try_function);
 }
 
 Datum

@@ -6,6 +6,7 @@
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -76,15 +77,16 @@ submit_next(Scoring *scoring)
 	if (scoring->n_read == scoring->n_rows)
 		return NULL;
 
-	GpfReader *reader = scoring->call.reader;
-	size_t row_bytes = gpf_row_bytes(&reader->head->inputs, reader->row_type);
+	GpfDecoder *decoder = scoring->call.decoder;
 	GpfBatch *batch = gpf_batch_open(scoring->queue, scoring->n_rows - scoring->n_read);
 	MemoryContext outer = MemoryContextSwitchTo(scoring->row_context);
 
 	for (; batch->n_rows < batch->capacity; batch->n_rows++, scoring->n_read++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		gpf_read_elements(reader, &scoring->elements, batch->rows + batch->n_rows * row_bytes);
+		gpf_split_elements(decoder, &scoring->elements);
+		if (!gpf_decode_values(decoder, batch->rows + batch->n_rows * decoder->row_bytes))
+			gpf_raise_problem(&decoder->problem);
 		MemoryContextReset(scoring->row_context);
 	}
 	MemoryContextSwitchTo(outer);
@@ -95,7 +97,7 @@ submit_next(Scoring *scoring)
 static void
 return_scores(Scoring *scoring, GpfBatch *batch)
 {
-	size_t result_bytes = gpf_result_bytes(scoring->call.reader->head, GPF_SUMS);
+	size_t result_bytes = gpf_result_bytes(scoring->call.decoder->head, GPF_SUMS);
 
 	gpf_batch_wait(batch);
 	for (uint32 i = 0; i < batch->n_rows; i++)
@@ -119,11 +121,11 @@ score_rows(Scoring *scoring)
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpuforest batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext outer = MemoryContextSwitchTo(context);
-	GpfReader *reader = scoring->call.reader;
-	GpfJob job = {reader->model, GPF_SUMS};
+	GpfDecoder *decoder = scoring->call.decoder;
+	GpfJob job = {decoder->model, GPF_SUMS};
 
 	scoring->row_context = AllocSetContextCreate(context, "gpuforest row", ALLOCSET_DEFAULT_SIZES);
-	scoring->queue = gpf_queue_create(&job, 1, reader->row_type, scoring->n_rows,
+	scoring->queue = gpf_queue_create(&job, 1, decoder->row_type, scoring->n_rows,
 									  palloc0(sizeof(GpfQueueStats)));
 	for (GpfBatch *batch = submit_next(scoring), *next; batch; batch = next)
 	{
@@ -146,15 +148,17 @@ gpuforest_predict_batch(PG_FUNCTION_ARGS)
 
 	ArrayType *features = features_argument(fcinfo, &type);
 
-	scoring.call.reader = gpf_call_reader(fcinfo, type);
-	gpf_predict_function.check(&scoring.call);
+	scoring.call.decoder = gpf_call_decoder(fcinfo, type);
+	if (!gpf_predict_function.check(&scoring.call))
+		gpf_raise_problem(&scoring.call.decoder->problem);
 	scoring.n_rows = ARR_NDIM(features) == 0 ? 0 : ARR_DIMS(features)[0];
 	scoring.ids = ids_argument(fcinfo, scoring.n_rows);
 	if (scoring.n_rows > 0)
 	{
-		gpf_check_feature_count(scoring.call.reader, ARR_DIMS(features)[1]);
-		gpf_warn_about_features(scoring.call.reader, NULL);
-		scoring.elements = gpf_array_elements(features);
+		if (!gpf_check_feature_count(scoring.call.decoder, ARR_DIMS(features)[1]))
+			gpf_raise_problem(&scoring.call.decoder->problem);
+		gpf_warn_about_features(scoring.call.decoder, NULL);
+		scoring.elements = (GpfElements){ARR_DATA_PTR(features), ARR_NULLBITMAP(features)};
 		score_rows(&scoring);
 	}
 	PG_RETURN_VOID();

@@ -5,11 +5,13 @@
 
 #include "fmgr.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 #endif
 
 #include "pg/catalog/catalog.h"
+#include "pg/functions/call_site.h"
 
 PG_FUNCTION_INFO_V1(gpuforest_resolve);
 PG_FUNCTION_INFO_V1(gpuforest_export);
@@ -17,9 +19,21 @@ PG_FUNCTION_INFO_V1(gpuforest_export);
 Datum
 gpuforest_resolve(PG_FUNCTION_ARGS)
 {
-	GpfVersion *version = gpf_find_version(text_to_cstring(PG_GETARG_TEXT_PP(0)), false);
+	GpfModelMap *answers = gpf_call_site_models(fcinfo->flinfo);
+	void **answer = gpf_model_map_slot(answers, PG_GETARG_DATUM(0));
 
-	PG_RETURN_TEXT_P(cstring_to_text(psprintf("%s@%d", version->name, version->number)));
+	if (!*answer)
+	{
+		GpfVersion *version = gpf_find_version(text_to_cstring(PG_GETARG_TEXT_PP(0)), false);
+		char *resolved = psprintf("%s@%d", version->name, version->number);
+		MemoryContext outer = MemoryContextSwitchTo(answers->context);
+
+		*answer = cstring_to_text(resolved);
+		MemoryContextSwitchTo(outer);
+	}
+
+	/* The caller may still have it after the next call has emptied the map. */
+	PG_RETURN_DATUM(datumCopy(PointerGetDatum(*answer), false, -1));
 }
 
 Datum

@@ -15,25 +15,32 @@
 
 typedef struct GpfCall
 {
-	GpfReader *reader;
-	const NullableDatum *args; /* the features only if the function shows_features */
+	GpfDecoder *decoder;
+	const NullableDatum *args; /* The features among them may not be there. */
 	int n_args;
+
+	/* For a function that shows_features: the row's values, and whether they were an array. */
+	const GpfValue *values;
+	bool positional;
 } GpfCall;
 
 typedef struct GpfFunction
 {
 	PGFunction entry;
 	GpfWork work;
-	bool shows_features;
+	bool shows_features; /* in its result */
+	bool gives_null_for_bad_row;
+	int optional_arg; /* an extra argument whose being null does not make the result null, or 0 */
 
-	/* Refuses a model or extra arguments that the function has no answer for. May be NULL. */
+	/* Refuses a model or extra arguments that the function has no answer for, in the decoder's
+	 * problem. May be NULL. */
 	bool (*check)(const GpfCall *call);
 
 	/* Makes the SQL value from one row's results. */
 	Datum (*result)(const GpfCall *call, const void *results);
 } GpfFunction;
 
-/* functions.c */
+/* predict.c */
 
 extern const GpfFunction gpf_predict_function;
 
@@ -44,25 +51,31 @@ const GpfFunction *gpf_function_by_oid(Oid oid);
 Datum gpf_make_array(Oid type, const void *values, int n_dimensions, const int *dimensions);
 
 bool gpf_check_classifier(const GpfCall *call);
-bool gpf_check_class(const GpfReader *reader, Datum label);
+bool gpf_check_class(GpfDecoder *decoder, Datum label);
 
 /* The class with this label, or -1. */
 int gpf_find_class(const GpfHead *head, Datum label);
 
-/* contributions.c */
+/* explain.c */
 
 extern const GpfFunction gpf_contributions_function;
 extern const GpfFunction gpf_explain_function;
+extern const GpfFunction gpf_reasons_function;
 
-/* call.c */
+/* A feature's name in a result: its own, or else f1, f2 and so on. */
+const char *gpf_feature_name(const GpfHead *head, uint32 feature);
+
+/* single_call.c */
 
 /* Scores one row, now. */
 Datum gpf_call(FunctionCallInfo fcinfo, const GpfFunction *function);
 
-/* The reader for a call's model and features of this type, kept for the rest of the statement. */
-GpfReader *gpf_call_reader(FunctionCallInfo fcinfo, Oid features_type);
+/* The decoder for a call's model and features of this type, kept for the rest of the statement. */
+GpfDecoder *gpf_call_decoder(FunctionCallInfo fcinfo, Oid features_type);
 
-void gpf_call_init(void);
+/* Roughly what one such call takes, and what all of this process's have taken so far. */
+double gpf_single_call_ns(const GpfHead *head, GpfWork work);
+extern double gpf_single_calls_ns;
 
 /* support.c */
 

@@ -4,94 +4,32 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "miscadmin.h"
+#include <math.h>
+
 #include "utils/builtins.h"
-#include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
+#include "device/cost.h"
 #include "pg/dispatch/queue.h"
-#include "pg/functions/model_map.h"
+#include "pg/functions/call_site.h"
 #include "pg/functions/scoring.h"
+#include "pg/settings.h"
 
-/*
- * All that decides what a model name means. A call's state can outlive its statement, as in a
- * PL/pgSQL expression, so it is kept only while this stays the same. For one xmax the running
- * transactions can only get fewer, so counting them is enough to tell snapshots apart.
- */
-typedef struct Viewpoint
+/* For remembering categories. A call that is made for many rows is usually batched instead. */
+#define CATEGORY_ROOM ((size_t) 256 * 1024)
+
+/* Roughly what a call takes apart from the trees, on each device. */
+#define CALL_NS 100
+#define GPU_CALL_NS 20000
+
+double gpf_single_calls_ns;
+
+double
+gpf_single_call_ns(const GpfHead *head, GpfWork work)
 {
-	uint64 endings;
-	uint64 privileges;
-	Oid user;
-	TransactionId xmax;
-	uint32 n_running;
-	CommandId command;
-} Viewpoint;
+	double walk = gpf_walk_cost(head, work);
 
-typedef struct CallSite
-{
-	Viewpoint viewpoint;
-	GpfNameMap readers;
-} CallSite;
-
-/* Ended transactions and aborted subtransactions: a rollback changes no snapshot. */
-static uint64 endings;
-
-static void
-count_transaction(XactEvent event, void *argument)
-{
-	endings++;
-}
-
-static void
-count_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
-					 void *argument)
-{
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		endings++;
-}
-
-void
-gpf_call_init(void)
-{
-	RegisterXactCallback(count_transaction, NULL);
-	RegisterSubXactCallback(count_subtransaction, NULL);
-}
-
-static Viewpoint
-current_viewpoint(void)
-{
-	Snapshot snapshot = ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot();
-
-	return (Viewpoint){.endings = endings,
-					   .privileges = gpf_privilege_epoch(),
-					   .user = GetUserId(),
-					   .xmax = snapshot->xmax,
-					   .n_running = snapshot->xcnt + snapshot->subxcnt,
-					   .command = snapshot->curcid};
-}
-
-static CallSite *
-current_site(FmgrInfo *flinfo)
-{
-	CallSite *site = flinfo->fn_extra;
-	Viewpoint viewpoint = current_viewpoint();
-
-	if (!site)
-	{
-		site = MemoryContextAllocZero(flinfo->fn_mcxt, sizeof(CallSite));
-		site->readers.context =
-			AllocSetContextCreate(flinfo->fn_mcxt, "gpuforest call", ALLOCSET_DEFAULT_SIZES);
-		flinfo->fn_extra = site;
-	}
-	else if (memcmp(&site->viewpoint, &viewpoint, sizeof(Viewpoint)) != 0)
-	{
-		MemoryContextReset(site->readers.context);
-		site->readers = (GpfNameMap){site->readers.context};
-	}
-	site->viewpoint = viewpoint;
-	return site;
+	return (gpf_device_setting == GPF_DEVICE_GPU ? GPU_CALL_NS : CALL_NS) +
+		   (isinf(walk) ? gpf_cpu_row_cost(head, work) : walk);
 }
 
 static const Expr *
@@ -102,21 +40,22 @@ features_expression(const FmgrInfo *flinfo)
 	return list_nth(((const FuncExpr *) flinfo->fn_expr)->args, GPF_FEATURES_ARG);
 }
 
-GpfReader *
-gpf_call_reader(FunctionCallInfo fcinfo, Oid features_type)
+GpfDecoder *
+gpf_call_decoder(FunctionCallInfo fcinfo, Oid features_type)
 {
-	CallSite *site = current_site(fcinfo->flinfo);
-	void **slot = gpf_name_map_slot(&site->readers, PG_GETARG_DATUM(GPF_MODEL_ARG));
+	GpfModelMap *decoders = gpf_call_site_models(fcinfo->flinfo);
+	void **slot = gpf_model_map_slot(decoders, PG_GETARG_DATUM(GPF_MODEL_ARG));
 
 	if (!*slot)
 	{
 		char *name = TextDatumGetCString(PG_GETARG_DATUM(GPF_MODEL_ARG));
-		MemoryContext outer = MemoryContextSwitchTo(site->readers.context);
-		GpfReader *reader = gpf_reader_create(gpf_model_open(name, false), false);
+		MemoryContext outer = MemoryContextSwitchTo(decoders->context);
+		GpfDecoder *decoder = gpf_decoder_create(gpf_model_open(name, false), CATEGORY_ROOM);
 
-		gpf_reader_expect_type(reader, features_type);
+		if (!gpf_decoder_expect_type(decoder, features_type))
+			gpf_raise_problem(&decoder->problem);
 		MemoryContextSwitchTo(outer);
-		*slot = reader;
+		*slot = decoder;
 	}
 	return *slot;
 }
@@ -124,19 +63,29 @@ gpf_call_reader(FunctionCallInfo fcinfo, Oid features_type)
 Datum
 gpf_call(FunctionCallInfo fcinfo, const GpfFunction *function)
 {
-	GpfReader *reader =
-		gpf_call_reader(fcinfo, get_fn_expr_argtype(fcinfo->flinfo, GPF_FEATURES_ARG));
-	GpfCall call = {reader, fcinfo->args, PG_NARGS()};
-	GpfJob job = {reader->model, function->work};
+	GpfDecoder *decoder =
+		gpf_call_decoder(fcinfo, get_fn_expr_argtype(fcinfo->flinfo, GPF_FEATURES_ARG));
+	GpfCall call = {.decoder = decoder, .args = fcinfo->args, .n_args = PG_NARGS()};
+	GpfJob job = {decoder->model, function->work};
+	Datum features = PG_GETARG_DATUM(GPF_FEATURES_ARG);
 
-	if (function->check)
-		function->check(&call);
+	if (function->check && !function->check(&call))
+		gpf_raise_problem(&decoder->problem);
 
-	void *row = palloc(gpf_row_bytes(&reader->head->inputs, reader->row_type));
-	void *results = palloc(gpf_result_bytes(reader->head, function->work));
+	void *row = palloc(decoder->row_bytes);
+	void *results = palloc(gpf_result_bytes(decoder->head, function->work));
+	bool is_decoded = function->shows_features
+						  ? gpf_split_datum(decoder, features) && gpf_decode_values(decoder, row)
+						  : gpf_decode_datum(decoder, features, row);
 
-	gpf_read_datum(reader, PG_GETARG_DATUM(GPF_FEATURES_ARG), row);
-	gpf_warn_about_features(reader, features_expression(fcinfo->flinfo));
-	gpf_score_row(&job, row, reader->row_type, results);
+	if (!is_decoded && function->gives_null_for_bad_row && decoder->problem.is_in_row)
+		PG_RETURN_NULL();
+	if (!is_decoded)
+		gpf_raise_problem(&decoder->problem);
+	call.values = decoder->values;
+	call.positional = decoder->positional;
+	gpf_warn_about_features(decoder, features_expression(fcinfo->flinfo));
+	gpf_score_row(&job, row, decoder->row_type, results);
+	gpf_single_calls_ns += gpf_single_call_ns(decoder->head, function->work);
 	return function->result(&call, results);
 }

@@ -1,9 +1,7 @@
 /*
- * Chooses how to read a features argument, from its type and the model.
+ * Sets a decoder up for a model and a features argument, and sends each form to its source.
  */
 #include "postgres.h"
-
-#include <math.h>
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
@@ -11,69 +9,77 @@
 
 #include "pg/input/decoder.h"
 
-GpfReader *
-gpf_reader_create(GpfModel *model, bool quiet)
+static void
+set_row_type(GpfDecoder *decoder, GpfRowType type)
 {
-	GpfReader *reader = palloc0(sizeof(GpfReader));
+	decoder->row_type = type;
+	decoder->row_bytes = gpf_row_bytes(&decoder->head->inputs, type);
+}
 
-	reader->model = model;
-	reader->head = model->head;
-	reader->quiet = quiet;
-	reader->context = CurrentMemoryContext;
-	reader->row_type = model->head->inputs.float32_input ? GPF_FLOAT32 : GPF_FLOAT64;
-	reader->values = palloc0(sizeof(GpfValue) * model->head->inputs.n_features);
-	reader->numbers = palloc(sizeof(double) * model->head->inputs.n_features);
-	return reader;
+GpfDecoder *
+gpf_decoder_create(GpfModel *model, size_t category_room)
+{
+	GpfDecoder *decoder = palloc0(sizeof(GpfDecoder));
+	const GpfInputs *inputs = &model->head->inputs;
+
+	decoder->model = model;
+	decoder->head = model->head;
+	decoder->context = CurrentMemoryContext;
+	decoder->category_room = category_room;
+	decoder->writes_columns = gpf_columns_are_features(inputs);
+	decoder->steps = palloc0(sizeof(GpfDecoderStep) * inputs->n_features);
+	decoder->values = palloc(sizeof(GpfValue) * inputs->n_features);
+	set_row_type(decoder, inputs->float32_input ? GPF_FLOAT32 : GPF_FLOAT64);
+	return decoder;
 }
 
 bool
-gpf_check_feature_count(const GpfReader *reader, int count)
+gpf_check_feature_count(GpfDecoder *decoder, int count)
 {
-	uint32 expected = reader->head->inputs.n_features;
+	uint32 expected = decoder->head->inputs.n_features;
 
-	if (count != expected)
-		GPF_REFUSE(reader, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				   errmsg_plural("model \"%s\" expects %u feature, not %d",
-								 "model \"%s\" expects %u features, not %d", expected,
-								 reader->model->version->name, expected, count),
-				   errhint("Pass every feature in the order of training, with NULL for one whose "
-						   "value is missing."));
-	return true;
+	return count == expected ||
+		   gpf_refuse_row(&decoder->problem, GPF_NO_FEATURE, ERRCODE_INVALID_PARAMETER_VALUE,
+						  "Pass every feature in the order of training, with NULL for one whose "
+						  "value is missing.",
+						  "model \"%s\" expects %u feature%s, not %d",
+						  decoder->model->version->name, expected, expected == 1 ? "" : "s", count);
 }
 
-/*
- * Once each feature's type is known: rows are float32 where that loses nothing, and are copied
- * where no value needs thought.
- */
+/* Once each step has its type. Rows are float32 where that loses nothing, as they are half the
+ * size. */
 static void
-choose_conversion(GpfReader *reader)
+finish_steps(GpfDecoder *decoder, bool positional)
 {
-	bool fits_float32 = gpf_columns_are_features(&reader->head->inputs);
-
-	reader->copies = gpf_columns_are_features(&reader->head->inputs);
-	for (uint32 i = 0; i < reader->head->inputs.n_features; i++)
+	gpf_prepare_steps(decoder, positional);
+	if (!decoder->writes_columns || decoder->takes_names)
+		return;
+	for (uint32 i = 0; i < decoder->head->inputs.n_features; i++)
 	{
-		GpfValueKind kind = reader->values[i].type.kind;
-		bool is_name = gpf_takes_names(reader, i);
+		GpfTypeKind kind = decoder->steps[i].type.kind;
 
-		if (is_name || kind > GPF_VALUE_INT8)
-			reader->copies = false;
-		if (is_name || (kind != GPF_VALUE_FLOAT4 && kind != GPF_VALUE_INT2))
-			fits_float32 = false;
+		if (kind != GPF_TYPE_FLOAT4 && kind != GPF_TYPE_INT2)
+			return;
 	}
-	if (fits_float32)
-		reader->row_type = GPF_FLOAT32;
+	set_row_type(decoder, GPF_FLOAT32);
 }
 
 static void
-expect_positions(GpfReader *reader, GpfForm form, Oid element_type)
+expect_array(GpfDecoder *decoder, GpfForm form, Oid element_type)
 {
-	reader->form = form;
-	reader->positional = true;
-	gpf_expect_array_of(reader, element_type);
-	for (uint32 i = 0; i < reader->head->inputs.n_features; i++)
-		reader->values[i].type = reader->element;
-	choose_conversion(reader);
+	decoder->form = form;
+	decoder->element = gpf_describe_type(element_type);
+	for (uint32 i = 0; i < decoder->head->inputs.n_features; i++)
+		decoder->steps[i].type = decoder->element;
+	finish_steps(decoder, true);
+}
+
+/* For a form whose values' types are not known until each row comes. */
+static void
+expect_any_types(GpfDecoder *decoder, GpfForm form)
+{
+	decoder->form = form;
+	gpf_prepare_steps(decoder, false);
 }
 
 bool
@@ -84,48 +90,51 @@ gpf_is_text_form(Oid type)
 }
 
 bool
-gpf_reader_expect_type(GpfReader *reader, Oid type)
+gpf_decoder_expect_type(GpfDecoder *decoder, Oid type)
 {
 	Oid base = getBaseType(type);
 	Oid element_type = get_element_type(base);
 
 	if (OidIsValid(element_type))
-		expect_positions(reader, GPF_FORM_ARRAY, element_type);
+		expect_array(decoder, GPF_FORM_ARRAY, element_type);
 	else if (base == JSONBOID)
-		reader->form = GPF_FORM_JSONB;
+		expect_any_types(decoder, GPF_FORM_JSONB);
 	else if (gpf_is_text_form(base))
-	{
-		reader->form = GPF_FORM_TEXT;
-		gpf_expect_array_of(reader, FLOAT8OID);
-	}
+		expect_array(decoder, GPF_FORM_TEXT, FLOAT8OID);
 	else if (type_is_rowtype(base))
-		reader->form = GPF_FORM_RECORD;
+		expect_any_types(decoder, GPF_FORM_RECORD);
+	else if (gpf_is_pgvector(base))
+		expect_array(decoder, GPF_FORM_VECTOR, FLOAT4OID);
 	else
-		GPF_REFUSE(reader, errcode(ERRCODE_DATATYPE_MISMATCH),
-				   errmsg("features cannot be of type %s", format_type_be(type)),
-				   errhint("Pass an array of numbers, a row, or a jsonb object."));
+		return gpf_refuse(&decoder->problem, ERRCODE_DATATYPE_MISMATCH,
+						  "Pass an array of numbers, a row, or a jsonb object.",
+						  "features cannot be of type %s", format_type_be(type));
 	return true;
 }
 
 bool
-gpf_reader_expect_elements(GpfReader *reader, Oid element_type, int count)
+gpf_decoder_expect_elements(GpfDecoder *decoder, const GpfType *types, int count)
 {
-	if (!gpf_check_feature_count(reader, count))
+	if (!gpf_check_feature_count(decoder, count))
 		return false;
-	reader->sources = palloc(sizeof(int) * count);
+	decoder->form = GPF_FORM_FIELDS;
 	for (int i = 0; i < count; i++)
-		reader->sources[i] = i;
-	expect_positions(reader, GPF_FORM_FIELDS, element_type);
+		decoder->steps[i] = (GpfDecoderStep){.field = i, .type = types[i]};
+	finish_steps(decoder, true);
 	return true;
 }
 
 bool
-gpf_reader_expect_fields(GpfReader *reader, TupleDesc descriptor)
+gpf_decoder_expect_fields(GpfDecoder *decoder, const GpfType *types, char **names, int count)
 {
-	reader->form = GPF_FORM_FIELDS;
-	if (!gpf_match_descriptor(reader, descriptor))
+	const int *fields = gpf_match_names(decoder, names, count, "column");
+
+	if (!fields)
 		return false;
-	choose_conversion(reader);
+	decoder->form = GPF_FORM_FIELDS;
+	for (uint32 i = 0; i < decoder->head->inputs.n_features; i++)
+		decoder->steps[i] = (GpfDecoderStep){.field = fields[i], .type = types[fields[i]]};
+	finish_steps(decoder, false);
 	return true;
 }
 
@@ -140,126 +149,142 @@ looks_like_json(const char *text)
 }
 
 static bool
-split_text(GpfReader *reader, Datum features)
+split_text(GpfDecoder *decoder, Datum features)
 {
 	char *literal = TextDatumGetCString(features);
 
 	if (looks_like_json(literal))
-		return gpf_split_jsonb(reader, DirectFunctionCall1(jsonb_in, CStringGetDatum(literal)));
-	return gpf_split_array(reader, gpf_parse_array(literal));
+		return gpf_split_jsonb(decoder, DirectFunctionCall1(jsonb_in, CStringGetDatum(literal)));
+	if (!decoder->positional)
+		gpf_prepare_steps(decoder, true);
+	return gpf_split_array(decoder, gpf_parse_array(literal));
 }
 
 bool
-gpf_split_datum(GpfReader *reader, Datum features)
+gpf_split_datum(GpfDecoder *decoder, Datum features)
 {
-	switch (reader->form)
+	Assert(decoder->form != GPF_FORM_FIELDS);
+	switch (decoder->form)
 	{
-		case GPF_FORM_ARRAY:
-			return gpf_split_array(reader, features);
 		case GPF_FORM_RECORD:
-			return gpf_split_record(reader, features);
+			return gpf_split_record(decoder, features);
 		case GPF_FORM_JSONB:
-			return gpf_split_jsonb(reader, features);
+			return gpf_split_jsonb(decoder, features);
 		case GPF_FORM_TEXT:
-			return split_text(reader, features);
+			return split_text(decoder, features);
 		default:
-			elog(ERROR, "features are not one value");
+			return gpf_split_array(decoder, features);
 	}
 }
 
 bool
-gpf_read_datum(GpfReader *reader, Datum features, void *row)
+gpf_split_row(GpfDecoder *decoder, const GpfFields *input)
 {
-	if (reader->form == GPF_FORM_ARRAY)
-		return gpf_read_array(reader, features, row);
-	return gpf_split_datum(reader, features) && gpf_convert_values(reader, row);
-}
-
-/* One rounding, from the field's own type to the row's. */
-#define CAST_FIELD(target, kind, datum)                                                            \
-	((kind) == GPF_VALUE_FLOAT4	  ? (target) DatumGetFloat4(datum)                                 \
-	 : (kind) == GPF_VALUE_FLOAT8 ? (target) DatumGetFloat8(datum)                                 \
-	 : (kind) == GPF_VALUE_INT8	  ? (target) DatumGetInt64(datum)                                  \
-	 : (kind) == GPF_VALUE_INT4	  ? (target) DatumGetInt32(datum)                                  \
-								  : (target) DatumGetInt16(datum))
-
-static void
-copy_fields(const GpfReader *reader, const Datum *fields, const bool *nulls, void *row)
-{
-	uint32 count = reader->head->inputs.n_features;
-	bool narrow = reader->row_type == GPF_FLOAT32;
-	const int *sources = reader->sources;
-	const GpfValue *values = reader->values;
-
-	for (uint32 i = 0; i < count; i++)
+	if (decoder->form != GPF_FORM_FIELDS)
+		return gpf_split_datum(decoder, PointerGetDatum(input->fields[0][input->first_row]));
+	for (uint32 i = 0; i < decoder->head->inputs.n_features; i++)
 	{
-		int field = sources[i];
-		GpfValueKind kind = values[i].type.kind;
+		const GpfDecoderStep *step = &decoder->steps[i];
 
-		if (narrow)
-			((float *) row)[i] = nulls[field] ? NAN : CAST_FIELD(float, kind, fields[field]);
-		else
-			((double *) row)[i] = nulls[field] ? NAN : CAST_FIELD(double, kind, fields[field]);
-	}
-}
-
-bool
-gpf_read_fields(GpfReader *reader, const Datum *fields, const bool *nulls, void *row)
-{
-	if (reader->copies)
-	{
-		copy_fields(reader, fields, nulls, row);
-		return true;
-	}
-	for (uint32 i = 0; i < reader->head->inputs.n_features; i++)
-	{
-		reader->values[i].datum = fields[reader->sources[i]];
-		reader->values[i].is_null = nulls[reader->sources[i]];
-	}
-	return gpf_convert_values(reader, row);
-}
-
-static bool
-same_text(const char *a, const char *b)
-{
-	return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
-static bool
-features_agree(const GpfFeature *a, const GpfFeature *b)
-{
-	if (!same_text(a->name, b->name) || a->kind != b->kind ||
-		a->numeric_names != b->numeric_names || a->n_categories != b->n_categories)
-		return false;
-	for (uint32 i = 0; i < a->n_categories; i++)
-	{
-		if (!same_text(a->categories[i], b->categories[i]))
+		decoder->values[i] = (GpfValue){input->fields[step->field][input->first_row], &step->type};
+		if (!gpf_apply_cast(&decoder->values[i]))
 			return false;
 	}
 	return true;
 }
 
-bool
-gpf_readers_agree(const GpfReader *a, const GpfReader *b)
+const GpfValue *
+gpf_keep_values(const GpfDecoder *decoder)
 {
-	const GpfHead *x = a->head;
-	const GpfHead *y = b->head;
+	uint32 count = decoder->head->inputs.n_features;
+	GpfValue *values = palloc(sizeof(GpfValue) * count);
 
-	if (a->form != b->form || a->row_type != b->row_type ||
-		x->inputs.n_features != y->inputs.n_features)
-		return false;
-	if (x == y)
-		return true;
-	if (a->copies && b->copies)
-		return a->form == GPF_FORM_ARRAY ||
-			   memcmp(a->sources, b->sources, sizeof(int) * x->inputs.n_features) == 0;
-	if (!gpf_columns_are_features(&x->inputs) || !gpf_columns_are_features(&y->inputs) ||
-		x->inputs.unknown_is_missing != y->inputs.unknown_is_missing ||
-		x->inputs.array_categories != y->inputs.array_categories)
-		return false;
-	for (uint32 i = 0; i < x->inputs.n_features; i++)
+	/* The next record may have other types. */
+	GpfType *types = decoder->form == GPF_FORM_RECORD ? palloc(sizeof(GpfType) * count) : NULL;
+
+	for (uint32 i = 0; i < count; i++)
 	{
-		if (!features_agree(&x->inputs.features[i], &y->inputs.features[i]))
+		values[i] = gpf_copy_value(decoder->values[i]);
+		if (types)
+			values[i].type = memcpy(&types[i], values[i].type, sizeof(GpfType));
+	}
+	return values;
+}
+
+static GpfRowSet
+convert_rows(GpfDecoder *decoder, const GpfFields *input, GpfTarget target)
+{
+	if (decoder->form == GPF_FORM_FIELDS)
+		return gpf_convert_fields(decoder, input, target);
+
+	const char *const *datums = input->fields[0] + input->first_row;
+	GpfRowSet refused = 0;
+
+	if (decoder->form == GPF_FORM_ARRAY || decoder->form == GPF_FORM_VECTOR)
+		return gpf_convert_arrays(decoder, datums, input->n_rows, target);
+	for (int i = 0; i < input->n_rows; i++)
+	{
+		if (!datums[i] || !gpf_split_datum(decoder, PointerGetDatum(datums[i])) ||
+			!gpf_convert_values(decoder, gpf_target_row(target, i)))
+			refused |= (GpfRowSet) 1 << i;
+	}
+	return refused;
+}
+
+GpfRowSet
+gpf_decode_rows(GpfDecoder *decoder, const GpfFields *input, char *rows)
+{
+	GpfTarget target = gpf_begin_rows(decoder, rows, input->n_rows);
+	GpfRowSet refused = convert_rows(decoder, input, target);
+
+	gpf_end_rows(decoder, target, input->n_rows, refused);
+	return refused;
+}
+
+bool
+gpf_decode_datum(GpfDecoder *decoder, Datum features, void *row)
+{
+	const char *datum = DatumGetPointer(features);
+	const char *const *field = &datum;
+	GpfRowSet refused = gpf_decode_rows(decoder, &(GpfFields){.fields = &field, .n_rows = 1}, row);
+
+	gpf_flush_rows(decoder);
+	return refused == 0;
+}
+
+bool
+gpf_decode_values(GpfDecoder *decoder, void *row)
+{
+	GpfTarget target = gpf_begin_rows(decoder, row, 1);
+	bool is_converted = gpf_convert_values(decoder, target);
+
+	gpf_end_rows(decoder, target, 1, !is_converted);
+	gpf_flush_rows(decoder);
+	return is_converted;
+}
+
+/* Whether each column of a row is just the number in one fixed field, whatever the model. */
+static bool
+only_casts(const GpfDecoder *decoder)
+{
+	return (decoder->form == GPF_FORM_FIELDS || decoder->form == GPF_FORM_ARRAY ||
+			decoder->form == GPF_FORM_VECTOR) &&
+		   decoder->writes_columns && !decoder->is_checked && !decoder->takes_names;
+}
+
+bool
+gpf_decoders_agree(const GpfDecoder *a, const GpfDecoder *b)
+{
+	uint32 n_features = a->head->inputs.n_features;
+
+	Assert(a->form == b->form);
+	if (a->row_type != b->row_type || n_features != b->head->inputs.n_features)
+		return false;
+	if (!only_casts(a) || !only_casts(b))
+		return a->head == b->head || gpf_inputs_equal(&a->head->inputs, &b->head->inputs);
+	for (uint32 i = 0; i < n_features; i++)
+	{
+		if (a->steps[i].field != b->steps[i].field)
 			return false;
 	}
 	return true;

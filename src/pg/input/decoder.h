@@ -1,101 +1,180 @@
 /*
- * Reads SQL values into the rows that engines score.
+ * The decoder: turns the features argument of a call into the rows that engines score.
  *
- * Reading has two steps: split the argument into one value for each feature, then convert those.
- * The common cases, floats for a model that takes them as they are, skip both and just copy.
+ * When a call is bound to a model, the decoder makes a step for each feature: which field holds it,
+ * of what type, and whether it is a number or a category's name. Every source of features then only
+ * has to say where each value's bytes lie, and the same steps convert them (decoder_steps.c):
+ *
+ *     columns of a heap page or a slot    the batch node points at them, for several rows at once
+ *     a record                            record.c, by deforming it
+ *     an array, or pgvector's vector      array.c
+ *     a jsonb object or array             jsonb.c
+ *
+ * A step handles the usual values itself, and sends any other, alone, to convert.c, which defines
+ * what every value means. Nothing here raises an error about features: see problem.h.
  */
 #ifndef GPF_DECODER_H
 #define GPF_DECODER_H
 
-#include "access/tupdesc.h"
-#include "fmgr.h"
 #include "nodes/primnodes.h"
-#include "utils/array.h"
 
-#include "model/inputs.h"
 #include "pg/catalog/cache.h"
+#include "pg/input/category_cache.h"
+#include "pg/input/deform.h"
+#include "pg/input/problem.h"
 
-/*
- * Raises an error, unless the reader is quiet: then the calling function returns false. The batch
- * node reads quietly, because it reads rows whose score may never be asked for.
- */
-#define GPF_REFUSE(reader, ...)                                                                    \
-	do                                                                                             \
-	{                                                                                              \
-		if ((reader)->quiet)                                                                       \
-			return false;                                                                          \
-		ereport(ERROR, __VA_ARGS__);                                                               \
-	} while (0)
-
-/* In order: floats, integers, other numbers, and names. */
-typedef enum GpfValueKind
-{
-	GPF_VALUE_FLOAT4,
-	GPF_VALUE_FLOAT8,
-	GPF_VALUE_INT2,
-	GPF_VALUE_INT4,
-	GPF_VALUE_INT8,
-	GPF_VALUE_NUMERIC,
-	GPF_VALUE_BOOL,
-	GPF_VALUE_TEXT,
-	GPF_VALUE_BPCHAR,
-	GPF_VALUE_JSON_STRING, /* text, which may spell a number that JSON cannot */
-	GPF_VALUE_OTHER		   /* a category name, through its output function */
-} GpfValueKind;
-
-typedef struct GpfValueType
-{
-	Oid oid;
-	GpfValueKind kind;
-} GpfValueType;
-
-typedef struct GpfValue
-{
-	Datum datum;
-	bool is_null;
-	GpfValueType type;
-} GpfValue;
-
+/* What the features argument is. */
 typedef enum GpfForm
 {
+	GPF_FORM_FIELDS, /* the members of ARRAY[...] or ROW(...), which the batch node never builds */
 	GPF_FORM_ARRAY,
+	GPF_FORM_VECTOR,
 	GPF_FORM_RECORD,
 	GPF_FORM_JSONB,
-	GPF_FORM_TEXT,	/* an untyped literal or parameter, or json: parsed as an array or as jsonb */
-	GPF_FORM_FIELDS /* the members of ARRAY[...] or ROW(...), which is never built */
+	GPF_FORM_TEXT /* an untyped literal or parameter, or json: parsed as an array or as jsonb */
 } GpfForm;
 
-/* Reads one SQL type for one model. */
-typedef struct GpfReader
+/* How one feature is read. */
+typedef struct GpfDecoderStep
+{
+	int field;		  /* its position among the source's fields */
+	GpfType type;	  /* of that field, in a form whose fields have types of their own */
+	bool takes_names; /* A value is a category's name, rather than a number or a code. */
+
+	/* For a feature that refuses some numbers: NaN, or those not strictly between these bounds. */
+	bool is_checked;
+	bool refuses_missing;
+	double lower;
+	double upper;
+
+	GpfCategoryCache categories;
+} GpfDecoderStep;
+
+/* The values of a few rows. fields[f][r] is the GpfValue.bytes of field f in row r. */
+typedef struct GpfFields
+{
+	const char *const *const *fields;
+	int first_row;
+	int n_rows; /* at most GPF_MOST_AT_ONCE */
+} GpfFields;
+
+/* A bit for each of those rows, the lowest for the first. */
+typedef uint32 GpfRowSet;
+
+/* Where the steps write their numbers: one for each feature, for each of a few rows. */
+typedef struct GpfTarget
+{
+	char *first;
+	size_t stride; /* from one row to the next */
+	GpfRowType type;
+} GpfTarget;
+
+static inline GpfTarget
+gpf_target_row(GpfTarget target, int row)
+{
+	return (GpfTarget){target.first + row * target.stride, target.stride, target.type};
+}
+
+/* Reads one expression for one model. */
+typedef struct GpfDecoder
 {
 	GpfModel *model;
 	const GpfHead *head;
-	bool quiet;
 	MemoryContext context;
+	GpfProblem problem; /* why the last function to return false did so */
 
 	GpfForm form;
 	GpfRowType row_type;
-	bool positional; /* the row in hand is an array, which holds categories as codes */
-	bool copies;	 /* every value is a float or an integer that needs no more than a cast */
-	bool reviewed;	 /* by gpf_warn_about_features() */
+	size_t row_bytes;
+	GpfDecoderStep *steps;
+	bool positional;	  /* The features are an array, which holds categories as codes. */
+	bool takes_names;	  /* true of some step */
+	bool is_checked;	  /* true of some step */
+	bool writes_columns;  /* The steps' numbers are the row, with no encoding to follow. */
+	bool is_reviewed;	  /* by gpf_warn_about_features() */
+	size_t category_room; /* the bytes that the steps' caches may still take */
 
-	GpfValue *values; /* the row in hand, split: one for each feature */
-	double *numbers;  /* and converted */
+	GpfValue *values; /* one row's, a value for each feature */
 
-	/* Arrays. */
-	GpfValueType element;
-	int16 element_length;
-	bool element_by_value;
-	char element_align;
+	/* Unless writes_columns: rows' numbers that wait to be encoded together, and where they go. */
+	double *staged;
+	int n_staged;
+	int most_staged;
+	char *staged_rows;
 
-	/* Named forms: how the last fields seen were matched, kept in its own context. */
-	MemoryContext match_context;
-	int *sources; /* for each feature, its field */
-	int n_fields;
-	TupleDesc descriptor; /* of a record */
-	uint64 descriptor_id; /* the type cache's */
-	char **keys;		  /* of a jsonb object */
-} GpfReader;
+	/* What each form keeps from row to row. */
+	GpfType element;
+	struct GpfRecordLayout *record;
+	struct GpfObjectLayouts *objects;
+} GpfDecoder;
+
+/* decoder.c */
+
+/* Allocates in the current memory context. Follow it with one of the next three. */
+GpfDecoder *gpf_decoder_create(GpfModel *model, size_t category_room);
+
+/* For features that are one value of this type. */
+bool gpf_decoder_expect_type(GpfDecoder *decoder, Oid type);
+
+/* For the members of ARRAY[...], and of ROW(...), whose names are given. */
+bool gpf_decoder_expect_elements(GpfDecoder *decoder, const GpfType *types, int count);
+bool gpf_decoder_expect_fields(GpfDecoder *decoder, const GpfType *types, char **names, int count);
+
+/*
+ * Writes one row, for features that are one value or for decoder->values. Here and below, garbage
+ * is left in the current memory context.
+ */
+bool gpf_decode_datum(GpfDecoder *decoder, Datum features, void *row);
+bool gpf_decode_values(GpfDecoder *decoder, void *row);
+
+/*
+ * Returns the input's rows that are refused, and writes the others one after another, in room for
+ * them all. They are complete only after gpf_flush_rows(). Features that are one value are in field
+ * 0, and are refused, with no problem recorded, if that is null.
+ */
+GpfRowSet gpf_decode_rows(GpfDecoder *decoder, const GpfFields *input, char *rows);
+
+/* Only fills decoder->values: from one value, or from the input's first row. */
+bool gpf_split_datum(GpfDecoder *decoder, Datum features);
+bool gpf_split_row(GpfDecoder *decoder, const GpfFields *input);
+
+/* A copy of decoder->values, in the current memory context, that no later row changes. */
+const GpfValue *gpf_keep_values(const GpfDecoder *decoder);
+
+/* Whether two decoders of one expression write the same rows. */
+bool gpf_decoders_agree(const GpfDecoder *a, const GpfDecoder *b);
+
+bool gpf_is_text_form(Oid type);
+bool gpf_check_feature_count(GpfDecoder *decoder, int count);
+
+/* decoder_steps.c */
+
+/* Settles what each step does with a value, which differs between arrays and named fields. */
+void gpf_prepare_steps(GpfDecoder *decoder, bool positional);
+
+/* Each writes the features' numbers: for decoder->values, and for GPF_FORM_FIELDS. */
+bool gpf_convert_values(GpfDecoder *decoder, GpfTarget target);
+GpfRowSet gpf_convert_fields(GpfDecoder *decoder, const GpfFields *input, GpfTarget target);
+
+/* Whether a checked step must leave a number that it has written to gpf_convert_value(). */
+static inline bool
+gpf_is_doubtful(const GpfDecoderStep *step, const char *written, GpfRowType type)
+{
+	double number = type == GPF_FLOAT32 ? *(const float *) written : *(const double *) written;
+
+	return number <= step->lower || number >= step->upper ||
+		   (step->refuses_missing && number != number);
+}
+
+/* staging.c */
+
+/* Where the steps are to write the next rows, and which of those then turned out to be refused. */
+GpfTarget gpf_begin_rows(GpfDecoder *decoder, char *rows, int count);
+void gpf_end_rows(GpfDecoder *decoder, GpfTarget target, int count, GpfRowSet refused);
+
+void gpf_flush_rows(GpfDecoder *decoder);
+
+/* array.c */
 
 /* A position among the elements of an array. */
 typedef struct GpfElements
@@ -105,75 +184,43 @@ typedef struct GpfElements
 	int index;
 } GpfElements;
 
-/* features.c */
+bool gpf_is_pgvector(Oid type);
+bool gpf_split_array(GpfDecoder *decoder, Datum array);
+GpfRowSet gpf_convert_arrays(GpfDecoder *decoder, const char *const *arrays, int count,
+							 GpfTarget target);
 
-/* Allocates in the current memory context. Follow it with one of the next three. */
-GpfReader *gpf_reader_create(GpfModel *model, bool quiet);
-bool gpf_reader_expect_type(GpfReader *reader, Oid type);
-bool gpf_reader_expect_elements(GpfReader *reader, Oid element_type, int count);
-bool gpf_reader_expect_fields(GpfReader *reader, TupleDesc descriptor);
-
-/* Each writes one row of reader->row_type. Leftovers go to the current memory context. */
-bool gpf_read_datum(GpfReader *reader, Datum features, void *row);
-bool gpf_read_fields(GpfReader *reader, const Datum *fields, const bool *nulls, void *row);
-
-/* Only fills reader->values. */
-bool gpf_split_datum(GpfReader *reader, Datum features);
-
-bool gpf_is_text_form(Oid type);
-bool gpf_check_feature_count(const GpfReader *reader, int count);
-
-/* Whether two readers of one expression write the same rows. */
-bool gpf_readers_agree(const GpfReader *a, const GpfReader *b);
-
-/* arrays.c */
-
-void gpf_expect_array_of(GpfReader *reader, Oid element_type);
-GpfElements gpf_array_elements(ArrayType *array);
-bool gpf_split_array(GpfReader *reader, Datum array);
-bool gpf_read_array(GpfReader *reader, Datum array, void *row);
-
-/* Reads the next n_features elements. */
-bool gpf_read_elements(GpfReader *reader, GpfElements *elements, void *row);
+/* Fills decoder->values from the next elements of a detoasted array, and moves past them. */
+void gpf_split_elements(GpfDecoder *decoder, GpfElements *elements);
 
 /* Parses an array literal as float8[]. */
 Datum gpf_parse_array(const char *literal);
 
-/* named.c */
+/* record.c and jsonb.c */
 
-bool gpf_match_descriptor(GpfReader *reader, TupleDesc descriptor);
-bool gpf_split_record(GpfReader *reader, Datum record);
-bool gpf_split_jsonb(GpfReader *reader, Datum jsonb);
+bool gpf_split_record(GpfDecoder *decoder, Datum record);
+bool gpf_split_jsonb(GpfDecoder *decoder, Datum jsonb);
 
-/* names.c */
+/* match_names.c */
 
-/* Sets reader->sources. A NULL name is a dropped column. `noun` is "column" or "key". */
-bool gpf_match_names(GpfReader *reader, char **names, int n_names, const char *noun);
+/*
+ * For each feature, the position of its name, or else NULL. A NULL name is a dropped column. `noun`
+ * is "column" or "key".
+ */
+int *gpf_match_names(GpfDecoder *decoder, char **names, int n_names, const char *noun);
 
 /* A feature's name for messages, or its position from 1. */
 char *gpf_feature_label(const GpfHead *head, uint32 feature);
 
-/* values.c */
+/* convert.c */
 
-GpfValueType gpf_value_type(Oid type);
+/* Whether a value given for this feature is a category's name rather than a number or a code. */
+bool gpf_takes_names(const GpfDecoder *decoder, uint32 feature);
 
-/* Converts reader->values, and writes the row. */
-bool gpf_convert_values(GpfReader *reader, void *row);
+/* The number that the model's inputs take for one value: itself, a code, a hash or NaN. */
+bool gpf_convert_value(GpfDecoder *decoder, uint32 feature, const GpfValue *value, double *number);
 
-/* Whether a number given for this feature is a category's name rather than a value or a code. */
-bool gpf_takes_names(const GpfReader *reader, uint32 feature);
-
-/* A value as text, in the server's encoding. A whole number has no fraction or exponent. */
-char *gpf_value_text(const GpfValue *value);
-
-/* The value of a number or a boolean. */
-double gpf_value_number(const GpfValue *value);
-
-static inline bool
-gpf_is_number(GpfValueKind kind)
-{
-	return kind <= GPF_VALUE_BOOL;
-}
+/* For a value that was converted: whether it is a category that the model never saw. */
+bool gpf_is_unknown_category(const GpfDecoder *decoder, uint32 feature, const GpfValue *value);
 
 /* warnings.c */
 
@@ -181,6 +228,6 @@ gpf_is_number(GpfValueKind kind)
  * After a row has been read: warns, once a statement, if the expression probably does not mean what
  * its author thinks.
  */
-void gpf_warn_about_features(GpfReader *reader, const Expr *features);
+void gpf_warn_about_features(GpfDecoder *decoder, const Expr *features);
 
 #endif

@@ -29,11 +29,12 @@ typedef struct Field
 
 typedef struct Match
 {
-	GpfReader *reader;
+	GpfDecoder *decoder;
 	char **names;
 	int n_names;
 	const char *noun;
 	int *owners; /* for each field, the feature that took it */
+	int *fields; /* for each feature, its field */
 } Match;
 
 char *
@@ -92,27 +93,34 @@ list_free_fields(const Match *match, Spelling spelling, Field *fields)
 static bool
 take_field(Match *match, uint32 feature, const Field *field, const Field *twin)
 {
-	GpfReader *reader = match->reader;
+	GpfProblem *problem = &match->decoder->problem;
+	const GpfHead *head = match->decoder->head;
+	const char *model = match->decoder->model->version->name;
 	int owner = match->owners[field->index];
 
 	if (twin)
-		GPF_REFUSE(reader, errcode(ERRCODE_AMBIGUOUS_COLUMN),
-				   errmsg("feature %s of model \"%s\" is ambiguous",
-						  gpf_feature_label(reader->head, feature), reader->model->version->name),
-				   errdetail("It matches both %s \"%s\" and %s \"%s\".", match->noun,
-							 match->names[Min(field->index, twin->index)], match->noun,
-							 match->names[Max(field->index, twin->index)]),
-				   errhint("Give exactly one of them the feature's own name."));
+	{
+		gpf_refuse(
+			problem, ERRCODE_AMBIGUOUS_COLUMN, "Give exactly one of them the feature's own name.",
+			"feature %s of model \"%s\" is ambiguous", gpf_feature_label(head, feature), model);
+		problem->detail = psprintf("It matches both %s \"%s\" and %s \"%s\".", match->noun,
+								   match->names[Min(field->index, twin->index)], match->noun,
+								   match->names[Max(field->index, twin->index)]);
+		return false;
+	}
 	if (owner != UNMATCHED)
-		GPF_REFUSE(reader, errcode(ERRCODE_AMBIGUOUS_COLUMN),
-				   errmsg("%s \"%s\" is ambiguous for model \"%s\"", match->noun,
-						  match->names[field->index], reader->model->version->name),
-				   errdetail("It matches both feature %s and feature %s.",
-							 gpf_feature_label(reader->head, owner),
-							 gpf_feature_label(reader->head, feature)),
-				   errhint("Load the model with feature_names that tell them apart."));
+	{
+		gpf_refuse(problem, ERRCODE_AMBIGUOUS_COLUMN,
+				   "Load the model with feature_names that tell them apart.",
+				   "%s \"%s\" is ambiguous for model \"%s\"", match->noun,
+				   match->names[field->index], model);
+		problem->detail =
+			psprintf("It matches both feature %s and feature %s.", gpf_feature_label(head, owner),
+					 gpf_feature_label(head, feature));
+		return false;
+	}
 	match->owners[field->index] = (int) feature;
-	reader->sources[feature] = field->index;
+	match->fields[feature] = field->index;
 	return true;
 }
 
@@ -120,13 +128,13 @@ take_field(Match *match, uint32 feature, const Field *field, const Field *twin)
 static bool
 match_spelling(Match *match, Spelling spelling, uint32 *n_unmatched)
 {
-	const GpfHead *head = match->reader->head;
+	const GpfHead *head = match->decoder->head;
 	Field *fields = palloc(sizeof(Field) * match->n_names);
 	int count = list_free_fields(match, spelling, fields);
 
 	for (uint32 feature = 0; feature < head->inputs.n_features; feature++)
 	{
-		if (match->reader->sources[feature] != UNMATCHED)
+		if (match->fields[feature] != UNMATCHED)
 			continue;
 
 		Field key = {spell_feature(&head->inputs.features[feature], spelling), 0};
@@ -149,19 +157,22 @@ match_spelling(Match *match, Spelling spelling, uint32 *n_unmatched)
 static bool
 refuse_absent(const Match *match, uint32 n_unmatched)
 {
-	GpfReader *reader = match->reader;
+	GpfDecoder *decoder = match->decoder;
 	uint32 feature = 0;
 
-	while (reader->sources[feature] != UNMATCHED)
+	while (match->fields[feature] != UNMATCHED)
 		feature++;
-	GPF_REFUSE(reader, errcode(ERRCODE_UNDEFINED_COLUMN),
-			   errmsg("no %s matches feature %s of model \"%s\"", match->noun,
-					  gpf_feature_label(reader->head, feature), reader->model->version->name),
-			   n_unmatched > 1 ? errdetail("%u of the model's %u features have no %s.", n_unmatched,
-										   reader->head->inputs.n_features, match->noun)
-							   : 0,
-			   errhint("Add it, as a null if its value is missing. The view gpuforest_models lists "
-					   "each model's feature_names."));
+	gpf_refuse(
+		&decoder->problem, ERRCODE_UNDEFINED_COLUMN,
+		"Add it, as a null if its value is missing. The view gpuforest_models lists each model's "
+		"feature_names.",
+		"no %s matches feature %s of model \"%s\"", match->noun,
+		gpf_feature_label(decoder->head, feature), decoder->model->version->name);
+	decoder->problem.feature = (int) feature;
+	if (n_unmatched > 1)
+		decoder->problem.detail = psprintf("%u of the model's %u features have no %s.", n_unmatched,
+										   decoder->head->inputs.n_features, match->noun);
+	return false;
 }
 
 /* The n of a name "fn", as ROW() gives its fields, or 0. */
@@ -195,57 +206,75 @@ count_anonymous(char **names, int n_names)
 static bool
 match_positions(const Match *match, int count)
 {
-	GpfReader *reader = match->reader;
-	const GpfHead *head = reader->head;
+	GpfDecoder *decoder = match->decoder;
+	const GpfHead *head = decoder->head;
 
 	for (uint32 feature = 0; feature < head->inputs.n_features; feature++)
 	{
 		long position = anonymous_position(head->inputs.features[feature].name);
 
 		if (position > 0 && position <= count && position != feature + 1)
-			GPF_REFUSE(reader, errcode(ERRCODE_AMBIGUOUS_COLUMN),
-					   errmsg("%s \"f%ld\" is ambiguous for model \"%s\"", match->noun, position,
-							  reader->model->version->name),
-					   errdetail("Fields called f1 to f%d go by position, but the model gives that "
-								 "name to its feature at position %u.",
-								 count, feature + 1),
-					   errhint("Pass the features as an array."));
+		{
+			gpf_refuse(&decoder->problem, ERRCODE_AMBIGUOUS_COLUMN,
+					   "Pass the features as an array.",
+					   "%s \"f%ld\" is ambiguous for model \"%s\"", match->noun, position,
+					   decoder->model->version->name);
+			decoder->problem.detail =
+				psprintf("Fields called f1 to f%d go by position, but the model gives that "
+						 "name to its feature at position %u.",
+						 count, feature + 1);
+			return false;
+		}
 	}
-	if (!gpf_check_feature_count(reader, count))
+	if (!gpf_check_feature_count(decoder, count))
+	{
+		/* Every record of a type has as many fields. */
+		decoder->problem.is_in_row = false;
 		return false;
+	}
 	for (int i = 0, feature = 0; i < match->n_names; i++)
 	{
 		if (match->names[i])
-			reader->sources[feature++] = i;
+			match->fields[feature++] = i;
 	}
 	return true;
 }
 
-bool
-gpf_match_names(GpfReader *reader, char **names, int n_names, const char *noun)
+static bool
+match_by_name(Match *match)
 {
-	const GpfHead *head = reader->head;
-	Match match = {reader, names, n_names, noun, palloc(sizeof(int) * n_names)};
-	int n_anonymous = count_anonymous(names, n_names);
-	uint32 n_unmatched = head->inputs.n_features;
+	GpfDecoder *decoder = match->decoder;
+	uint32 n_unmatched = decoder->head->inputs.n_features;
 
-	reader->sources = palloc(sizeof(int) * head->inputs.n_features);
-	if (n_anonymous > 0)
-		return match_positions(&match, n_anonymous);
-	if (!head->inputs.features[0].name)
-		GPF_REFUSE(reader, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				   errmsg("model \"%s\" has no feature names to match %ss with",
-						  reader->model->version->name, noun),
-				   errhint("Pass the features as an array, or load the model with feature_names."));
-
-	for (uint32 feature = 0; feature < head->inputs.n_features; feature++)
-		reader->sources[feature] = UNMATCHED;
-	for (int i = 0; i < n_names; i++)
-		match.owners[i] = UNMATCHED;
+	if (!decoder->head->inputs.features[0].name)
+		return gpf_refuse(&decoder->problem, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+						  "Pass the features as an array, or load the model with feature_names.",
+						  "model \"%s\" has no feature names to match %ss with",
+						  decoder->model->version->name, match->noun);
+	for (uint32 feature = 0; feature < n_unmatched; feature++)
+		match->fields[feature] = UNMATCHED;
+	for (int i = 0; i < match->n_names; i++)
+		match->owners[i] = UNMATCHED;
 	for (Spelling spelling = EXACT; spelling <= CLIPPED_AND_FOLDED && n_unmatched > 0; spelling++)
 	{
-		if (!match_spelling(&match, spelling, &n_unmatched))
+		if (!match_spelling(match, spelling, &n_unmatched))
 			return false;
 	}
-	return n_unmatched == 0 || refuse_absent(&match, n_unmatched);
+	return n_unmatched == 0 || refuse_absent(match, n_unmatched);
+}
+
+int *
+gpf_match_names(GpfDecoder *decoder, char **names, int n_names, const char *noun)
+{
+	Match match = {.decoder = decoder,
+				   .names = names,
+				   .n_names = n_names,
+				   .noun = noun,
+				   .owners = palloc(sizeof(int) * n_names),
+				   .fields = palloc(sizeof(int) * decoder->head->inputs.n_features)};
+	int n_anonymous = count_anonymous(names, n_names);
+	bool is_matched =
+		n_anonymous > 0 ? match_positions(&match, n_anonymous) : match_by_name(&match);
+
+	return is_matched ? match.fields : NULL;
 }

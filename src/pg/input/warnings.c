@@ -22,12 +22,12 @@ first_in_statement(TimestampTz *last_warned)
 }
 
 static void
-warn_about_codes(const GpfReader *reader)
+warn_about_codes(const GpfDecoder *decoder)
 {
 	static TimestampTz last_warned;
-	const GpfHead *head = reader->head;
+	const GpfHead *head = decoder->head;
 
-	if (!reader->positional || head->inputs.array_categories != GPF_ARRAYS_UNDECLARED)
+	if (!decoder->positional || head->inputs.array_categories != GPF_ARRAYS_UNDECLARED)
 		return;
 	for (uint32 i = 0; i < head->inputs.n_features; i++)
 	{
@@ -37,7 +37,7 @@ warn_about_codes(const GpfReader *reader)
 				WARNING, errcode(ERRCODE_WARNING),
 				errmsg("feature %s of model \"%s\" is read from the array as a category code, "
 					   "not as a category name",
-					   gpf_feature_label(head, i), reader->model->version->name),
+					   gpf_feature_label(head, i), decoder->model->version->name),
 				errdetail("Its categories are named by numbers, and a code is a name's position "
 						  "among them."),
 				errhint("Pass a row, or load the model with array_categories => 'codes' or "
@@ -61,12 +61,12 @@ narrowed_type(const Node *element)
 }
 
 static void
-warn_about_narrowing(const GpfReader *reader, const Expr *features)
+warn_about_narrowing(const GpfDecoder *decoder, const Expr *features)
 {
 	static TimestampTz last_warned;
 	ListCell *cell;
 
-	if (reader->head->inputs.float32_input || !features || !IsA(features, ArrayExpr))
+	if (decoder->head->inputs.float32_input || !features || !IsA(features, ArrayExpr))
 		return;
 	foreach (cell, ((const ArrayExpr *) features)->elements)
 	{
@@ -78,18 +78,18 @@ warn_about_narrowing(const GpfReader *reader, const Expr *features)
 				errmsg("ARRAY[...] rounds element %d from %s to real, but model \"%s\" compares "
 					   "in double precision",
 					   foreach_current_index(cell) + 1, format_type_be(type),
-					   reader->model->version->name),
+					   decoder->model->version->name),
 				errdetail("One real element makes the whole array real."),
 				errhint("Write ARRAY[...]::float8[], or pass a row."));
 	}
 }
 
 void
-gpf_warn_about_features(GpfReader *reader, const Expr *features)
+gpf_warn_about_features(GpfDecoder *decoder, const Expr *features)
 {
-	if (reader->reviewed)
+	if (decoder->is_reviewed)
 		return;
-	reader->reviewed = true;
-	warn_about_codes(reader);
-	warn_about_narrowing(reader, features);
+	decoder->is_reviewed = true;
+	warn_about_codes(decoder);
+	warn_about_narrowing(decoder, features);
 }

@@ -36,67 +36,47 @@ begin_node(CustomScanState *node, EState *estate, int eflags)
 {
 	GpfNodeState *state = (GpfNodeState *) node;
 	const CustomScan *plan = (const CustomScan *) node->ss.ps.plan;
-	GpfNodeSettings *settings = &state->settings;
-	PlanState *child = ExecInitNode(outerPlan(plan), estate, eflags);
-	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
 
-	*settings = gpf_unpack_settings(plan->custom_private);
-	outerPlanState(node) = child;
-	state->calls = list_calls(plan, settings->n_columns);
-	state->layout = (GpfChunkLayout){
-		.held = gpf_describe_columns(slot->tts_tupleDescriptor, settings->used_above),
-		.spare = gpf_describe_columns(
-			slot->tts_tupleDescriptor,
-			bms_difference(gpf_columns_in((Node *) state->calls), settings->used_above)),
-		.n_calls = list_length(state->calls),
-		.tracks_row = pose_as_scan(state, child)};
+	outerPlanState(node) = ExecInitNode(outerPlan(plan), estate, eflags);
+	state->settings = gpf_unpack_settings(plan->custom_private);
+	state->calls = list_calls(plan, state->settings.n_columns);
 	state->can_scroll = (eflags & EXEC_FLAG_BACKWARD) != 0;
-	state->feed = gpf_feed_create(child, !state->layout.tracks_row && !state->can_scroll);
-	for (int i = 0; i < GPF_CHUNKS; i++)
-		gpf_chunk_init(&state->chunks[i], &state->layout);
-	ExecClearTuple(ExecStoreAllNullTuple(slot));
+	state->tracks_row = pose_as_scan(state, outerPlanState(node));
+	state->most_rows = PG_UINT64_MAX;
+	ExecClearTuple(ExecStoreAllNullTuple(node->ss.ss_ScanTupleSlot));
 
 	/* The feed's rows may come in another kind of slot than the child's. */
 	node->ss.ps.outeropsset = true;
 	node->ss.ps.outeropsfixed = false;
-
-	state->context =
-		AllocSetContextCreate(estate->es_query_cxt, "gpuforest node", ALLOCSET_DEFAULT_SIZES);
-	state->scorer =
-		gpf_scorer_create(state->calls, &node->ss.ps, settings, state->context, &state->stats);
-	state->settles_all = gpf_scorer_settles_all(state->scorer);
-	state->is_one_score = state->settles_all && state->layout.n_calls == 1 &&
-						  state->layout.held.count == 0 && !state->layout.tracks_row &&
-						  !state->can_scroll && !node->ss.ps.qual && !node->ss.ps.ps_ProjInfo;
 }
 
 static inline void
-restore_spares(GpfNodeState *state, const NullableDatum *kept, TupleTableSlot *slot)
+store_features(GpfNodeState *state, const NullableDatum *kept, TupleTableSlot *slot)
 {
-	GpfColumns spare = state->layout.spare;
+	GpfColumns features = state->layout.features;
 
 	if (kept)
-		gpf_restore_columns(spare, kept, slot);
-	else if (state->has_spares_set)
+		gpf_restore_columns(features, kept, slot);
+	else if (state->has_features_set)
 	{
-		for (int i = 0; i < spare.count; i++)
-			slot->tts_isnull[spare.items[i].index] = true;
+		for (int i = 0; i < features.count; i++)
+			slot->tts_isnull[features.items[i].index] = true;
 	}
-	state->has_spares_set = kept != NULL;
+	state->has_features_set = kept != NULL;
 }
 
 static inline void
-store_results(GpfNodeState *state, const GpfTicket *tickets, bool is_scored, TupleTableSlot *slot)
+store_results(GpfNodeState *state, const GpfResult *results, TupleTableSlot *slot)
 {
 	Datum *values = slot->tts_values + state->settings.n_columns;
 	bool *nulls = slot->tts_isnull + state->settings.n_columns;
 
-	if (is_scored && state->settles_all)
+	if (state->finishes_all)
 	{
 		for (int i = 0; i < state->layout.n_calls; i++)
 		{
-			values[i] = tickets[i].value;
-			nulls[i] = false;
+			values[i] = results[i].value;
+			nulls[i] = results[i].call == NULL;
 		}
 		return;
 	}
@@ -104,33 +84,91 @@ store_results(GpfNodeState *state, const GpfTicket *tickets, bool is_scored, Tup
 	MemoryContext outer =
 		MemoryContextSwitchTo(state->custom.ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
 
-	gpf_scorer_redeem(state->scorer, tickets, values, nulls);
+	gpf_scorer_values(state->scorer, results, values, nulls);
 	MemoryContextSwitchTo(outer);
 }
 
-/* Overwrites the last row in place, unless someone has had the slot take a copy of it. */
 static inline void
-store_row(GpfNodeState *state, GpfChunk *chunk, TupleTableSlot *slot)
+store_buffered_row(GpfNodeState *state, GpfRowBuffer *buffer, TupleTableSlot *slot)
 {
-	const GpfChunkLayout *layout = &state->layout;
+	const GpfBufferLayout *layout = &state->layout;
+	size_t row = buffer->next_row++;
+
+	gpf_restore_columns(layout->kept, buffer->kept + row * layout->kept.count, slot);
+	store_features(state, buffer->features[row], slot);
+	store_results(state, buffer->results + row * layout->n_calls, slot);
+	if (state->tracks_row)
+		slot->tts_tid = buffer->positions[row];
+}
+
+static inline void
+pass_columns(GpfColumns columns, TupleTableSlot *from, TupleTableSlot *to)
+{
+	if (columns.count > 0)
+		slot_getsomeattrs(from, columns.items[columns.count - 1].index + 1);
+	for (int i = 0; i < columns.count; i++)
+	{
+		to->tts_values[columns.items[i].index] = from->tts_values[columns.items[i].index];
+		to->tts_isnull[columns.items[i].index] = from->tts_isnull[columns.items[i].index];
+	}
+}
+
+/* Passes the child's next row on with no results, which leaves it to single calls. */
+static bool
+store_passed_row(GpfNodeState *state, TupleTableSlot *slot)
+{
+	TupleTableSlot *row = ExecProcNode(outerPlanState(state));
+
+	Assert(state->n_buffers == 0 && !state->is_exhausted);
+	if (TupIsNull(row))
+	{
+		state->is_exhausted = true;
+		state->rows_to_pass = 0;
+		return false;
+	}
+	state->rows_to_pass--;
+	state->rows_read++;
+	pass_columns(state->layout.features, row, slot);
+	pass_columns(state->layout.kept, row, slot);
+	state->has_features_set = true;
+	for (int i = 0; i < state->layout.n_calls; i++)
+		slot->tts_isnull[state->settings.n_columns + i] = true;
+	if (state->tracks_row)
+		slot->tts_tid = gpf_scan_position(outerPlanState(state));
+	return true;
+}
+
+/* Overwrites the last row in place, unless someone has had the slot take a copy of it. */
+static inline bool
+store_next_row(GpfNodeState *state, TupleTableSlot *slot)
+{
 	MemoryContext scratch = state->custom.ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
-	size_t index = chunk->next_row++;
-	const NullableDatum *spares = chunk->spares[index];
+	GpfRowBuffer *buffer = &state->buffers[state->oldest];
 
 	if (!scratch->isReset)
 		MemoryContextReset(scratch);
 	if (TTS_SHOULDFREE(slot))
 		ExecClearTuple(slot);
-	gpf_restore_columns(layout->held, chunk->held + index * layout->held.count, slot);
-	restore_spares(state, spares, slot);
-	store_results(state, chunk->tickets + index * layout->n_calls, !spares, slot);
+	if (likely(buffer->next_row < buffer->n_rows))
+		store_buffered_row(state, buffer, slot);
+	else
+	{
+		while (!state->is_started || state->rows_to_pass == 0 || !store_passed_row(state, slot))
+		{
+			if ((buffer = gpf_next_buffer(state)) != NULL)
+			{
+				store_buffered_row(state, buffer, slot);
+				break;
+			}
+			if (state->is_exhausted)
+				return false;
+		}
+	}
 	if (TTS_EMPTY(slot))
 		ExecStoreVirtualTuple(slot);
-	if (layout->tracks_row)
-	{
-		slot->tts_tid = chunk->positions[index];
+	if (state->tracks_row)
 		slot->tts_tableOid = RelationGetRelid(state->custom.ss.ss_currentRelation);
-	}
+	return true;
 }
 
 /* ExecScan() is no use here: for a recheck it would not fetch from the child. */
@@ -143,23 +181,16 @@ next_any_row(CustomScanState *node)
 
 	if (unlikely(state->can_scroll))
 		gpf_follow_direction(state);
-	for (;;)
+	while (store_next_row(state, slot))
 	{
-		GpfChunk *chunk = &state->chunks[state->oldest];
-
-		if (chunk->next_row == chunk->n_rows)
-		{
-			ExecClearTuple(slot);
-			if (!(chunk = gpf_next_chunk(state)))
-				return NULL;
-		}
-		store_row(state, chunk, slot);
 		self->ps_ExprContext->ecxt_scantuple = slot;
 		if (!self->qual || ExecQual(self->qual, self->ps_ExprContext))
 			return self->ps_ProjInfo ? ExecProject(self->ps_ProjInfo) : slot;
 		InstrCountFiltered1(self, 1);
 		CHECK_FOR_INTERRUPTS();
 	}
+	ExecClearTuple(slot);
+	return NULL;
 }
 
 /* Under an aggregate, one row usually differs from the last in nothing but a score. */
@@ -168,30 +199,32 @@ next_row(CustomScanState *node)
 {
 	GpfNodeState *state = (GpfNodeState *) node;
 	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
-	GpfChunk *chunk = &state->chunks[state->oldest];
+	GpfRowBuffer *buffer = &state->buffers[state->oldest];
+	int column = state->settings.n_columns;
 
-	if (!state->is_one_score || chunk->next_row == chunk->n_rows ||
-		chunk->spares[chunk->next_row] || state->has_spares_set || TTS_EMPTY(slot) ||
+	if (!state->gives_only_score || buffer->next_row == buffer->n_rows ||
+		!buffer->results[buffer->next_row].call || slot->tts_isnull[column] || TTS_EMPTY(slot) ||
 		TTS_SHOULDFREE(slot))
 		return next_any_row(node);
-	slot->tts_values[state->settings.n_columns] = chunk->tickets[chunk->next_row++].value;
+	slot->tts_values[column] = buffer->results[buffer->next_row++].value;
 	return slot;
 }
 
 static void
 rescan_node(CustomScanState *node)
 {
-	GpfNodeState *state = (GpfNodeState *) node;
-
 	ExecClearTuple(node->ss.ss_ScanTupleSlot);
-	gpf_restart_pipeline(state);
-	gpf_feed_rescan(state->feed);
+	gpf_restart_reading((GpfNodeState *) node);
+
+	/* A child with changed parameters is rescanned when it is next read. */
+	if (!outerPlanState(node)->chgParam)
+		ExecReScan(outerPlanState(node));
 }
 
 static void
 end_node(CustomScanState *node)
 {
-	MemoryContextDelete(((GpfNodeState *) node)->context);
+	gpf_release_resources((GpfNodeState *) node);
 	ExecEndNode(outerPlanState(node));
 }
 

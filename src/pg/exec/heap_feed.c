@@ -1,0 +1,367 @@
+/*
+ * Reads a sequential scan's pages directly, since the executor spends more on handing over a row
+ * than a GPU does on scoring it.
+ *
+ * The feed borrows the child's scan. The heap still chooses the pages, for parallel scans too,
+ * decides which tuples are visible, and makes the checks of serializable isolation: the feed asks
+ * it for the first tuple of each page, and takes the rest from the scan's list of visible ones.
+ * The child's filter, which holds any row security policies, is applied before anything else looks
+ * at a row. The scan's position is kept true, so the executor can carry on from it at any time.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/tableam.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "pgstat.h"
+#include "storage/bufmgr.h"
+#include "utils/snapmgr.h"
+
+#include "pg/exec/heap_feed.h"
+#include "pg/exec/node.h"
+#include "pg/input/deform.h"
+
+#define CACHE_LINE 64
+
+/* Of a page with fewer, too much would be prefetched that is not wanted. */
+#define LEAST_TUPLES_TO_PREFETCH 6
+
+/* Asking for a page that is not in the buffer pool costs a system call, so it is done rarely. */
+#define PAGES_AFTER_MISS 64
+
+/* The child's filter, compiled again to read attributes that the deformer has found. */
+typedef struct Filter
+{
+	ExprState *qual;
+	GpfDeformer *deformer;
+	GpfColumns attributes;
+	const char *const **values;
+	TupleTableSlot *slot;
+
+	/* The page's visible tuples from `first` up to `end` have been deformed. */
+	int first;
+	int end;
+} Filter;
+
+/* The part of the next page that is yet to be prefetched. */
+typedef struct Prefetch
+{
+	const char *next;
+	const char *end;
+	int bytes_per_tuple;
+	int pages_to_skip;
+} Prefetch;
+
+struct GpfHeapFeed
+{
+	ScanState *scan;
+	GpfDeformer *deformer;
+	Filter filter;
+	Prefetch prefetch;
+	double n_returned; /* since gpf_heap_feed_begin() */
+
+	/* The page in hand, which the scan keeps pinned, and a position among its visible tuples. */
+	Page page;
+	int next_tuple;
+	int n_tuples;
+
+	OffsetNumber lines[GPF_MOST_AT_ONCE]; /* of the rows last fetched */
+};
+
+/* The attribute that one of a scan's columns is, or 0 if it is not an ordinary one. */
+static int
+attribute_of(const TargetEntry *entry)
+{
+	return IsA(entry->expr, Var) ? Max(((const Var *) entry->expr)->varattno, 0) : 0;
+}
+
+static bool
+reads_only_attributes(List *qual)
+{
+	ListCell *cell;
+
+	if (contain_subplans((Node *) qual))
+		return false;
+	foreach (cell, pull_var_clause((Node *) qual, 0))
+	{
+		if (lfirst_node(Var, cell)->varattno <= 0)
+			return false;
+	}
+	return true;
+}
+
+bool
+gpf_can_read_pages(PlanState *child)
+{
+	ListCell *cell;
+
+	if (!IsA(child, SeqScanState) || child->state->es_epq_active ||
+		!IsMVCCSnapshot(child->state->es_snapshot) ||
+		((ScanState *) child)->ss_currentRelation->rd_tableam != GetHeapamTableAmRoutine())
+		return false;
+	foreach (cell, child->plan->targetlist)
+	{
+		const TargetEntry *entry = lfirst(cell);
+
+		if (attribute_of(entry) == 0 &&
+			!(IsA(entry->expr, Const) && ((const Const *) entry->expr)->constisnull))
+			return false;
+	}
+	return reads_only_attributes(child->plan->qual);
+}
+
+TupleTableSlot *
+gpf_make_null_slot(TupleDesc descriptor)
+{
+	/* A slot would pin a table's own descriptor, and have to be dropped, so it gets a copy. */
+	TupleDesc unpinned = descriptor->tdrefcount < 0 ? descriptor : CreateTupleDescCopy(descriptor);
+
+	return ExecStoreAllNullTuple(MakeTupleTableSlot(unpinned, &TTSOpsVirtual));
+}
+
+static Filter
+create_filter(PlanState *node, List *qual, TupleDesc table)
+{
+	Bitmapset *attributes = gpf_columns_in((Node *) qual);
+
+	/* Under the batch node, whose scan slot is virtual, the expression deforms nothing itself. */
+	Filter filter = {.qual = ExecInitQual(qual, node),
+					 .deformer = gpf_deformer_create(table, attributes),
+					 .attributes = gpf_describe_columns(table, attributes),
+					 .values = palloc(sizeof(*filter.values) * table->natts),
+					 .slot = gpf_make_null_slot(table)};
+
+	Assert(node->scanopsfixed && node->scanops == &TTSOpsVirtual);
+	for (int number = -1; (number = bms_next_member(attributes, number)) >= 0;)
+		filter.values[number - 1] = gpf_deformed(filter.deformer, number);
+	return filter;
+}
+
+GpfHeapFeed *
+gpf_heap_feed_create(PlanState *node, GpfColumns wanted, const char *const **values)
+{
+	static const char *const nulls[GPF_MOST_AT_ONCE];
+	GpfHeapFeed *feed = palloc0(sizeof(GpfHeapFeed));
+	const Plan *plan = outerPlanState(node)->plan;
+	Bitmapset *attributes = NULL;
+
+	feed->scan = (ScanState *) outerPlanState(node);
+
+	TupleDesc table = RelationGetDescr(feed->scan->ss_currentRelation);
+
+	for (int i = 0; i < wanted.count; i++)
+		attributes = bms_add_member(
+			attributes, attribute_of(list_nth(plan->targetlist, wanted.items[i].index)));
+	feed->deformer = gpf_deformer_create(table, attributes);
+	for (int i = 0; i < wanted.count; i++)
+	{
+		int attribute = attribute_of(list_nth(plan->targetlist, wanted.items[i].index));
+
+		values[wanted.items[i].index] = attribute ? gpf_deformed(feed->deformer, attribute) : nulls;
+	}
+	if (plan->qual)
+		feed->filter = create_filter(node, plan->qual, table);
+	return feed;
+}
+
+static HeapScanDesc
+heap_scan(const GpfHeapFeed *feed)
+{
+	return (HeapScanDesc) feed->scan->ss_currentScanDesc;
+}
+
+static void
+take_page(GpfHeapFeed *feed, int next_tuple)
+{
+	HeapScanDesc heap = heap_scan(feed);
+
+	Assert(heap->rs_base.rs_flags & SO_ALLOW_PAGEMODE);
+	Assert(BufferIsValid(heap->rs_cbuf) && next_tuple <= (int) heap->rs_ntuples);
+	feed->page = BufferGetPage(heap->rs_cbuf);
+	feed->next_tuple = next_tuple;
+	feed->n_tuples = (int) heap->rs_ntuples;
+	feed->filter.first = feed->filter.end = 0;
+}
+
+/* Does for the child what ExecProcNode() would. */
+void
+gpf_heap_feed_begin(GpfHeapFeed *feed)
+{
+	ScanState *scan = feed->scan;
+
+	if (scan->ps.chgParam)
+		ExecReScan(&scan->ps);
+	if (scan->ps.instrument)
+		InstrStartNode(scan->ps.instrument);
+	if (!scan->ss_currentScanDesc)
+		scan->ss_currentScanDesc =
+			table_beginscan(scan->ss_currentRelation, scan->ps.state->es_snapshot, 0, NULL);
+	feed->n_returned = 0;
+	feed->next_tuple = feed->n_tuples = 0;
+	if (heap_scan(feed)->rs_inited)
+		take_page(feed, (int) heap_scan(feed)->rs_cindex + 1);
+}
+
+void
+gpf_heap_feed_end(GpfHeapFeed *feed)
+{
+	if (feed->scan->ps.instrument)
+		InstrStopNode(feed->scan->ps.instrument, feed->n_returned);
+}
+
+/*
+ * Waiting for memory would otherwise be the largest cost of a row: buffers are scattered, and a
+ * page's tuples run backward. The next page is not pinned, but a prefetch cannot go wrong.
+ */
+static void
+aim_prefetch(Prefetch *prefetch, HeapScanDesc heap)
+{
+	BlockNumber block = heap->rs_cblock + 1;
+
+	prefetch->next = prefetch->end = NULL;
+	if (block >= heap->rs_nblocks || heap->rs_ntuples < LEAST_TUPLES_TO_PREFETCH ||
+		--prefetch->pages_to_skip > 0)
+		return;
+
+	Buffer buffer = PrefetchBuffer(heap->rs_base.rs_rd, MAIN_FORKNUM, block).recent_buffer;
+
+	prefetch->pages_to_skip = buffer == InvalidBuffer ? PAGES_AFTER_MISS : 0;
+	if (buffer == InvalidBuffer)
+		return;
+	prefetch->next = BufferIsLocal(buffer) ? LocalBufferBlockPointers[-buffer - 1]
+										   : BufferBlocks + (size_t) (buffer - 1) * BLCKSZ;
+	prefetch->end = prefetch->next + BLCKSZ;
+	prefetch->bytes_per_tuple = BLCKSZ / (int) heap->rs_ntuples;
+}
+
+/*
+ * Prefetches half the share of this many tuples. A core can have only so many lines on their way,
+ * so it is done in small parts, with work in between.
+ */
+static inline void
+prefetch_half(Prefetch *prefetch, int n_tuples)
+{
+	const char *line = prefetch->next;
+	ptrdiff_t bytes =
+		Min((ptrdiff_t) n_tuples * prefetch->bytes_per_tuple / 2, prefetch->end - line);
+
+	for (; bytes > 0; bytes -= CACHE_LINE, line += CACHE_LINE)
+		__builtin_prefetch(line, 0, 2);
+	prefetch->next = line;
+}
+
+static void
+count_in_statistics(Relation table, int n_tuples)
+{
+	if (!pgstat_should_count_relation(table))
+		return;
+#if PG_VERSION_NUM >= 160000
+	table->pgstat_info->counts.tuples_returned += n_tuples;
+#else
+	table->pgstat_info->t_counts.t_tuples_returned += n_tuples;
+#endif
+}
+
+static pg_noinline bool
+turn_page(GpfHeapFeed *feed)
+{
+	HeapScanDesc heap = heap_scan(feed);
+
+	CHECK_FOR_INTERRUPTS();
+	if (!table_scan_getnextslot(&heap->rs_base, ForwardScanDirection, feed->scan->ss_ScanTupleSlot))
+		return false;
+	Assert(heap->rs_cindex == 0);
+
+	/* The heap has counted the first tuple, which is about to be counted with the rest. */
+	count_in_statistics(heap->rs_base.rs_rd, -1);
+	take_page(feed, 0);
+	aim_prefetch(&feed->prefetch, heap);
+	return true;
+}
+
+static void
+deform_lines(const GpfHeapFeed *feed, GpfDeformer *deformer, const OffsetNumber *lines, int count)
+{
+	HeapTupleHeader tuples[GPF_MOST_AT_ONCE];
+
+	for (int i = 0; i < count; i++)
+		tuples[i] = (HeapTupleHeader) PageGetItem(feed->page, PageGetItemId(feed->page, lines[i]));
+	gpf_deform(deformer, tuples, count);
+}
+
+static bool
+passes_filter(GpfHeapFeed *feed, int tuple)
+{
+	Filter *filter = &feed->filter;
+	ExprContext *context = feed->scan->ps.ps_ExprContext;
+
+	if (tuple >= filter->end)
+	{
+		filter->first = tuple;
+		filter->end = Min(tuple + GPF_MOST_AT_ONCE, feed->n_tuples);
+		deform_lines(feed, filter->deformer, heap_scan(feed)->rs_vistuples + tuple,
+					 filter->end - tuple);
+	}
+	prefetch_half(&feed->prefetch, 2);
+	gpf_fill_slot(filter->slot, filter->attributes, filter->values, tuple - filter->first);
+	if (!context->ecxt_per_tuple_memory->isReset)
+		ResetExprContext(context);
+	context->ecxt_scantuple = filter->slot;
+	if (ExecQual(filter->qual, context))
+		return true;
+	InstrCountFiltered1(feed->scan, 1);
+	return false;
+}
+
+int
+gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_exhausted)
+{
+	HeapScanDesc heap = heap_scan(feed);
+	int count = 0;
+
+	if (feed->next_tuple == feed->n_tuples && !turn_page(feed))
+	{
+		*is_exhausted = true;
+		return 0;
+	}
+
+	int tuple = feed->next_tuple;
+
+	most = Min(most, GPF_MOST_AT_ONCE);
+	for (; count < most && tuple < feed->n_tuples; tuple++)
+	{
+		if (!feed->filter.qual || passes_filter(feed, tuple))
+			feed->lines[count++] = heap->rs_vistuples[tuple];
+	}
+	count_in_statistics(heap->rs_base.rs_rd, tuple - feed->next_tuple);
+	*n_examined += tuple - feed->next_tuple;
+	feed->n_returned += count;
+	feed->next_tuple = tuple;
+	heap->rs_cindex = tuple - 1;
+	if (count == 0)
+		return 0;
+	prefetch_half(&feed->prefetch, count);
+	deform_lines(feed, feed->deformer, feed->lines, count);
+	prefetch_half(&feed->prefetch, count);
+	return count;
+}
+
+TupleTableSlot *
+gpf_heap_feed_whole_row(GpfHeapFeed *feed, int row)
+{
+	ScanState *scan = feed->scan;
+	HeapScanDesc heap = heap_scan(feed);
+	ItemId item = PageGetItemId(feed->page, feed->lines[row]);
+
+	heap->rs_ctup.t_data = (HeapTupleHeader) PageGetItem(feed->page, item);
+	heap->rs_ctup.t_len = ItemIdGetLength(item);
+	ItemPointerSetOffsetNumber(&heap->rs_ctup.t_self, feed->lines[row]);
+	ExecStoreBufferHeapTuple(&heap->rs_ctup, scan->ss_ScanTupleSlot, heap->rs_cbuf);
+	if (!scan->ps.ps_ProjInfo)
+		return scan->ss_ScanTupleSlot;
+	scan->ps.ps_ExprContext->ecxt_scantuple = scan->ss_ScanTupleSlot;
+	return ExecProject(scan->ps.ps_ProjInfo);
+}

@@ -1,0 +1,41 @@
+/*
+ * The feed over a plain sequential scan of a heap.
+ */
+#ifndef GPF_HEAP_FEED_H
+#define GPF_HEAP_FEED_H
+
+#include "pg/exec/feed.h"
+#include "pg/input/value.h"
+
+typedef struct GpfHeapFeed GpfHeapFeed;
+
+bool gpf_can_read_pages(PlanState *child);
+
+/* For the child of `node`. Sets values[c], for each wanted column c, to where fetches put it. */
+GpfHeapFeed *gpf_heap_feed_create(PlanState *node, GpfColumns wanted, const char *const **values);
+
+/* As in feed.h. */
+void gpf_heap_feed_begin(GpfHeapFeed *feed);
+void gpf_heap_feed_end(GpfHeapFeed *feed);
+int gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_exhausted);
+TupleTableSlot *gpf_heap_feed_whole_row(GpfHeapFeed *feed, int row);
+
+/* A virtual slot of nulls that holds nothing but memory, and so goes with the current context. */
+TupleTableSlot *gpf_make_null_slot(TupleDesc descriptor);
+
+/* Sets some columns of such a slot from one row's values. */
+static inline void
+gpf_fill_slot(TupleTableSlot *slot, GpfColumns columns, const char *const *const *values, int row)
+{
+	for (int i = 0; i < columns.count; i++)
+	{
+		GpfColumn column = columns.items[i];
+		const char *bytes = values[column.index][row];
+
+		slot->tts_isnull[column.index] = bytes == NULL;
+		slot->tts_values[column.index] =
+			bytes ? fetch_att(bytes, column.by_value, column.length) : 0;
+	}
+}
+
+#endif

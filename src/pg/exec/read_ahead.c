@@ -1,0 +1,310 @@
+/*
+ * Reads the batch node's input ahead, as far as is safe and worthwhile, so that the device scores
+ * one buffer's rows while the scan fills the next. Where it is neither, rows pass straight through.
+ */
+#include "postgres.h"
+
+#include "access/relscan.h"
+#include "executor/executor.h"
+#include "port/pg_bitutils.h"
+
+#include "pg/exec/state.h"
+
+#define UNLIMITED PG_UINT64_MAX
+
+/* For a consumer that wants every row, the first buffer is sized by the estimate, within these. */
+#define LEAST_FIRST_ROWS 256
+#define MOST_FIRST_ROWS 16384
+
+/* For any other, buffers start at one row and double, and overlap only after this many. */
+#define BUFFERS_BEFORE_OVERLAP 8
+
+/* Such a buffer may search this many rows for matches, and as many again as all before it have. */
+#define LEAST_SEARCH 1000
+
+/* A scan that was shorter than this last time starts by passing that many rows through. */
+#define FEW_ROWS 16
+
+/*
+ * What it costs to buffer a row rather than pass it through. A node goes idle when the single calls
+ * that it saves would cost less, and it reconsiders that every so many rows.
+ */
+#define BUFFERING_NS 30
+#define IDLE_ROWS 1024
+
+static bool
+are_joins_committed(const GpfNodeState *state)
+{
+	ListCell *cell;
+
+	foreach (cell, state->hash_joins)
+	{
+		const HashJoinState *join = lfirst(cell);
+
+		if (!join || !join->hj_HashTable)
+			return false;
+	}
+	return true;
+}
+
+static bool
+wants_every_row(const GpfNodeState *state)
+{
+	if (!state->query || state->settings.extent == GPF_MAY_STOP || !are_joins_committed(state))
+		return false;
+	return state->settings.extent == GPF_READS_ALL || gpf_query_rows_owed(state->query) == 0;
+}
+
+/* A Limit tells a sort below it how many rows to keep, but not through a custom node. */
+static void
+apply_limit(GpfNodeState *state)
+{
+	const LimitState *limit = state->limit;
+
+	state->most_rows = UNLIMITED;
+	if (!limit)
+		return;
+	if (!limit->noCount)
+		state->most_rows = (uint64) limit->count + (uint64) limit->offset;
+	ExecSetTupleBound(state->most_rows > PG_INT64_MAX ? -1 : (int64) state->most_rows,
+					  outerPlanState(state));
+}
+
+static void
+start(GpfNodeState *state)
+{
+	gpf_prepare_node(state);
+	apply_limit(state);
+	state->is_started = true;
+	state->buffer_rows = 1;
+	if (wants_every_row(state))
+		state->buffer_rows =
+			(uint32) Max(LEAST_FIRST_ROWS, Min(2 * state->settings.rows, MOST_FIRST_ROWS));
+}
+
+/* How many rows may be read now, before they are asked for, with no effect that could be seen. */
+static uint64
+allowance(const GpfNodeState *state)
+{
+	uint64 rows = state->most_rows - Min(state->most_rows, state->rows_read);
+
+	/* A concurrently updated row is rechecked by running a copy of the plan on it alone. */
+	if (!state->query || state->is_backward)
+		return 0;
+	if (!state->settings.child_can_fail || wants_every_row(state))
+		return rows;
+	if (state->settings.extent == GPF_READS_AS_FETCHED && state->n_buffers == 0)
+		return Min(rows, gpf_query_rows_owed(state->query));
+	return 0;
+}
+
+ItemPointerData
+gpf_scan_position(PlanState *child)
+{
+	if (IsA(child, IndexOnlyScanState))
+		return ((IndexOnlyScanState *) child)->ioss_ScanDesc->xs_heaptid;
+	return ((ScanState *) child)->ss_ScanTupleSlot->tts_tid;
+}
+
+/* Returns what single calls would have taken for the rows that it scores. */
+static double
+add_rows(GpfNodeState *state, GpfRowBuffer *buffer, int count)
+{
+	GpfOutcome outcome = gpf_scorer_add_rows(state->scorer, buffer, count);
+	uint32 first = buffer->n_rows;
+
+	gpf_buffer_add_rows(buffer, state->feed, count);
+	for (GpfRowSet left = outcome.left; left != 0; left &= left - 1)
+	{
+		int row = pg_rightmost_one_pos32(left);
+
+		gpf_buffer_keep_features(buffer, first + row, gpf_feed_whole_row(state->feed, row));
+	}
+	if (state->tracks_row)
+	{
+		Assert(count == 1);
+		buffer->positions[first] = gpf_scan_position(outerPlanState(state));
+	}
+	if (outcome.may_raise && state->settings.child_can_fail)
+		state->is_held_up = buffer->is_closed = true;
+	return outcome.saved_ns;
+}
+
+/* Half its memory is for arrays and batches, and the rest for values that are copied. */
+static bool
+open_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
+{
+	size_t row_bytes = gpf_buffer_row_bytes(&state->layout) + gpf_scorer_row_bytes(state->scorer);
+	uint64 rows = Min(allowance(state), state->buffer_rows);
+
+	buffer->most_bytes = gpf_buffer_share(state);
+	buffer->most_rows = (uint32) Min(rows, buffer->most_bytes / 2 / row_bytes);
+	if (buffer->most_rows == 0)
+		return false;
+	gpf_scorer_begin(state->scorer, buffer);
+	gpf_buffer_reserve(buffer);
+	return true;
+}
+
+static void
+fill_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
+{
+	GpfFeed *feed = state->feed;
+	size_t array_bytes = buffer->capacity * gpf_buffer_row_bytes(buffer->layout);
+	uint64 search_end = wants_every_row(state) ? UNLIMITED : 2 * feed->n_examined + LEAST_SEARCH;
+	double saved_ns = 0;
+
+	/* A child that can fail must not get ahead of a row whose call may. */
+	int at_once = state->settings.child_can_fail ? 1 : gpf_scorer_most_at_once(state->scorer);
+
+	gpf_feed_begin(feed);
+	while (!buffer->is_closed && !feed->is_exhausted)
+	{
+		int count = gpf_feed_fetch(feed, (int) Min(at_once, buffer->most_rows - buffer->n_rows));
+
+		if (count > 0)
+			saved_ns += add_rows(state, buffer, count);
+		if (buffer->n_rows == buffer->most_rows ||
+			(buffer->n_rows > 0 &&
+			 (feed->n_examined > search_end ||
+			  array_bytes + buffer->batch_bytes + buffer->context->mem_allocated >
+				  buffer->most_bytes)))
+			buffer->is_closed = true;
+	}
+	gpf_feed_end(feed);
+	gpf_scorer_submit(state->scorer);
+
+	state->is_exhausted = feed->is_exhausted;
+	state->rows_read += buffer->n_rows;
+	state->is_idle =
+		buffer->n_rows >= LEAST_FIRST_ROWS && saved_ns < (double) buffer->n_rows * BUFFERING_NS;
+	if (buffer->n_rows == state->buffer_rows)
+		state->buffer_rows *= 2;
+}
+
+static bool
+should_read_further(const GpfNodeState *state)
+{
+	if (state->is_exhausted || state->is_idle || state->n_buffers == GPF_BUFFERS ||
+		allowance(state) == 0)
+		return false;
+	if (state->n_buffers == 0)
+		return true;
+	return !state->is_held_up &&
+		   (wants_every_row(state) ||
+			state->rows_read >= (uint64) BUFFERS_BEFORE_OVERLAP * state->buffer_rows);
+}
+
+static void
+drop_oldest_buffer(GpfNodeState *state)
+{
+	gpf_buffer_clear(&state->buffers[state->oldest]);
+	state->oldest = (state->oldest + 1) % GPF_BUFFERS;
+	if (--state->n_buffers == 0)
+		state->is_held_up = false;
+	gpf_charge_memory(state);
+}
+
+static void
+drop_buffers(GpfNodeState *state)
+{
+	while (state->n_buffers > 0)
+		drop_oldest_buffer(state);
+}
+
+static void
+read_ahead(GpfNodeState *state)
+{
+	while (should_read_further(state) && gpf_acquire_resources(state))
+	{
+		GpfRowBuffer *buffer = &state->buffers[(state->oldest + state->n_buffers) % GPF_BUFFERS];
+
+		if (!open_buffer(state, buffer))
+			return;
+		fill_buffer(state, buffer);
+		if (buffer->n_rows > 0)
+			state->n_buffers++;
+		else
+			gpf_buffer_clear(buffer);
+		gpf_charge_memory(state);
+	}
+}
+
+GpfRowBuffer *
+gpf_next_buffer(GpfNodeState *state)
+{
+	if (!state->is_started)
+		start(state);
+	if (state->rows_to_pass > 0 && !state->is_exhausted)
+		return NULL;
+	if (state->n_buffers > 0)
+		drop_oldest_buffer(state);
+	else if (gpf_single_calls_ns - state->single_calls_ns > 2.0 * BUFFERING_NS * IDLE_ROWS)
+		state->is_idle = false;
+	read_ahead(state);
+	if (state->n_buffers > 0)
+	{
+		gpf_scorer_finish(state->scorer, &state->buffers[state->oldest]);
+		gpf_share_stats(state);
+		return &state->buffers[state->oldest];
+	}
+	if (state->is_exhausted && !state->was_rescanned)
+		gpf_release_resources(state);
+
+	/* The allowance can grow with any row, as when a hash join builds its table. */
+	state->rows_to_pass = state->is_exhausted	  ? 0
+						  : allowance(state) == 0 ? 1
+						  : state->is_idle		  ? IDLE_ROWS
+												  : FEW_ROWS;
+	state->single_calls_ns = gpf_single_calls_ns;
+	return NULL;
+}
+
+/* How far the child is ahead of the node. The end of its rows counts as a step. */
+static uint64
+steps_ahead(const GpfNodeState *state)
+{
+	uint64 steps = state->is_exhausted && state->n_buffers > 0 ? 1 : 0;
+
+	for (int i = 0; i < GPF_BUFFERS; i++)
+		steps += state->buffers[i].n_rows - state->buffers[i].next_row;
+	return steps;
+}
+
+/* Only going forward does the node read ahead, so only then can it have steps to take back. */
+void
+gpf_follow_direction(GpfNodeState *state)
+{
+	bool is_backward = ScanDirectionIsBackward(state->custom.ss.ps.state->es_direction);
+
+	if (is_backward == state->is_backward)
+		return;
+	Assert(is_backward || steps_ahead(state) == 0);
+	for (uint64 steps = steps_ahead(state); steps > 0; steps--)
+		ExecProcNode(outerPlanState(state));
+	drop_buffers(state);
+	state->is_backward = is_backward;
+	state->is_exhausted = false;
+	state->buffer_rows = 1;
+}
+
+void
+gpf_restart_reading(GpfNodeState *state)
+{
+	/* Each batch has a fixed cost, which the inner side of a nested loop would pay over and over.
+	 */
+	if (state->is_started)
+	{
+		state->was_rescanned = true;
+		state->rows_to_pass = state->rows_read < FEW_ROWS ? FEW_ROWS : 0;
+	}
+	drop_buffers(state);
+	state->is_started = state->is_backward = state->is_exhausted = false;
+	state->rows_read = 0;
+	if (state->feed)
+		state->feed->n_examined = 0;
+
+	/* Before the child's rescan, where a sort decides whether its last output will do. */
+	gpf_prepare_node(state);
+	apply_limit(state);
+}

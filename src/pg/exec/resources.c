@@ -1,0 +1,164 @@
+/*
+ * What a batch node sets up, as late as it can, and gives back as soon as it can: a query over many
+ * partitions has a node for each, of which few may ever run, and those one after another.
+ */
+#include "postgres.h"
+
+#include "jit/jit.h"
+#include "utils/memutils.h"
+
+#include "pg/exec/heap_feed.h"
+#include "pg/exec/state.h"
+
+/* A node's share of the budget goes in equal parts to each of its buffers and to its bindings. */
+#define PARTS (GPF_BUFFERS + 1)
+
+/* With less than this for a part, batches would be too small to repay their upkeep. */
+#define LEAST_PART_BYTES 8192
+
+/* Small blocks, so that what a context holds is close to what is in it. */
+#define CONTEXT_SIZES 0, ALLOCSET_SMALL_INITSIZE, 64 * 1024
+
+static GpfBufferLayout
+choose_layout(const GpfNodeState *state)
+{
+	TupleDesc descriptor = state->custom.ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+	Bitmapset *kept = bms_copy(state->settings.used_above);
+	ListCell *call;
+	ListCell *argument;
+
+	/* With the other arguments in place, a call that is null for want of one needs no features. */
+	foreach (call, state->calls)
+	{
+		foreach (argument, lfirst_node(FuncExpr, call)->args)
+		{
+			if (foreach_current_index(argument) != GPF_FEATURES_ARG)
+				kept = bms_join(kept, gpf_columns_in(lfirst(argument)));
+		}
+	}
+	return (GpfBufferLayout){
+		.kept = gpf_describe_columns(descriptor, kept),
+		.features = gpf_describe_columns(
+			descriptor, bms_difference(gpf_columns_in((Node *) state->calls), kept)),
+		.n_calls = list_length(state->calls),
+		.tracks_row = state->tracks_row};
+}
+
+void
+gpf_prepare_node(GpfNodeState *state)
+{
+	EState *estate = state->custom.ss.ps.state;
+	ListCell *cell;
+
+	if (state->is_prepared)
+		return;
+
+	MemoryContext outer = MemoryContextSwitchTo(estate->es_query_cxt);
+
+	state->query = gpf_find_query(estate);
+	state->layout = choose_layout(state);
+	if (state->query && state->settings.limit_id != GPF_NO_LIMIT)
+		state->limit = castNode(LimitState, gpf_query_node(state->query, state->settings.limit_id));
+	foreach (cell, state->query ? state->settings.hash_join_ids : NIL)
+		state->hash_joins =
+			lappend(state->hash_joins, gpf_query_node(state->query, lfirst_int(cell)));
+	state->is_prepared = true;
+	MemoryContextSwitchTo(outer);
+}
+
+bool
+gpf_reads_pages(const GpfNodeState *state)
+{
+	return !state->tracks_row && !state->can_scroll && gpf_can_read_pages(outerPlanState(state));
+}
+
+size_t
+gpf_buffer_share(GpfNodeState *state)
+{
+	return gpf_budget_share(gpf_query_concurrent_nodes(state->query) * PARTS);
+}
+
+static void
+create_scorer(GpfNodeState *state)
+{
+	PlanState *node = &state->custom.ss.ps;
+
+	state->scorer = gpf_scorer_create(state->calls, node, state->query,
+									  Min(state->settings.query_rows, (double) state->most_rows),
+									  &state->stats);
+	state->finishes_all = gpf_scorer_finishes_all(state->scorer);
+	state->gives_only_score = state->finishes_all && state->layout.n_calls == 1 &&
+							  state->layout.kept.count == 0 && !state->tracks_row &&
+							  !state->can_scroll && !node->qual && !node->ps_ProjInfo;
+}
+
+static void
+bind_and_connect(GpfNodeState *state, size_t most_bytes)
+{
+	Bitmapset *evaluated;
+
+	gpf_scorer_bind(state->scorer, most_bytes);
+
+	Bitmapset *wanted = gpf_scorer_columns(state->scorer, &evaluated);
+
+	wanted = bms_add_members(wanted, state->settings.used_above);
+	state->feed = gpf_feed_create(&state->custom.ss.ps, gpf_reads_pages(state), wanted, evaluated);
+	gpf_scorer_connect(state->scorer, state->feed);
+}
+
+bool
+gpf_acquire_resources(GpfNodeState *state)
+{
+	EState *estate = state->custom.ss.ps.state;
+
+	if (state->context)
+		return true;
+
+	size_t share = gpf_buffer_share(state);
+
+	if (share < LEAST_PART_BYTES)
+		return false;
+
+	MemoryContext outer = MemoryContextSwitchTo(estate->es_query_cxt);
+	int jit_flags = estate->es_jit_flags;
+
+	/* Compiled now, each node's few expressions would be a module of their own. */
+	estate->es_jit_flags = PGJIT_NONE;
+	if (!state->scorer)
+		create_scorer(state);
+	state->context = AllocSetContextCreate(estate->es_query_cxt, "gpuforest node", CONTEXT_SIZES);
+	gpf_open_account(&state->account, state->context);
+	MemoryContextSwitchTo(state->context);
+	bind_and_connect(state, share);
+	for (int i = 0; i < GPF_BUFFERS; i++)
+		state->buffers[i] = (GpfRowBuffer){
+			.layout = &state->layout,
+			.context = AllocSetContextCreate(state->context, "gpuforest rows", CONTEXT_SIZES)};
+	estate->es_jit_flags = jit_flags;
+	MemoryContextSwitchTo(outer);
+	gpf_charge_memory(state);
+	return true;
+}
+
+/* Deleting the context closes the queues' batches and the account. */
+void
+gpf_release_resources(GpfNodeState *state)
+{
+	if (!state->context)
+		return;
+	MemoryContextDelete(state->context);
+	state->context = NULL;
+	state->feed = NULL;
+	state->n_buffers = 0;
+	memset(state->buffers, 0, sizeof(state->buffers));
+}
+
+void
+gpf_charge_memory(GpfNodeState *state)
+{
+	size_t bytes = MemoryContextMemAllocated(state->context, true);
+
+	for (int i = 0; i < GPF_BUFFERS; i++)
+		bytes += state->buffers[i].batch_bytes;
+	gpf_set_account(&state->account, bytes);
+}

@@ -1,0 +1,90 @@
+/*
+ * A row buffer: input rows that the batch node has read ahead, kept while their scores are on the
+ * way.
+ *
+ * Only the columns that are used above the node are kept for every row. The features are kept only
+ * for a row that is left to a single call; for any other they are passed on as NULL.
+ */
+#ifndef GPF_ROW_BUFFER_H
+#define GPF_ROW_BUFFER_H
+
+#include "pg/dispatch/queue.h"
+#include "pg/exec/feed.h"
+#include "pg/functions/scoring.h"
+
+/* One call's result for one row. */
+typedef struct GpfResult
+{
+	const GpfCall *call; /* NULL if the node has no result to give */
+	union
+	{
+		const char *from_engine; /* in a batch */
+		Datum value;			 /* of a prediction, after gpf_scorer_finish() */
+	};
+} GpfResult;
+
+/* What all of a node's buffers keep. */
+typedef struct GpfBufferLayout
+{
+	GpfColumns kept;
+	GpfColumns features; /* the columns of the calls' features that are not kept anyway */
+	int n_calls;
+	bool tracks_row;
+} GpfBufferLayout;
+
+typedef struct GpfRowBuffer
+{
+	const GpfBufferLayout *layout;
+	MemoryContext context; /* for its rows' values, and the list of batches */
+	uint32 n_rows;
+	uint32 next_row; /* to be returned */
+
+	/* The limits on filling it. */
+	uint32 most_rows;
+	size_t most_bytes;
+	bool is_closed; /* It must take no more rows, though it has room. */
+
+	List *batches;
+	size_t batch_bytes;
+
+	/* Arrays with an entry for each row, in one allocation that is used again. */
+	uint32 capacity;
+	NullableDatum *kept;
+	GpfResult *results;
+	NullableDatum **features; /* NULL unless the row is left to a single call */
+	ItemPointerData *positions;
+} GpfRowBuffer;
+
+/* What each row takes in those arrays. */
+size_t gpf_buffer_row_bytes(const GpfBufferLayout *layout);
+
+/* Makes room for most_rows in an empty buffer. */
+void gpf_buffer_reserve(GpfRowBuffer *buffer);
+
+/* Appends the kept columns of the rows that were last fetched. */
+void gpf_buffer_add_rows(GpfRowBuffer *buffer, const GpfFeed *feed, int count);
+
+/* Keeps the features of one of its rows, from a slot with all the child's columns. */
+void gpf_buffer_keep_features(GpfRowBuffer *buffer, uint32 row, const TupleTableSlot *slot);
+
+/* Drops its rows and closes its batches. */
+void gpf_buffer_clear(GpfRowBuffer *buffer);
+
+static inline size_t
+gpf_buffer_bytes(const GpfRowBuffer *buffer)
+{
+	return buffer->capacity * gpf_buffer_row_bytes(buffer->layout) + buffer->batch_bytes +
+		   buffer->context->mem_allocated;
+}
+
+static inline void
+gpf_restore_columns(GpfColumns columns, const NullableDatum *kept, TupleTableSlot *slot)
+{
+	for (int i = 0; i < columns.count; i++)
+	{
+		slot->tts_values[columns.items[i].index] = kept[i].value;
+		slot->tts_isnull[columns.items[i].index] = kept[i].isnull;
+	}
+}
+
+#endif
