@@ -68,13 +68,17 @@ settle_lone_score(const GpfOnnxEnsemble *ensemble)
 		refuse("one score and the post_transform SOFTMAX");
 }
 
-/* Keeps the second score if the first only mirrors it, or under a softmax, their difference. */
+/*
+ * Keeps the second score if the first only mirrors it, or under a softmax, their difference. Two
+ * raw margins, as from XGBoost's multi:softmax, are meant for a softmax too.
+ */
 static void
 settle_two_scores(GpfOnnxEnsemble *ensemble, const Survey *survey)
 {
-	bool is_softmax = ensemble->link == GPF_LINK_SOFTMAX;
 	bool is_mirrored = survey->least_total == 0 && survey->most_total == 0 &&
 					   ensemble->base[0] == -ensemble->base[1];
+	bool is_softmax =
+		ensemble->link == GPF_LINK_SOFTMAX || (ensemble->link == GPF_LINK_LOG_ODDS && !is_mirrored);
 
 	if (!survey->has_first)
 		refuse("weights for only the second of its two classes");
@@ -92,7 +96,7 @@ settle_two_scores(GpfOnnxEnsemble *ensemble, const Survey *survey)
 		weight->target = 0;
 	}
 	ensemble->base[0] = ensemble->base[1] - (is_softmax ? ensemble->base[0] : 0);
-	if (is_softmax)
+	if (ensemble->link == GPF_LINK_SOFTMAX)
 		ensemble->link = GPF_LINK_SIGMOID;
 }
 
