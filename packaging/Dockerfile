@@ -10,7 +10,8 @@ FROM ${CUDA_IMAGE} AS cuda
 
 FROM postgres:${PG_MAJOR}-bookworm AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
-	build-essential "postgresql-server-dev-$PG_MAJOR" rapidjson-dev libprotozero-dev
+	build-essential "postgresql-server-dev-$PG_MAJOR" rapidjson-dev libprotozero-dev \
+	libflatbuffers-dev
 COPY --from=cuda /usr/local/cuda/ /usr/local/cuda/
 COPY . /src
 RUN make -C /src clean && make -C /src -j"$(nproc)" && make -C /src install DESTDIR=/staged

@@ -1,7 +1,7 @@
 # make fuzz runs each reader and the stored encoding under libFuzzer, ASan and UBSan, for
 # FUZZ_SECONDS each; make fuzz-xgboost and so on run one. make fuzz-quick is short and seeded.
 
-FUZZ_TARGETS = xgboost lightgbm plain catboost onnx treelite stored
+FUZZ_TARGETS = xgboost xgboost-legacy lightgbm plain catboost catboost-cbm onnx treelite stored
 FUZZ_SECONDS = 600
 FUZZ_QUICK_RUNS = 3000
 FUZZ_CC = clang
@@ -17,7 +17,7 @@ FUZZ_PROGRAMS = build/fuzz/fuzz-import build/fuzz/fuzz-stored build/fuzz/encode
 $(foreach dir,base model forest import,build/fuzz/objects/src/$(dir)/%): FUZZ_TRACE = -fsanitize=fuzzer-no-link
 
 # RapidJSON 1.1 adds to a null pointer, and only compares the result, before its first allocation.
-build/fuzz/objects/src/import/json.cpp.o: FUZZ_FLAGS += -fno-sanitize=pointer-overflow
+build/fuzz/objects/src/import/%.cpp.o: FUZZ_FLAGS += -fno-sanitize=pointer-overflow
 
 build/fuzz/objects/%.c.o: %.c
 	@mkdir -p $(@D)

@@ -39,6 +39,14 @@ refuse(const GpfJson *value, const char *wanted)
 }
 
 const GpfJson *
+gpf_parse_string(GpfArena *arena, const GpfJson *value)
+{
+	if (value == NULL || value->type != GPF_STRING)
+		return value;
+	return gpf_parse_json(arena, value->data, value->count);
+}
+
+const GpfJson *
 gpf_members(const GpfJson *object)
 {
 	if (object->type != GPF_OBJECT)

@@ -52,6 +52,9 @@ typedef struct GpfJson
 const GpfJson *gpf_parse_json(GpfArena *arena, const char *text, size_t size);
 const GpfJson *gpf_parse_ubjson(GpfArena *arena, const uint8_t *bytes, size_t size);
 
+/* A string's content, parsed as JSON. Any other value, and NULL, is returned as it is. */
+const GpfJson *gpf_parse_string(GpfArena *arena, const GpfJson *value);
+
 /* The member, or NULL if it is absent or null, or if `object` is NULL. Takes linear time. */
 const GpfJson *gpf_find(const GpfJson *object, const char *key);
 

@@ -11,7 +11,7 @@
 #define GPF_HINT_EXACT_XGBOOST                                                                     \
 	"For XGBoost's own answers, load the file from save_model('model.json')."
 #define GPF_HINT_EXACT_CATBOOST                                                                    \
-	"For CatBoost's own answers, load the file from save_model('model.json', format='json')."
+	"For CatBoost's own answers, load the file from save_model('model.cbm')."
 #define GPF_HINT_EXACT_ANY                                                                         \
 	"Load the training library's own file instead, or use gpuforest.deploy() or gpuforest.export() in Python."
 

@@ -6,7 +6,8 @@
 #include "import/reader.h"
 
 /* Each list ends in NULL. */
-static const GpfFormat *const binary_formats[] = {&gpf_onnx_format, &gpf_treelite_format, NULL};
+static const GpfFormat *const binary_formats[] = {&gpf_cbm_format, &gpf_legacy_xgboost_format,
+												  &gpf_onnx_format, &gpf_treelite_format, NULL};
 static const GpfFormat *const document_formats[] = {&gpf_plain_format, &gpf_xgboost_format,
 													&gpf_catboost_format, NULL};
 static const GpfFormat *const text_formats[] = {&gpf_lightgbm_format, NULL};
@@ -54,8 +55,7 @@ read_file(GpfBuilder *builder, void *argument)
 	import->builder = builder;
 	import->scratch = gpf_builder_scratch(builder);
 
-	/* Binary formats go before text, since their opening bytes could pass for white space or for
-	 * UTF-32. */
+	/* Binary formats go before text: their opening bytes could pass for white space or UTF-32. */
 	const GpfFormat *format =
 		find_format(import, import->document != NULL ? document_formats : binary_formats);
 

@@ -12,6 +12,7 @@
 #include <rapidjson/error/en.h>
 #include <rapidjson/reader.h>
 
+#include "import/allocator.hpp"
 #include "import/assembler.h"
 
 namespace
@@ -82,19 +83,6 @@ struct Stream
 	static size_t PutEnd(char * /*begin*/)
 	{
 		std::abort();
-	}
-};
-
-/* RapidJSON does not check what its allocator returns. */
-struct Allocator : rapidjson::CrtAllocator
-{
-	static void *Realloc(void *old, size_t /*old_size*/, size_t size)
-	{
-		void *memory = std::realloc(old, size);
-
-		if (memory == nullptr)
-			throw std::bad_alloc();
-		return memory;
 	}
 };
 
@@ -196,9 +184,9 @@ parse(GpfAssembler *assembler, const char *text, size_t size, GpfError *error) n
 
 	try
 	{
-		Allocator allocator;
-		rapidjson::GenericReader<rapidjson::UTF8<>, rapidjson::UTF8<>, Allocator> reader(
-			&allocator);
+		gpf::CheckedAllocator allocator;
+		rapidjson::GenericReader<rapidjson::UTF8<>, rapidjson::UTF8<>, gpf::CheckedAllocator>
+			reader(&allocator);
 		rapidjson::ParseErrorCode code =
 			reader.Parse<rapidjson::kParseIterativeFlag>(stream, handler).Code();
 

@@ -24,7 +24,7 @@ typedef struct GpfImport
 
 	const uint8_t *bytes; /* text is UTF-8 by now, with no byte-order mark or leading space */
 	size_t size;
-	const GpfJson *document; /* NULL unless the file is JSON or UBJSON */
+	const GpfJson *document; /* NULL unless the file is JSON or UBJSON, or see binary.h */
 	bool is_member;			 /* the file is inside another */
 
 	GpfArena *scratch;	   /* lasts until the import ends */
@@ -84,8 +84,10 @@ typedef struct GpfFormat
 
 extern const GpfFormat gpf_plain_format;
 extern const GpfFormat gpf_xgboost_format;
+extern const GpfFormat gpf_legacy_xgboost_format;
 extern const GpfFormat gpf_lightgbm_format;
 extern const GpfFormat gpf_catboost_format;
+extern const GpfFormat gpf_cbm_format;
 extern const GpfFormat gpf_onnx_format;
 extern const GpfFormat gpf_treelite_format;
 

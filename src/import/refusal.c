@@ -6,8 +6,8 @@
 #include "import/reader.h"
 
 #define HINT_FORMATS                                                                               \
-	"Pass the content of a model saved by XGBoost (JSON or UBJSON), LightGBM (text) or CatBoost "  \
-	"(JSON), or of an ONNX file, a Treelite checkpoint or a plain forest."
+	"Pass the content of a model saved by XGBoost, LightGBM or CatBoost, or of an ONNX file, a "   \
+	"Treelite checkpoint or a plain forest."
 #define HINT_SAVE_XGBOOST "Save the model with save_model('model.json')."
 #define HINT_DECOMPRESS "Decompress it first, and load the model file that is inside."
 #define HINT_EXPORT                                                                                \
@@ -28,7 +28,7 @@
 typedef struct Signature
 {
 	const char *prefix;
-	const char *word; /* must be in the opening too, unless NULL */
+	const char *word; /* must be there too, unless NULL */
 	const char *what;
 	const char *hint;
 } Signature;
@@ -36,10 +36,27 @@ typedef struct Signature
 #define PICKLE "a Python pickle or joblib file, which cannot be read safely"
 #define ZLIB "compressed with zlib, as by joblib.dump"
 #define XGBOOST_DUMP "XGBoost's dump_model output, which lacks what only save_model writes"
-#define XGBOOST_LEGACY "in XGBoost's legacy binary format"
-#define HINT_LEGACY                                                                                \
-	"Load it in XGBoost 3.0 or older, and save it with save_model('model.json') or save_model('model.ubj')."
+#define YDF "from YDF (Yggdrasil Decision Forests), which is not supported"
+#define HINT_CONVERT                                                                               \
+	"Load the file of the library that trained the model, if there is one, or write its trees in " \
+	"the plain format."
 #define PYTHON_BYTES "Python's printed form of bytes, not the bytes"
+
+#define ZIP "PK\x03\x04"
+
+/* Other tools' models. Their word may be anywhere: after a long comment, or in a zip's index. */
+static const Signature other_models[] = {
+	{"<", "<PMML", "PMML, which is not supported", HINT_CONVERT},
+	{"<", ":PMML", "PMML, which is not supported", HINT_CONVERT},
+	{ZIP, "model.ini", "an H2O MOJO, which is not supported", HINT_CONVERT},
+	{"[info]", "h2o_version", "part of an H2O MOJO, which is not supported", HINT_CONVERT},
+	{ZIP, "data_spec.pb", YDF, HINT_CONVERT},
+	{"BS", "YDF", YDF, HINT_CONVERT},	 /* what serialize() returns */
+	{"BS\x01", NULL, YDF, HINT_CONVERT}, /* a folder's file of nodes, and then its header.pb */
+	{"RANDOM_FOREST", NULL, YDF, HINT_CONVERT},
+	{"\x16GRADIENT_BOOSTED_TREES", NULL, YDF, HINT_CONVERT},
+	{"\x10ISOLATION_FOREST", NULL, YDF, HINT_CONVERT},
+};
 
 static const Signature signatures[] = {
 	{"\x1f\x8b", NULL, "compressed with gzip", HINT_DECOMPRESS},
@@ -49,7 +66,7 @@ static const Signature signatures[] = {
 	 NULL, "compressed with xz", HINT_DECOMPRESS},
 	{"\x28\xb5\x2f\xfd", NULL, "compressed with zstd", HINT_DECOMPRESS},
 	{"\x04\x22\x4d\x18", NULL, "compressed with lz4", HINT_DECOMPRESS},
-	{"PK\x03\x04", NULL, "a zip archive", HINT_DECOMPRESS},
+	{ZIP, NULL, "a zip archive", HINT_DECOMPRESS},
 	{"7z\xbc\xaf", NULL, "a 7z archive", HINT_DECOMPRESS},
 	{"\x78\x01", NULL, ZLIB, HINT_EXPORT},
 	{"\x78\x5e", NULL, ZLIB, HINT_EXPORT},
@@ -60,10 +77,6 @@ static const Signature signatures[] = {
 	{"\x80\x04", NULL, PICKLE, HINT_EXPORT},
 	{"\x80\x05", NULL, PICKLE, HINT_EXPORT},
 	{"ccopy_reg\n", NULL, PICKLE, HINT_EXPORT},
-	{"CBM1", NULL, "in CatBoost's binary cbm format, not its JSON",
-	 "Save the model with save_model('model.json', format='json')."},
-	{"binf", NULL, XGBOOST_LEGACY, HINT_LEGACY},
-	{"CONFIG-offset:", NULL, XGBOOST_LEGACY, HINT_LEGACY},
 	{"booster[", NULL, XGBOOST_DUMP, HINT_SAVE_XGBOOST},
 	{"0:", "leaf=", XGBOOST_DUMP, HINT_SAVE_XGBOOST},
 	{"0:[", "yes=", XGBOOST_DUMP, HINT_SAVE_XGBOOST},
@@ -76,7 +89,6 @@ static const Signature signatures[] = {
 	{"bytearray(b", NULL, PYTHON_BYTES, HINT_PASS_BYTES},
 	{"version https://git-lfs", NULL, "a Git LFS pointer, not the file that it points to",
 	 "Run git lfs pull, and load the file again."},
-	{"<", "<PMML", "PMML, which is not supported", HINT_FORMATS},
 	{"<", NULL, "HTML or XML, not a model", "If a download saved a web page, fetch the raw file."},
 };
 
@@ -153,6 +165,18 @@ refuse_stand_in(GpfSpan text)
 				 "\"%.*s\" looks like a path, not a file's content", GPF_QUOTE(text));
 }
 
+/* Returns if the bytes have none of them. */
+static void
+refuse_by_signature(GpfSpan bytes, const Signature *list, size_t count)
+{
+	for (const Signature *signature = list; signature < list + count; signature++)
+	{
+		if (gpf_span_starts(bytes, signature->prefix) &&
+			(signature->word == NULL || gpf_span_contains(bytes, signature->word)))
+			refuse_as(signature->what, signature->hint);
+	}
+}
+
 void
 gpf_refuse_file(const GpfImport *import)
 {
@@ -164,14 +188,8 @@ gpf_refuse_file(const GpfImport *import)
 	if (import->document != NULL)
 		refuse_document(import->document);
 
-	for (size_t i = 0; i < sizeof(signatures) / sizeof(*signatures); i++)
-	{
-		const Signature *signature = &signatures[i];
-
-		if (gpf_span_starts(file, signature->prefix) &&
-			(signature->word == NULL || gpf_span_contains(opening, signature->word)))
-			refuse_as(signature->what, signature->hint);
-	}
+	refuse_by_signature(file, other_models, sizeof(other_models) / sizeof(*other_models));
+	refuse_by_signature(opening, signatures, sizeof(signatures) / sizeof(*signatures));
 	if (gpf_span_starts(gpf_span_tail(file, TAR_MAGIC_OFFSET), "ustar"))
 		refuse_as("a tar archive", HINT_DECOMPRESS);
 	refuse_stand_in(gpf_span_trim(file));

@@ -21,6 +21,7 @@ PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("**/*.md"))]
 FILES = {
     "fraud.json": CHECKOUT / "demo/fraud.json",
     "model.json": FIXTURES / "xgboost-binary/model.json",
+    "claims.json": FIXTURES / "xgboost-exposure/model.json",
     "model.ubj": FIXTURES / "xgboost-multiclass-ubj/model.ubj",
     "model.txt": FIXTURES / "lightgbm-regression/model.txt",
     "catboost.json": FIXTURES / "catboost-binary/model.json",

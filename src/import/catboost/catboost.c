@@ -1,13 +1,12 @@
 /*
- * Reads CatBoost's JSON: its features, the one list of tests that splits refer to, and both shapes
- * of tree.
+ * Reads CatBoost's JSON: the one list of tests that splits refer to, and both shapes of tree. A
+ * .cbm file is made into that JSON first.
  */
 #include "import/catboost/catboost.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 
+#include "import/binary.h"
 #include "import/equality.h"
 
 /* CatBoost's own limit is 16. */
@@ -34,6 +33,7 @@ typedef struct Test
 typedef struct Model
 {
 	GpfImport *import;
+	bool is_cbm; /* the document was made from a .cbm file: see binary.h */
 	GpfHead *head;
 	GpfCatBoostFeatures features;
 	GpfExactTests exact;
@@ -45,69 +45,6 @@ typedef struct Model
 	uint32_t *sum_of; /* for each of them */
 	double *leaf;	  /* n_sums values; those of classes unseen in training stay 0 */
 } Model;
-
-bool
-gpf_catboost_missing_is_greater(const GpfJson *feature)
-{
-	static const char *const treatments[] = {"AsTrue", "AsFalse", "AsIs", NULL};
-
-	return gpf_choice(gpf_get(feature, "nan_value_treatment"), treatments) == 0 &&
-		   gpf_bool(gpf_get(feature, "has_nans"));
-}
-
-double
-gpf_catboost_hash(int64_t hash)
-{
-	return (uint32_t) hash;
-}
-
-/* Sets `taken` for each feature, so that none is described twice. */
-static GpfCatBoostKind
-read_kind(Model *model, const GpfJson *list, GpfFeatureKind feature_kind, bool *taken)
-{
-	GpfArena *scratch = model->import->scratch;
-	GpfHead *head = model->head;
-	GpfCatBoostKind kind = {.count = gpf_count(list)};
-	const GpfJson *entries = kind.count > 0 ? gpf_items(scratch, list) : NULL;
-
-	kind.entries = GPF_NEW(scratch, const GpfJson *, kind.count);
-	kind.features = GPF_NEW(scratch, uint32_t, kind.count);
-	for (size_t i = 0; i < kind.count; i++)
-	{
-		int64_t feature = gpf_int(gpf_get(&entries[i], "flat_feature_index"));
-		const GpfJson *name = gpf_find(&entries[i], "feature_id");
-
-		if (gpf_int(gpf_get(&entries[i], "feature_index")) != (int64_t) i || feature < 0 ||
-			feature >= head->inputs.n_features || taken[feature])
-			gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "the features in \"%s\" are misnumbered",
-					 list->key);
-		taken[feature] = true;
-		kind.entries[i] = &entries[i];
-		kind.features[i] = (uint32_t) feature;
-		head->inputs.features[feature].kind = feature_kind;
-		head->inputs.features[feature].name = name != NULL ? gpf_name(&head->arena, name) : "";
-	}
-	return kind;
-}
-
-/* Given no names, CatBoost leaves them empty or numbers them. */
-static void
-drop_made_up_names(GpfHead *head)
-{
-	bool all_numbered = true;
-	bool any_empty = false;
-
-	for (uint32_t i = 0; i < head->inputs.n_features; i++)
-	{
-		char number[16];
-
-		(void) snprintf(number, sizeof(number), "%u", i);
-		all_numbered &= strcmp(head->inputs.features[i].name, number) == 0;
-		any_empty |= head->inputs.features[i].name[0] == '\0';
-	}
-	for (uint32_t i = 0; i < head->inputs.n_features && (all_numbered || any_empty); i++)
-		head->inputs.features[i].name = NULL;
-}
 
 static void
 add_test(Model *model, Test test)
@@ -180,13 +117,15 @@ list_tests(Model *model, const GpfJson *ctrs)
 static const Test *
 find_test(const Model *model, const GpfJson *split)
 {
-	int kind = gpf_choice(gpf_get(split, "split_type"), test_kinds);
+	const GpfJson *type = gpf_find(split, "split_type");
+	int kind = type != NULL ? gpf_choice(type, test_kinds) : -1;
 	int64_t index = gpf_int(gpf_get(split, "split_index"));
 
-	if (index < 0 || (size_t) index >= model->n_tests || (int) model->tests[index].kind != kind)
+	if (index < 0 || (size_t) index >= model->n_tests ||
+		(kind >= 0 && (int) model->tests[index].kind != kind))
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
 				 "split_index %" PRId64 " is not one of the model's %s tests", index,
-				 test_kinds[kind]);
+				 kind >= 0 ? test_kinds[kind] : "binary");
 	return &model->tests[index];
 }
 
@@ -369,44 +308,33 @@ leaf_width(const GpfJson *tree, bool is_symmetric)
 static void
 read_features(Model *model, const GpfJson *info)
 {
-	static const char *const refused[] = {"text_features", "embedding_features",
-										  "estimated_features"};
 	GpfImport *import = model->import;
-	const GpfJson *numeric = gpf_find(info, "float_features");
-	const GpfJson *categorical = gpf_find(info, "categorical_features");
-
-	for (size_t i = 0; i < sizeof(refused) / sizeof(*refused); i++)
-		if (gpf_count(gpf_find(info, refused[i])) > 0)
-			gpf_fail(GPF_UNSUPPORTED, "Train with numeric and categorical features only.",
-					 "CatBoost's %s are not supported", refused[i]);
+	const GpfJson *ctrs = gpf_find(info, "ctrs");
 
 	model->sum_of =
-		gpf_catboost_begin(import, gpf_count(numeric) + gpf_count(categorical), model->width);
+		gpf_catboost_begin(import, gpf_catboost_count_features(import, info), model->width);
 	model->head = &gpf_builder_forest(import->builder)->head;
 	model->leaf = GPF_NEW(import->scratch, double, model->head->outputs.n_sums);
-
-	bool *taken = GPF_NEW(import->scratch, bool, model->head->inputs.n_features);
-
-	model->features.numeric = read_kind(model, numeric, GPF_NUMERIC, taken);
-	model->features.categorical = read_kind(model, categorical, GPF_HASHED, taken);
-	drop_made_up_names(model->head);
-	list_tests(model, gpf_find(info, "ctrs"));
+	model->features = gpf_catboost_read_features(import, info);
+	if (!model->is_cbm && gpf_catboost_ctrs_use_target(import, ctrs))
+		gpf_catboost_check_target_tables(import);
+	list_tests(model, ctrs);
 }
 
 static void
-read_catboost(GpfImport *import)
+read_document(GpfImport *import, bool is_cbm)
 {
 	const GpfJson *symmetric = gpf_find(import->document, "oblivious_trees");
 	const GpfJson *list = symmetric != NULL ? symmetric : gpf_find(import->document, "trees");
 
 	if (gpf_count(list) == 0)
-		gpf_fail(GPF_UNSUPPORTED,
-				 "Save a trained model with save_model('model.json', format='json').",
+		gpf_fail(GPF_UNSUPPORTED, "Train the model before saving it.",
 				 "the CatBoost model has no trees");
 
 	const GpfJson *trees = gpf_items(import->scratch, list);
 	Model model = {
 		.import = import,
+		.is_cbm = is_cbm,
 		.exact = {.builder = import->builder},
 		.width = leaf_width(&trees[0], symmetric != NULL),
 	};
@@ -422,10 +350,30 @@ read_catboost(GpfImport *import)
 	}
 }
 
+static void
+read_json(GpfImport *import)
+{
+	read_document(import, false);
+}
+
 static bool
-is_catboost(const GpfImport *import)
+is_json(const GpfImport *import)
 {
 	return gpf_find(import->document, "features_info") != NULL;
 }
 
-const GpfFormat gpf_catboost_format = {is_catboost, read_catboost};
+static void
+read_cbm(GpfImport *import)
+{
+	import->document = gpf_parse_cbm(import->scratch, (const char *) import->bytes, import->size);
+	read_document(import, true);
+}
+
+static bool
+is_cbm(const GpfImport *import)
+{
+	return gpf_span_starts(gpf_import_span(import), GPF_CBM_MAGIC);
+}
+
+const GpfFormat gpf_catboost_format = {is_json, read_json};
+const GpfFormat gpf_cbm_format = {is_cbm, read_cbm};

@@ -11,6 +11,7 @@ typedef struct GpfCatBoostKind
 {
 	size_t count;
 	const GpfJson **entries;
+	int64_t *indexes;	/* those numbers, in order; a dropped feature leaves a gap */
 	uint32_t *features; /* each one's place among all the features */
 } GpfCatBoostKind;
 
@@ -19,6 +20,12 @@ typedef struct GpfCatBoostFeatures
 	GpfCatBoostKind numeric;
 	GpfCatBoostKind categorical;
 } GpfCatBoostFeatures;
+
+/* How many features the model takes. */
+size_t gpf_catboost_count_features(GpfImport *import, const GpfJson *info);
+
+/* Describes them in the forest, which has been begun with that many. */
+GpfCatBoostFeatures gpf_catboost_read_features(GpfImport *import, const GpfJson *info);
 
 /* Whether NaN is above all of a numeric feature's borders; otherwise it is below them all. */
 bool gpf_catboost_missing_is_greater(const GpfJson *feature);
@@ -31,6 +38,8 @@ double gpf_catboost_hash(int64_t hash);
  * identifier and writes only one. This refuses a model that may have had several.
  */
 void gpf_catboost_check_target_tables(GpfImport *import);
+
+bool gpf_catboost_ctrs_use_target(GpfImport *import, const GpfJson *ctrs);
 
 /* Adds a derived column for each entry of `ctrs`, and returns those columns. */
 uint32_t *gpf_catboost_add_ctrs(GpfImport *import, const GpfCatBoostFeatures *features,

@@ -8,22 +8,11 @@
 #include <string.h>
 
 #include "import/catboost/catboost.h"
+#include "import/catboost/ctr.h"
 #include "import/equality.h"
 #include "model/derived.h"
 
-#define EMPTY_SLOT UINT64_MAX
-
-typedef enum CtrType
-{
-	BORDERS,
-	BUCKETS,
-	BINARIZED_MEAN,
-	FLOAT_MEAN,
-	COUNTER,
-	FREQUENCY
-} CtrType;
-
-static const char *const ctr_types[] = {
+const char *const gpf_ctr_types[] = {
 	"Borders",	   "Buckets", "BinarizedTargetMeanValue", "FloatTargetMeanValue", "Counter",
 	"FeatureFreq", NULL,
 };
@@ -52,7 +41,7 @@ typedef struct Counts
 
 typedef struct Formula
 {
-	CtrType type;
+	GpfCtrType type;
 	size_t target_class;
 	float prior_numerator;
 	float prior_denominator;
@@ -98,15 +87,26 @@ sort_by_identifier(GpfArena *arena, const GpfJson *values, size_t count, const c
 	return sorted;
 }
 
+static int
+compare_indexes(const void *a, const void *b)
+{
+	int64_t first = *(const int64_t *) a;
+	int64_t second = *(const int64_t *) b;
+
+	return (first > second) - (first < second);
+}
+
 static size_t
 index_in_kind(const GpfCatBoostKind *kind, const GpfJson *value)
 {
 	int64_t index = gpf_int(value);
+	const int64_t *found =
+		bsearch(&index, kind->indexes, kind->count, sizeof(index), compare_indexes);
 
-	if (index < 0 || (size_t) index >= kind->count)
+	if (found == NULL)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "a CTR's %s, %" PRId64 ", is out of range",
 				 value->key, index);
-	return (size_t) index;
+	return (size_t) (found - kind->indexes);
 }
 
 static GpfKeyPart
@@ -175,7 +175,7 @@ read_counts(GpfArena *arena, const GpfJson *source)
 
 		for (size_t i = 0; i < counts.width; i++)
 			numbers[at + i] = gpf_double(&items[at + 1 + i]);
-		if (record.key != EMPTY_SLOT)
+		if (record.key != GPF_CTR_EMPTY_SLOT)
 			counts.records[counts.n_records++] = record;
 	}
 	qsort(counts.records, counts.n_records, sizeof(Record), compare_keys);
@@ -187,19 +187,19 @@ static Formula
 read_formula(const GpfJson *ctr, const Counts *counts)
 {
 	Formula formula = {
-		.type = gpf_choice(gpf_get(ctr, "ctr_type"), ctr_types),
+		.type = gpf_choice(gpf_get(ctr, "ctr_type"), gpf_ctr_types),
 		.target_class = (size_t) gpf_int(gpf_get(ctr, "target_border_idx")),
 		.prior_numerator = gpf_float(gpf_get(ctr, "prior_numerator")),
 		.prior_denominator = gpf_float(gpf_get(ctr, "prior_denomerator")),
 		.shift = gpf_float(gpf_get(ctr, "shift")),
 		.scale = gpf_float(gpf_get(ctr, "scale")),
 	};
-	bool is_mean = formula.type == BINARIZED_MEAN || formula.type == FLOAT_MEAN;
+	bool is_mean = formula.type == GPF_CTR_BINARIZED_MEAN || formula.type == GPF_CTR_FLOAT_MEAN;
 
-	if (formula.type <= BUCKETS ? formula.target_class >= counts->width
-								: counts->width != (is_mean ? 2 : 1))
+	if (formula.type <= GPF_CTR_BUCKETS ? formula.target_class >= counts->width
+										: counts->width != (is_mean ? 2 : 1))
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "the counts of a %s CTR do not fit it",
-				 ctr_types[formula.type]);
+				 gpf_ctr_types[formula.type]);
 	return formula;
 }
 
@@ -210,14 +210,15 @@ apply_formula(const Formula *formula, const Counts *table, const double *counts)
 	double good = 0;
 	double total = 0;
 
-	if (formula->type > BUCKETS)
+	if (formula->type > GPF_CTR_BUCKETS)
 	{
 		good = counts[0];
 		total = table->width == 2 ? counts[1] : table->denominator;
 	}
-	for (size_t i = 0; formula->type <= BUCKETS && i < table->width; i++)
+	for (size_t i = 0; formula->type <= GPF_CTR_BUCKETS && i < table->width; i++)
 	{
-		if (formula->type == BORDERS ? i > formula->target_class : i == formula->target_class)
+		if (formula->type == GPF_CTR_BORDERS ? i > formula->target_class
+											 : i == formula->target_class)
 			good += counts[i];
 		total += counts[i];
 	}
@@ -266,11 +267,13 @@ make_table(GpfImport *import, const GpfCatBoostFeatures *features, const GpfJson
 	return table;
 }
 
-static bool
-any_uses_target(const GpfJson *ctrs, size_t count)
+bool
+gpf_catboost_ctrs_use_target(GpfImport *import, const GpfJson *ctrs)
 {
-	for (size_t i = 0; i < count; i++)
-		if (gpf_choice(gpf_get(&ctrs[i], "ctr_type"), ctr_types) < COUNTER)
+	const GpfJson *entries = gpf_items(import->scratch, ctrs);
+
+	for (size_t i = 0; i < gpf_count(ctrs); i++)
+		if (gpf_choice(gpf_get(&entries[i], "ctr_type"), gpf_ctr_types) < GPF_CTR_COUNTER)
 			return true;
 	return false;
 }
@@ -289,8 +292,6 @@ gpf_catboost_add_ctrs(GpfImport *import, const GpfCatBoostFeatures *features, co
 	uint32_t *columns = GPF_NEW(scratch, uint32_t, count);
 	size_t room = 0;
 
-	if (any_uses_target(entries, count))
-		gpf_catboost_check_target_tables(import);
 	for (size_t start = 0, end = 0; start < count; start = end)
 	{
 		const Named *first = &sorted[start];

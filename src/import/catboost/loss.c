@@ -10,6 +10,8 @@
 /* Far more than anyone trains with. They are compared in pairs. */
 #define MOST_CTR_SETTINGS 64
 
+#define HINT_CBM "Save the model with save_model('model.cbm'), which keeps them all."
+
 typedef struct Loss
 {
 	const char *name;
@@ -56,15 +58,12 @@ static const Loss losses[] = {
 	{"GroupQuantile", GPF_RANKING, GPF_LINK_IDENTITY},
 };
 
-/* An object of model_info. Some releases write one as a string of JSON. */
+/* An object of model_info. A .cbm file, and the JSON of some releases, has it as a string. */
 static const GpfJson *
 find_info(GpfImport *import, const char *key)
 {
-	const GpfJson *value = gpf_find(gpf_find(import->document, "model_info"), key);
-
-	if (value == NULL || value->type != GPF_STRING)
-		return value;
-	return gpf_parse_json(import->scratch, gpf_string(value), strlen(gpf_string(value)));
+	return gpf_parse_string(import->scratch,
+							gpf_find(gpf_find(import->document, "model_info"), key));
 }
 
 /* "" for a sum of models, which may have none. */
@@ -75,7 +74,15 @@ loss_name(GpfImport *import)
 
 	if (function == NULL)
 		function = gpf_find(find_info(import, "params"), "loss_function");
-	return function != NULL ? gpf_string(gpf_get(function, "type")) : "";
+	if (function == NULL)
+		return "";
+	if (function->type != GPF_STRING)
+		return gpf_string(gpf_get(function, "type"));
+
+	/* The first releases have it as it was given, such as "Quantile:alpha=0.9". */
+	const char *text = gpf_string(function);
+
+	return gpf_copy_text(import->scratch, text, strcspn(text, ":"));
 }
 
 static Loss
@@ -147,8 +154,7 @@ gpf_catboost_check_target_tables(GpfImport *import)
 	for (size_t i = 0; i < sizeof(multi_target) / sizeof(*multi_target); i++)
 		if (strcmp(loss, multi_target[i]) == 0)
 			gpf_fail(
-				GPF_UNSUPPORTED,
-				"Train with a one_hot_max_size that covers every categorical feature, or train one model for each target.",
+				GPF_UNSUPPORTED, HINT_CBM,
 				"CTRs are not supported with the loss %s: CatBoost's JSON keeps the statistics of only one target",
 				loss);
 
@@ -156,8 +162,7 @@ gpf_catboost_check_target_tables(GpfImport *import)
 		is_cut_twice |= cuts_target_twice(import, &gpf_members(per_feature)[i]);
 	if (is_cut_twice)
 		gpf_fail(
-			GPF_UNSUPPORTED,
-			"Train with one TargetBorderCount and TargetBorderType for each type of CTR.",
+			GPF_UNSUPPORTED, HINT_CBM,
 			"CTRs of one type with different target borders are not supported: CatBoost's JSON keeps the statistics of only one");
 }
 
@@ -191,6 +196,7 @@ map_seen_classes(GpfImport *import, GpfHead *head, const GpfJson *classes, uint3
 	}
 }
 
+/* Older releases list the labels among the parameters, or have only the numbers that they saw. */
 static void
 read_labels(GpfImport *import, GpfHead *head, const GpfJson *classes)
 {
@@ -201,6 +207,11 @@ read_labels(GpfImport *import, GpfHead *head, const GpfJson *classes)
 
 	if (head->outputs.task == GPF_BINARY && threshold != NULL)
 		head->outputs.class_threshold = gpf_double(threshold);
+	if (classes == NULL)
+		names = gpf_find(gpf_find(find_info(import, "params"), "data_processing_options"),
+						 "class_names");
+	else if (head->outputs.task == GPF_MULTICLASS && count_declared_classes(classes) == 0)
+		names = gpf_find(classes, "class_to_label");
 	if (gpf_count(names) == count)
 		gpf_name_classes(import, names);
 }

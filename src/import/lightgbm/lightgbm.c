@@ -4,7 +4,7 @@
  *     tree
  *     key=value lines                      the header
  *     Tree=0 and key=value lines, ...      the trees
- *     end of trees
+ *     end of trees                         from 2.2
  *     importances and parameters
  *     pandas_categorical:JSON              from Python only
  *
@@ -13,14 +13,7 @@
  */
 #include "import/lightgbm/lightgbm.h"
 
-#include <string.h>
-
 #include "import/number.h"
-
-#define END_OF_TREES "end of trees"
-#define END_OF_PARAMETERS "end of parameters"
-#define CATEGORICAL_PARAMETER "[categorical_feature:"
-#define PANDAS_LINE "pandas_categorical:"
 
 typedef struct Objective
 {
@@ -44,6 +37,8 @@ static const Objective objectives[] = {
 	{"tweedie", GPF_REGRESSION, GPF_LINK_EXP, false},
 	{"cross_entropy", GPF_REGRESSION, GPF_LINK_SIGMOID, false},
 	{"cross_entropy_lambda", GPF_REGRESSION, GPF_LINK_SOFTPLUS, false},
+	{"xentropy", GPF_REGRESSION, GPF_LINK_SIGMOID, false},
+	{"xentlambda", GPF_REGRESSION, GPF_LINK_SOFTPLUS, false},
 	{"binary", GPF_BINARY, GPF_LINK_SIGMOID, false},
 	{"multiclass", GPF_MULTICLASS, GPF_LINK_SOFTMAX, false},
 	{"multiclassova", GPF_MULTICLASS, GPF_LINK_SIGMOID, false},
@@ -80,9 +75,7 @@ typedef struct Model
 	GpfImport *import;
 	GpfHead *head;
 	GpfSpan header[N_FIELDS];
-	size_t n_trees;
-	bool has_linear_leaves;
-	GpfSpan trailer; /* what follows the trees */
+	GpfLightGbmOutline outline;
 } Model;
 
 int64_t
@@ -124,64 +117,6 @@ gpf_lightgbm_expect(GpfSpan list, size_t count, const char *key)
 	if (gpf_lightgbm_count(list) != count)
 		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "\"%s\" has %zu items where %zu are needed", key,
 				 gpf_lightgbm_count(list), count);
-}
-
-/* Takes the next line, as what comes before its first = and what comes after. */
-static GpfSpan
-take_entry(GpfSpan *rest, GpfSpan *value)
-{
-	GpfSpan line = gpf_take_line(rest);
-	GpfSpan key = gpf_span_trim(gpf_take_until(&line, '='));
-
-	*value = gpf_span_trim(line);
-	return key;
-}
-
-void
-gpf_lightgbm_read_section(GpfSpan *rest, const char *const *keys, GpfSpan *values)
-{
-	while (rest->length > 0)
-	{
-		GpfSpan value;
-		GpfSpan key = take_entry(rest, &value);
-
-		if (gpf_span_is(key, "Tree") || gpf_span_is(key, END_OF_TREES))
-			return;
-		for (size_t i = 0; keys[i] != NULL; i++)
-		{
-			if (gpf_span_is(key, keys[i]))
-				values[i] = value;
-		}
-	}
-}
-
-__attribute__((noreturn)) static void
-refuse_as_cut(const char *line)
-{
-	gpf_fail(GPF_BAD_FILE, GPF_HINT_TRUNCATED,
-			 "the LightGBM file is truncated: it lacks the line \"%s\"", line);
-}
-
-/* A file cut between two trees would parse, and score wrongly. */
-static void
-survey(Model *model)
-{
-	GpfSpan rest = gpf_import_span(model->import);
-
-	for (;;)
-	{
-		if (rest.length == 0)
-			refuse_as_cut(END_OF_TREES);
-
-		GpfSpan value;
-		GpfSpan key = take_entry(&rest, &value);
-
-		if (gpf_span_is(key, END_OF_TREES))
-			break;
-		model->n_trees += gpf_span_is(key, "Tree");
-		model->has_linear_leaves |= gpf_span_is(key, "is_linear") && gpf_span_is(value, "1");
-	}
-	model->trailer = rest;
 }
 
 static const Objective *
@@ -233,29 +168,42 @@ header_int(const Model *model, Field field)
 	return gpf_lightgbm_int(model->header[field], header_keys[field]);
 }
 
+/* The first files to have a version call it v2. */
+static void
+read_version(Model *model)
+{
+	GpfSpan version = model->header[VERSION];
+	GpfLightGbmOutline *outline = &model->outline;
+
+	outline->is_before_v3 =
+		gpf_span_is(version, "v2") || (version.start == NULL && !outline->has_end_of_trees);
+	outline->has_tree_sizes = model->header[TREE_SIZES].start != NULL;
+	if (!outline->is_before_v3 && !gpf_span_is(version, "v3") && !gpf_span_is(version, "v4"))
+		gpf_fail(GPF_UNSUPPORTED, "Upgrade gpuforest, or save the model with LightGBM 4.",
+				 "LightGBM file version \"%.*s\" is not supported", GPF_QUOTE(version));
+	if (outline->has_leaf_parents && !outline->has_category_counts)
+		gpf_fail(GPF_UNSUPPORTED,
+				 "Train it again: later releases of LightGBM cannot read it either.",
+				 "files from LightGBM 2.0.4 and older are not supported");
+}
+
 static void
 begin_forest(Model *model)
 {
-	GpfSpan version = model->header[VERSION];
-
-	if (!gpf_span_is(version, "v2") && !gpf_span_is(version, "v3") && !gpf_span_is(version, "v4"))
-		gpf_fail(GPF_UNSUPPORTED, "Upgrade gpuforest, or save the model with LightGBM 4.",
-				 "LightGBM file version \"%.*s\" is not supported", GPF_QUOTE(version));
-
 	int64_t last_feature = header_int(model, MAX_FEATURE_IDX);
 	GpfHead *head =
 		gpf_builder_begin(model->import->builder, last_feature + (last_feature < INT64_MAX),
 						  header_int(model, NUM_TREE_PER_ITERATION),
-						  model->has_linear_leaves ? GPF_LINEAR_LEAVES : GPF_SCALAR_LEAVES);
+						  model->outline.has_linear_leaves ? GPF_LINEAR_LEAVES : GPF_SCALAR_LEAVES);
 	size_t n_declared = gpf_lightgbm_count(model->header[TREE_SIZES]);
-	size_t n_rounds = model->n_trees / head->outputs.n_sums;
+	size_t n_rounds = model->outline.n_trees / head->outputs.n_sums;
 
-	if (model->n_trees % head->outputs.n_sums != 0 ||
-		(n_declared > 0 && n_declared != model->n_trees))
+	if (model->outline.n_trees % head->outputs.n_sums != 0 ||
+		(n_declared > 0 && n_declared != model->outline.n_trees))
 		gpf_fail(
 			GPF_BAD_FILE, GPF_HINT_DAMAGED,
 			"the file is incomplete: its %zu trees are not the number that its header calls for",
-			model->n_trees);
+			model->outline.n_trees);
 
 	model->head = head;
 	head->library = "lightgbm";
@@ -293,76 +241,67 @@ read_features(const Model *model)
 	return infos;
 }
 
-/* Only this tells that a constant feature was a category. The command line may give names here. */
-static void
-read_categorical_parameter(GpfHead *head, GpfSpan line)
+static bool
+has_only_probabilities(const GpfForest *forest)
 {
-	GpfSpan rest = gpf_span_tail(line, strlen(CATEGORICAL_PARAMETER));
-	GpfSpan list = gpf_span_trim(gpf_take_until(&rest, ']'));
-	int64_t column;
-
-	while (list.length > 0)
+	for (uint32_t i = 0; i < forest->head.trees.n_nodes; i++)
 	{
-		GpfSpan item = gpf_take_until(&list, ',');
+		const GpfNode *node = &forest->nodes[i];
 
-		if (!gpf_parse_int(item.start, item.length, &column))
-			return;
-		gpf_note_categorical(head, column);
+		if (gpf_is_leaf(node) && !(node->value >= 0 && node->value <= 1))
+			return false;
 	}
+	return true;
 }
 
 /*
- * A file cut after its trees may have lost the names of its categories. From v3 on, LightGBM goes
- * on to the parameters, and only Python adds to those. A file without tree_sizes is some other
- * program's, and may end with its trees.
+ * Up to 2.2.2 the leaves of a random forest are outputs, which no link follows, and up to 2.0.6 so
+ * are those of a Poisson model. Nothing but its leaves tells a file of 2.2.3 from the other 2.2s.
  */
 static void
-read_trailer(const Model *model, const GpfSpan *infos)
+drop_link_of_old_release(const Model *model)
 {
-	GpfSpan rest = gpf_span_trim(model->trailer);
-	bool complete = gpf_span_is(model->header[VERSION], "v2") ||
-					(rest.length == 0 && model->header[TREE_SIZES].start == NULL);
+	const GpfForest *forest = gpf_builder_forest(model->import->builder);
+	GpfOutputs *outputs = &model->head->outputs;
+	bool is_forest = model->header[AVERAGE_OUTPUT].start != NULL;
+	bool drops = is_forest || (model->outline.has_leaf_parents && outputs->link == GPF_LINK_EXP);
 
-	while (rest.length > 0)
+	if (!model->outline.is_before_v3 || model->outline.has_linear_leaves || !drops ||
+		outputs->link == GPF_LINK_IDENTITY)
+		return;
+	if (model->outline.has_end_of_trees)
 	{
-		GpfSpan line = gpf_take_line(&rest);
-
-		if (gpf_span_starts(line, PANDAS_LINE))
-		{
-			GpfSpan json = gpf_span_tail(line, strlen(PANDAS_LINE));
-			const GpfJson *lists = gpf_parse_json(model->import->scratch, json.start, json.length);
-
-			gpf_lightgbm_name_categories(model->import, lists, infos);
-			return;
-		}
-		if (gpf_span_is(line, END_OF_PARAMETERS))
-			complete = true;
-		else if (gpf_span_starts(line, CATEGORICAL_PARAMETER))
-			read_categorical_parameter(model->head, line);
-		else if (complete && rest.length == 0 && line.length < strlen(PANDAS_LINE) &&
-				 memcmp(line.start, PANDAS_LINE, line.length) == 0)
-			refuse_as_cut(PANDAS_LINE);
+		drops = outputs->task != GPF_REGRESSION && has_only_probabilities(forest);
+		gpf_notice(
+			model->import, "Compare some scores with those of the release that trained it.",
+			"LightGBM's random forests changed in 2.2.3, and the file does not say which 2.2 "
+			"it is from: scoring it as %s does",
+			drops ? "2.2.2" : "2.2.3");
 	}
-	if (!complete)
-		refuse_as_cut(END_OF_PARAMETERS);
+	if (drops)
+	{
+		outputs->link = GPF_LINK_IDENTITY;
+		outputs->link_scale = 1;
+	}
 }
 
 static void
 read_lightgbm(GpfImport *import)
 {
-	Model model = {.import = import};
 	GpfSpan rest = gpf_import_span(import);
+	Model model = {.import = import, .outline = gpf_lightgbm_outline(rest)};
 
-	survey(&model);
 	gpf_lightgbm_read_section(&rest, header_keys, model.header);
+	read_version(&model);
 	begin_forest(&model);
 	read_objective(&model);
 
 	const GpfSpan *infos = read_features(&model);
 
-	for (size_t t = 0; t < model.n_trees; t++)
+	for (size_t t = 0; t < model.outline.n_trees; t++)
 		gpf_lightgbm_add_tree(import, &rest, (int64_t) (t % model.head->outputs.n_sums));
-	read_trailer(&model, infos);
+	drop_link_of_old_release(&model);
+	gpf_lightgbm_read_trailer(import, &model.outline, infos);
 }
 
 static bool

@@ -1,11 +1,33 @@
 /*
- * What the parts of the LightGBM reader share: lightgbm.c reads the file's outline and header,
- * lightgbm_tree.c the trees, and lightgbm_pandas.c the category names.
+ * What the parts of the LightGBM reader share: outline.c finds the file's sections, lightgbm.c
+ * reads the header, tree.c the trees, and pandas.c the category names.
  */
 #ifndef GPF_LIGHTGBM_H
 #define GPF_LIGHTGBM_H
 
 #include "import/reader.h"
+
+/* What a first pass over the file finds. */
+typedef struct GpfLightGbmOutline
+{
+	size_t n_trees;
+	bool has_linear_leaves;
+	bool has_leaf_parents;	  /* up to 2.0.6 */
+	bool has_category_counts; /* from 2.0.5 */
+	bool has_end_of_trees;	  /* from 2.2 */
+	GpfSpan trailer;		  /* what follows the trees */
+
+	/* Filled in from the header. */
+	bool is_before_v3;
+	bool has_tree_sizes;
+} GpfLightGbmOutline;
+
+/* Fails if the trees have no end. */
+GpfLightGbmOutline gpf_lightgbm_outline(GpfSpan file);
+
+/* Comes after the trees are added. Fails if it is cut. `infos` is as below. */
+void gpf_lightgbm_read_trailer(GpfImport *import, const GpfLightGbmOutline *outline,
+							   const GpfSpan *infos);
 
 /*
  * A section is a run of key=value lines, and `keys` ends in NULL. Sets each value to that of its

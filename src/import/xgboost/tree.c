@@ -25,6 +25,7 @@ typedef struct Tree
 	GpfHead *head;
 	int version;
 	double weight;
+	uint8_t *tests;
 	size_t n_nodes;
 	int64_t *left;
 	int64_t *right;
@@ -158,6 +159,9 @@ read_node(void *argument, int64_t index, GpfSourceNode *node)
 	else if (split_type != NUMERIC_SPLIT)
 		gpf_fail(GPF_UNSUPPORTED, "Only numeric and categorical splits are supported.",
 				 "split_type %" PRId64 " is not supported", split_type);
+	else if ((uint64_t) node->column < tree->head->inputs.n_features)
+		tree->tests[node->column] |=
+			gpf_xgboost_classify_split(tree->conditions[index], node->missing_is_true);
 }
 
 static const uint32_t *
@@ -234,13 +238,13 @@ read_statistic(const Tree *tree, const GpfJson *array)
 
 void
 gpf_xgboost_add_tree(GpfImport *import, const GpfJson *source, int version, int64_t output,
-					 double weight)
+					 double weight, uint8_t *tests)
 {
 	GpfArena *arena = &import->tree_scratch;
 	GpfHead *head = &gpf_builder_forest(import->builder)->head;
 	size_t n_nodes = gpf_count(gpf_get(source, "left_children"));
 	bool vectors = head->trees.leaf_kind == GPF_VECTOR_LEAVES;
-	Tree tree = {import, head, version, weight, .n_nodes = n_nodes};
+	Tree tree = {import, head, version, weight, tests, .n_nodes = n_nodes};
 
 	if (gpf_xgboost_leaf_width(source) != (vectors ? head->outputs.n_sums : 1))
 		gpf_fail(GPF_UNSUPPORTED, "Train every round with the same multi_strategy.",

@@ -1,6 +1,7 @@
 /*
  * Reads what XGBoost's save_model() writes, as JSON or UBJSON. Parameters and attributes are
- * strings there, which the document's accessors convert.
+ * strings there, which the document's accessors convert. A legacy binary file is made into that
+ * JSON first.
  */
 #include "import/xgboost/xgboost.h"
 
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "import/binary.h"
 #include "import/number.h"
 
 #define NEWEST_KNOWN_MAJOR 3
@@ -62,7 +64,8 @@ typedef struct Model
 	const GpfJson *attributes; /* may be NULL */
 	const GpfJson *estimator;  /* what a scikit-learn class saved; may be NULL */
 	const GpfJson *booster;
-	const GpfJson *ensemble; /* the booster's "model" */
+	const GpfJson *ensemble;  /* the booster's "model" */
+	const GpfJson *encodings; /* each feature's category names; may be NULL or empty */
 	size_t n_trees;
 	const GpfJson *trees;
 	const int64_t *outputs; /* of each tree */
@@ -83,7 +86,7 @@ read_version(GpfImport *import)
 
 	if ((uint64_t) parts[0] > NEWEST_KNOWN_MAJOR || (uint64_t) parts[1] > 999 ||
 		(uint64_t) parts[2] > 999)
-		gpf_fail(GPF_UNSUPPORTED, "Upgrade gpuforest, or train with XGBoost 1.3 to 3.4.",
+		gpf_fail(GPF_UNSUPPORTED, "Upgrade gpuforest, or train with XGBoost 3.4 or older.",
 				 "XGBoost version %" PRId64 ".%" PRId64 " is not supported", parts[0], parts[1]);
 	if (parts[0] == NEWEST_KNOWN_MAJOR && parts[1] > NEWEST_KNOWN_MINOR)
 		gpf_notice(import, "Compare some scores with the library's own; gpuforest.deploy() does.",
@@ -166,13 +169,18 @@ read_base_scores(const Model *model)
 	return scores;
 }
 
-/* The file has base scores as outputs. They go back through the link in float32, as in XGBoost. */
+/*
+ * From 1.0 the file has base scores as outputs. They go back through the link in float32, as in
+ * XGBoost.
+ */
 static double
 base_margin(const Model *model, const float *scores, uint32_t k)
 {
 	GpfLink link = model->head->outputs.link;
 	float score = scores[k];
 
+	if (model->version == GPF_XGBOOST(0, 0, 0))
+		return score;
 	if (link == GPF_LINK_SIGMOID && model->version >= GPF_XGBOOST(3, 2, 0) && !isnan(score))
 		score = fminf(fmaxf(score, EPSILON), 1 - EPSILON);
 	if (link == GPF_LINK_SIGMOID ||
@@ -273,12 +281,8 @@ read_string_names(const Model *model, GpfFeature *feature, const GpfJson *encodi
 }
 
 static void
-read_category_names(const Model *model)
+read_category_names(const Model *model, const GpfJson *list)
 {
-	const GpfJson *list = gpf_find(gpf_find(model->ensemble, "cats"), "enc");
-
-	if (gpf_count(list) == 0)
-		return;
 	gpf_expect_items(list, model->head->inputs.n_features);
 
 	const GpfJson *encodings = gpf_items(model->import->scratch, list);
@@ -311,7 +315,8 @@ read_features(const Model *model)
 		if (strcmp(gpf_string(&types[i]), "c") == 0)
 			gpf_note_categorical(model->head, (int64_t) i);
 	}
-	read_category_names(model);
+	if (gpf_count(model->encodings) > 0)
+		read_category_names(model, model->encodings);
 }
 
 /* Before 2.0, the scikit-learn classes saved these with the model, and predicted with them. */
@@ -324,9 +329,7 @@ read_estimator(Model *model)
 	if (attribute == NULL || gpf_string(attribute)[0] != '{')
 		return;
 
-	const char *text = gpf_string(attribute);
-
-	model->estimator = gpf_parse_json(model->import->scratch, text, strlen(text));
+	model->estimator = gpf_parse_string(model->import->scratch, attribute);
 
 	const GpfJson *missing = gpf_find(model->estimator, "missing");
 	const GpfJson *classes = gpf_find(model->estimator, "classes_");
@@ -355,6 +358,8 @@ count_parallel_trees(const Model *model, int64_t best_iteration)
 
 	count = int_or(model->attributes, "best_ntree_limit",
 				   int_or(model->estimator, "best_ntree_limit", 0));
+	if (count == 0)
+		count = int_or(model->attributes, "best_ntreelimit", 0);
 	if (count > 0)
 		return count / (best_iteration + 1);
 	if (model->import->options->best_trees_only == GPF_YES)
@@ -386,7 +391,18 @@ count_best_trees(const Model *model, int64_t best_iteration)
 	return (size_t) fmin(count, (double) model->n_trees);
 }
 
-/* After early stopping, XGBoost's scikit-learn classes stop at the best round; Booster does not. */
+/*
+ * What saved the file, if that stops at the best round after early stopping, or else NULL. Python's
+ * Booster does not stop. R does, but from 2.0 its files look just like Booster's.
+ */
+static const char *
+stops_at_best(const Model *model)
+{
+	if (gpf_find(model->attributes, "scikit_learn") != NULL)
+		return "XGBoost's scikit-learn classes do";
+	return gpf_find(model->attributes, "best_ntreelimit") != NULL ? "R's predict() does" : NULL;
+}
+
 static size_t
 count_trees_to_use(const Model *model)
 {
@@ -401,19 +417,19 @@ count_trees_to_use(const Model *model)
 
 	if (choice == GPF_YES || n_best == model->n_trees)
 		return n_best;
-	if (gpf_find(model->attributes, "scikit_learn") != NULL)
+	if (stops_at_best(model) != NULL)
 	{
 		gpf_notice(model->import, "Load it with trees => 'all' to score as Booster.predict() does.",
-				   "training stopped early: using the best %zu of %zu trees, as XGBoost's "
-				   "scikit-learn classes do",
-				   n_best, model->n_trees);
+				   "training stopped early: using the best %zu of %zu trees, as %s", n_best,
+				   model->n_trees, stops_at_best(model));
 		return n_best;
 	}
-	gpf_notice(model->import,
-			   "Load it with trees => 'best' to score as XGBoost's scikit-learn classes do.",
-			   "training stopped early: using all %zu trees, as Booster.predict() does, though the "
-			   "best iteration has %zu",
-			   model->n_trees, n_best);
+	gpf_notice(
+		model->import,
+		"Load it with trees => 'best' to score as R's predict() and the scikit-learn classes do.",
+		"training stopped early: using all %zu trees, as Booster.predict() does, though the best "
+		"iteration has %zu, which is where R's predict() stops",
+		model->n_trees, n_best);
 	return model->n_trees;
 }
 
@@ -423,6 +439,7 @@ add_trees(const Model *model)
 	const GpfJson *drops = gpf_find(model->booster, "weight_drop");
 	const float *weights = NULL;
 	size_t count = count_trees_to_use(model);
+	uint8_t *tests = GPF_NEW(model->import->scratch, uint8_t, model->head->inputs.n_features);
 
 	/* Dart's weights moved in 3.4. */
 	if (drops == NULL)
@@ -431,7 +448,8 @@ add_trees(const Model *model)
 		weights = gpf_floats(model->import->scratch, drops, model->n_trees);
 	for (size_t t = 0; t < count; t++)
 		gpf_xgboost_add_tree(model->import, &model->trees[t], model->version, model->outputs[t],
-							 weights != NULL ? weights[t] : 1);
+							 weights != NULL ? weights[t] : 1, tests);
+	gpf_xgboost_review_sparsity(model->import, &model->head->inputs, tests);
 }
 
 static void
@@ -461,6 +479,7 @@ read_xgboost(GpfImport *import)
 	model.version = read_version(import);
 	model.parameters = gpf_get(model.learner, "learner_model_param");
 	model.attributes = gpf_find(model.learner, "attributes");
+	model.encodings = gpf_find(gpf_find(model.ensemble, "cats"), "enc");
 
 	begin_forest(&model);
 	read_objective(&model);
@@ -468,6 +487,8 @@ read_xgboost(GpfImport *import)
 	read_features(&model);
 	read_estimator(&model);
 	add_trees(&model);
+	if (gpf_count(model.encodings) == 0)
+		gpf_xgboost_review_codes(import, &model.head->inputs);
 }
 
 static bool
@@ -476,4 +497,22 @@ is_xgboost(const GpfImport *import)
 	return gpf_find(import->document, "learner") != NULL;
 }
 
+static void
+read_legacy(GpfImport *import)
+{
+	import->document =
+		gpf_parse_legacy_xgboost(import->scratch, (const char *) import->bytes, import->size);
+
+	/* A snapshot's configuration changes no score, and is parsed only to notice a cut. */
+	gpf_parse_string(import->scratch, gpf_find(import->document, "config"));
+	read_xgboost(import);
+}
+
+static bool
+is_legacy(const GpfImport *import)
+{
+	return gpf_is_legacy_xgboost((const char *) import->bytes, import->size);
+}
+
 const GpfFormat gpf_xgboost_format = {is_xgboost, read_xgboost};
+const GpfFormat gpf_legacy_xgboost_format = {is_legacy, read_legacy};

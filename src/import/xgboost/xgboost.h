@@ -1,6 +1,6 @@
 /*
- * What the two halves of the XGBoost reader share: xgboost.c reads the learner, and xgboost_tree.c
- * the trees.
+ * What the parts of the XGBoost reader share: xgboost.c reads the learner, tree.c the trees, and
+ * review.c tells the user what the file leaves out.
  */
 #ifndef GPF_XGBOOST_H
 #define GPF_XGBOOST_H
@@ -13,8 +13,26 @@
 /* How many outputs a leaf of this tree has; 1 for a scalar. */
 int64_t gpf_xgboost_leaf_width(const GpfJson *tree);
 
-/* `version` is that of the release that saved the file. Leaves are multiplied by `weight`. */
+/* What a split asks of its feature. A feature's are or-ed together. */
+typedef enum GpfXgboostTest
+{
+	GPF_XGBOOST_TESTS_VALUE = 1,
+	GPF_XGBOOST_TESTS_PRESENCE = 2 /* as for a one-hot column of a sparse matrix */
+} GpfXgboostTest;
+
+/*
+ * `version` is that of the release that saved the file. Leaves are multiplied by `weight`. The
+ * tree's splits are noted in `tests`, which has an entry for each feature.
+ */
 void gpf_xgboost_add_tree(GpfImport *import, const GpfJson *source, int version, int64_t output,
-						  double weight);
+						  double weight, uint8_t *tests);
+
+GpfXgboostTest gpf_xgboost_classify_split(float threshold, bool missing_goes_left);
+
+/* Gives a notice if the model looks as if it was trained on a sparse matrix. */
+void gpf_xgboost_review_sparsity(GpfImport *import, const GpfInputs *inputs, const uint8_t *tests);
+
+/* For a file with no category names: gives a notice if it has categorical features. */
+void gpf_xgboost_review_codes(GpfImport *import, const GpfInputs *inputs);
 
 #endif
