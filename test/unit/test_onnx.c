@@ -193,6 +193,7 @@ two_classes_become_the_probability_of_the_second(void **state)
 		{classifier("0,0,0,0", "0.5,0.25,0,0", ""), GPF_LINK_IDENTITY, 0.75},
 		{classifier("0,1,0,1", "0.25,0.75,1,0", ""), GPF_LINK_IDENTITY, 0.75},
 		{classifier("0,0,0,0", "2,0,-1,0", ""), GPF_LINK_LOG_ODDS, 2},
+		{classifier("0,1,0,1", "-1,3,0,0", "base_values=f:1,4"), GPF_LINK_LOG_ODDS, 7},
 		{classifier("0,0,0,0", "2,0,1,0", "post_transform=s:LOGISTIC base_values=f:1"),
 		 GPF_LINK_SIGMOID, 3},
 		{classifier("0,1,0,1", "-2,2,1,-1", "post_transform=s:LOGISTIC base_values=f:-1,1"),
