@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from in_sql import alternatives, choice, latency, libraries, real_table, scans
+from in_sql import alternatives, choice, jobs, latency, libraries, real_table, scans
 from in_sql.setting import Setting, Skipped
 
 GPU_ROWS = 10_000_000
@@ -37,6 +37,9 @@ PARTS: dict[str, Callable[[Setting], None]] = {
         scans.columns,
         scans.memory,
         scans.contributions,
+        jobs.bad_rows,
+        jobs.job_runs,
+        jobs.job_trigger,
         latency.loading,
         alternatives.with_gpuforest,
         alternatives.round_trip,

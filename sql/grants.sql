@@ -18,7 +18,8 @@ SELECT pg_catalog.pg_extension_config_dump('gpuforest_internal.grant_holders', '
 -- NULL if the model has none, or a partial restore has left it out.
 CREATE FUNCTION gpuforest_internal.holder_of(model text) RETURNS regclass
 LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
-	SELECT to_regclass(format('gpuforest_internal.%I', holder)) FROM grant_holders WHERE name = model
+	SELECT to_regclass(format('gpuforest_internal.%I', holder))
+	FROM grant_holders WHERE name = model
 $$;
 
 CREATE PROCEDURE gpuforest_internal.add_grant(model text, role regrole)
@@ -74,7 +75,7 @@ JOIN pg_catalog.pg_class AS c ON c.relname = h.holder::pg_catalog.name
 	AND c.relnamespace = 'gpuforest_internal'::pg_catalog.regnamespace::pg_catalog.oid
 JOIN pg_catalog.pg_attribute AS a ON a.attrelid = c.oid
 CROSS JOIN pg_catalog.aclexplode(a.attacl) AS privilege
-WHERE pg_catalog.has_table_privilege('gpuforest_models'::pg_catalog.regclass::pg_catalog.oid, 'SELECT')
+WHERE pg_catalog.has_table_privilege('gpuforest_models'::pg_catalog.regclass, 'SELECT')
 	OR pg_catalog.pg_has_role(privilege.grantee, 'USAGE');
 
 COMMENT ON VIEW gpuforest_grants IS 'which roles have been granted which single models';

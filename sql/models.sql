@@ -1,7 +1,7 @@
 
--- Models. Only the functions below write these tables, and src/pg/catalog/catalog.c reads them by column
--- number, so an upgrade may add columns only at the end. They have no foreign keys, because a
--- parallel pg_restore fills an extension's tables in any order.
+-- Models. Only the functions below write these tables, and src/pg/catalog/catalog.c reads them by
+-- column number, so an upgrade may add columns only at the end. They have no foreign keys, because
+-- a parallel pg_restore fills an extension's tables in any order.
 
 -- A row outlives its model, so that version numbers are never reused. Every change to a model
 -- updates this row first, which makes concurrent changes take turns.

@@ -15,7 +15,8 @@ BEGIN
 			SELECT oid::pg_catalog.regclass::text, relacl, relowner
 			FROM pg_catalog.pg_class
 			WHERE relnamespace = 'gpuforest_internal'::pg_catalog.regnamespace::pg_catalog.oid
-				OR oid = ANY ('{gpuforest_grants}'::pg_catalog.regclass[]::pg_catalog.oid[])
+				OR oid = ANY ('{gpuforest_grants, gpuforest_jobs, gpuforest_job_runs}'
+					::pg_catalog.regclass[]::pg_catalog.oid[])
 		) AS objects (object, acl, owner), pg_catalog.aclexplode(acl) AS a
 		WHERE a.grantee <> owner
 	LOOP
@@ -28,4 +29,4 @@ $$;
 GRANT USAGE ON SCHEMA gpuforest_internal TO PUBLIC;
 GRANT EXECUTE ON ALL ROUTINES IN SCHEMA gpuforest_internal TO PUBLIC;
 
-GRANT SELECT ON gpuforest_grants TO PUBLIC;
+GRANT SELECT ON gpuforest_grants, gpuforest_jobs, gpuforest_job_runs TO PUBLIC;

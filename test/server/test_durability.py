@@ -28,12 +28,13 @@ STATE = [
     GRANTS,
     "SELECT name, role::text FROM gpuforest_grants",
     "SELECT * FROM scored ORDER BY id",
+    "SELECT * FROM gpuforest_jobs",
     SCORES,
 ]
 
 
 def populate(conn):
-    """Gives a database some history, a grant, files of several chunks and objects that score."""
+    """Gives a database some history, grants, a job, files of several chunks and a view."""
     conn.load("m", random_model(3, trees=20, depth=6).ljust(2_500_000), comment="it's\n\tfirst")
     conn.load("m", random_model(3, seed=1), missing=-999.0)
     conn.load("m", random_model(3, seed=2), activate=False, feature_names=["a", "b\\", "größe"])
@@ -45,7 +46,9 @@ def populate(conn):
         CREATE TABLE txns AS
             SELECT id, ARRAY[random(), random(), NULL]::real[] AS features
             FROM generate_series(1, 200) AS id;
-        CREATE MATERIALIZED VIEW scored AS SELECT id, gpuforest_predict('m', features) FROM txns""")
+        CREATE MATERIALIZED VIEW scored AS SELECT id, gpuforest_predict('m', features) FROM txns;
+        SELECT gpuforest_create_job('kept', 'm', 'txns', 'id', 'features', track_changes => true)""")
+    conn.execute("CALL gpuforest_run_job('kept')")
     return state(conn)
 
 
@@ -57,6 +60,8 @@ def assert_whole(conn, before):
     assert state(conn) == before
     assert conn.value("SELECT gpuforest_rollback('m')") == 1
     assert conn.load("dropped", constant_model(1)) == 2
+    conn.execute("CALL gpuforest_run_job('kept')")
+    assert conn.rows("SELECT model, count(score) FROM kept GROUP BY model") == [("m@1", 200)]
     conn.execute("SET ROLE pg_signal_backend")
     assert conn.value("SELECT gpuforest_resolve('m')") == "m@1"
 

@@ -57,8 +57,8 @@ gpf_change_prepare(FunctionCallInfo fcinfo, const char *function)
 	return change;
 }
 
-static void
-pin_setting(const char *name, const char *value)
+void
+gpf_pin_setting(const char *name, const char *value)
 {
 	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
@@ -72,9 +72,9 @@ gpf_change_begin(GpfChange *change)
 	SetUserIdAndSecContext(owner, change->security_context | SECURITY_LOCAL_USERID_CHANGE |
 									  SECURITY_RESTRICTED_OPERATION);
 	change->settings_level = NewGUCNestLevel();
-	pin_setting("search_path", "pg_catalog, pg_temp");
+	gpf_pin_setting("search_path", "pg_catalog, pg_temp");
 	/* The option "missing" is kept in decimal, and must not lose digits. */
-	pin_setting("extra_float_digits", "1");
+	gpf_pin_setting("extra_float_digits", "1");
 	SPI_connect();
 	PushActiveSnapshot(GetTransactionSnapshot());
 }

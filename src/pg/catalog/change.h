@@ -31,6 +31,9 @@ typedef struct GpfParameter
 /* Raises an error if the argument is NULL. A STRICT function would quietly do nothing instead. */
 Datum gpf_required_argument(FunctionCallInfo fcinfo, int position, const char *argument);
 
+/* Changes a setting until the level of the last NewGUCNestLevel() ends. */
+void gpf_pin_setting(const char *name, const char *value);
+
 /* Checks that the caller may change models now, and that the first argument is a valid name. */
 GpfChange gpf_change_prepare(FunctionCallInfo fcinfo, const char *function);
 

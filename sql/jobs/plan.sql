@@ -1,0 +1,140 @@
+
+-- Since 0.2.0. What a run checks and decides before it scores. These run as the caller.
+
+CREATE PROCEDURE gpuforest_internal.check_not_dropped(job gpuforest_internal.job_state)
+LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
+DECLARE
+	dropped_table text := CASE
+		WHEN relation_of(job.key) IS NULL THEN 'source'
+		WHEN relation_of(job.scores) IS NULL THEN 'table of scores' END;
+	dropped_column text := CASE
+		WHEN name_of(job.key) IS NULL OR name_of(job.scores) IS NULL THEN 'key column'
+		WHEN name_of(job.features) IS NULL AND job.features IS NOT NULL THEN 'features column'
+		WHEN (key_sql_of(job)).equal IS NULL THEN 'primary key of the table of scores' END;
+BEGIN
+	IF coalesce(dropped_table, dropped_column) IS NOT NULL THEN
+		RAISE USING
+			ERRCODE = CASE WHEN dropped_table IS NULL THEN 'undefined_column'
+				ELSE 'undefined_table' END,
+			MESSAGE = format('the %s of job "%s" has been dropped',
+				coalesce(dropped_table, dropped_column), job.name),
+			HINT = 'Drop the job with gpuforest_drop_job(), and create it again.';
+	END IF;
+END
+$$;
+
+CREATE FUNCTION gpuforest_internal.is_superuser(role oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
+	SELECT rolsuper FROM pg_roles WHERE oid = role
+$$;
+
+-- A scheduler that runs every job as a superuser must not run whatever their owners write. The
+-- table of scores is locked, so nothing can be added to it before the batch ends.
+CREATE PROCEDURE gpuforest_internal.check_no_untrusted_code(job gpuforest_internal.job_state)
+LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
+DECLARE
+	scores pg_class := (SELECT c FROM pg_class AS c WHERE oid = relation_of(job.scores));
+BEGIN
+	IF is_superuser(job.caller) AND NOT is_superuser(scores.relowner) AND (
+		scores.relchecks > 0 OR scores.relhasrules
+		OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = scores.oid)
+		OR EXISTS (SELECT FROM pg_attrdef WHERE adrelid = scores.oid)
+		OR EXISTS (SELECT FROM pg_index
+			WHERE indrelid = scores.oid AND coalesce(indexprs, indpred) IS NOT NULL)
+		OR EXISTS (SELECT FROM pg_type WHERE NOT is_superuser(typowner) AND oid = ANY (
+			ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = scores.oid)
+			|| (base_type(job.key)).type::oid))
+		OR EXISTS (SELECT FROM pg_class
+			WHERE oid = relation_of(job.key) AND relkind = 'v' AND NOT is_superuser(relowner)))
+	THEN
+		RAISE insufficient_privilege USING
+			MESSAGE = format('a superuser cannot run job "%s", which belongs to role %s', job.name,
+				scores.relowner::regrole),
+			DETAIL = 'Its source is a view, or its table of scores has triggers, rules, checks, '
+				'defaults, index expressions or types whose code would run as a superuser.',
+			HINT = 'Run it from a connection of that role.';
+	END IF;
+END
+$$;
+
+-- Every batch starts with this, since anything can have happened to the tables after the last one.
+CREATE PROCEDURE gpuforest_internal.prepare_tables(job gpuforest_internal.job_state)
+LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
+DECLARE
+	key record := base_type(job.key);
+BEGIN
+	CALL check_not_dropped(job);
+	CALL check_no_untrusted_code(job);
+	IF key.declaration <> (base_type(job.scores)).declaration THEN
+		EXECUTE format('ALTER TABLE %1$s ALTER %2$I TYPE %3$s USING CAST(%2$I AS %4$s)',
+			relation_of(job.scores), name_of(job.scores), key.declaration, key.bare_name);
+	END IF;
+END
+$$;
+
+-- With row_security off, a query fails if any policy would apply to it, even beneath a view.
+CREATE FUNCTION gpuforest_internal.sees_every_row(job gpuforest_internal.job_state) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp
+SET row_security = off AS $$
+BEGIN
+	PERFORM run_statement(job, format('SELECT ARRAY[s.%I::text] FROM %s AS s, %s AS o LIMIT 0',
+		name_of(job.key), relation_of(job.key), relation_of(job.scores)));
+	RETURN true;
+EXCEPTION WHEN insufficient_privilege THEN
+	RETURN false;
+END
+$$;
+
+CREATE FUNCTION gpuforest_internal.trigger_name(job text) RETURNS name
+LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
+	SELECT 'gpuforest_job_' || left(encode(sha256(convert_to(job, 'UTF8')), 'hex'), 16)
+$$;
+
+-- A digest of all that can change scores without firing the trigger. NULL if some table of the
+-- source has no trigger that always fires. A catalog row's xmin also shows an undone change.
+CREATE FUNCTION gpuforest_internal.fingerprint_of(job gpuforest_internal.job_state) RETURNS bytea
+LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
+	WITH RECURSIVE tables (oid) AS (
+		SELECT relation_of(job.key)::oid
+		UNION
+		SELECT inhrelid FROM tables JOIN pg_inherits ON inhparent = oid AND NOT inhdetachpending
+	), types (oid) AS (
+		SELECT atttypid FROM pg_attribute WHERE attrelid = relation_of(job.key)
+		UNION
+		SELECT typbasetype FROM types JOIN pg_type USING (oid)
+	)
+	SELECT sha256(convert_to(concat(
+		job.model,
+		-- TRUNCATE and rewrites give a table a new file.
+		array_agg((c.oid, c.relfilenode, t.oid, t.xmin) ORDER BY c.oid),
+		(SELECT relfilenode FROM pg_class WHERE oid = relation_of(job.scores)),
+		-- Columns and the labels of enums are matched to the model's by name.
+		ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = relation_of(job.key) ORDER BY attnum),
+		ARRAY(SELECT e.xmin FROM types JOIN pg_enum AS e ON enumtypid = types.oid ORDER BY e.oid)
+	), 'UTF8'))
+	FROM tables JOIN pg_class AS c USING (oid)
+	LEFT JOIN pg_trigger AS t ON tgrelid = c.oid AND tgname = trigger_name(job.name)
+	HAVING bool_and(relkind IN ('r', 'p') AND tgenabled IS NOT DISTINCT FROM 'A')
+$$;
+
+CREATE FUNCTION gpuforest_internal.plan_run(
+	job gpuforest_internal.job_state, caller_search_path text
+) RETURNS gpuforest_internal.job_state
+LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
+DECLARE
+	schema regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'gpuforest');
+	model text;
+BEGIN
+	job.caller_search_path := caller_search_path;
+	CALL prepare_tables(job);
+	EXECUTE format('SELECT %s.gpuforest_resolve($1)', schema) INTO model USING job.model;
+	job.model := model;
+	job.sees_every_row := sees_every_row(job);
+
+	-- The recorded keys include those of rows that a policy would hide.
+	IF job.track_changes AND job.sees_every_row THEN
+		job.fingerprint := fingerprint_of(job);
+	END IF;
+	RETURN job;
+END
+$$;
