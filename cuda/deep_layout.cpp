@@ -64,6 +64,7 @@ GpfDeepLayout::cut_pages(const GpfNode *nodes)
 		auto first = uint32_t(members.size());
 		size_t level = first;
 
+		gpf_cuda_check_cancel();
 		members.push_back(roots[i]);
 		while (level < members.size())
 		{
@@ -145,6 +146,7 @@ GpfDeepLayout::add_tree(uint32_t place)
 			const GpfNode &node = nodes[index];
 			uint32_t word;
 
+			gpf_cuda_check_cancel(page.first + i);
 			if (gpf_is_leaf(&node))
 				word = 2 * add_leaf(schedule.leaf_word(place, index));
 			else if (left == page.size)

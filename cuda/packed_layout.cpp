@@ -41,6 +41,7 @@ GpfPackedLayout::GpfPackedLayout(const GpfSchedule &schedule, GpfSlots &slots)
 		const GpfNode *nodes = schedule.nodes(place);
 		TreeSize &size = sizes[place];
 
+		gpf_cuda_check_cancel();
 		size.first_leaf = !gpf_is_leaf(&nodes[0]);
 		for (uint32_t i = 0; i < schedule.n_nodes(place); i++)
 		{

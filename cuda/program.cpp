@@ -88,15 +88,23 @@ const void *
 GpfProgram::upload_bytes(const void *items, size_t bytes)
 {
 	static const char action[] = "copy the model to the GPU";
+	constexpr size_t piece_bytes = size_t(32) << 20;
 
 	if (bytes == 0)
 		return nullptr;
-	gpf_cuda_check_cancel();
 	arrays.push_back(gpf_cuda_allocate(bytes));
 	device_bytes += bytes;
 
-	/* The copy may return before it has arrived, and lanes do not wait for the default stream. */
-	gpf_cuda_check(cudaMemcpy(arrays.back().get(), items, bytes, cudaMemcpyHostToDevice), action);
+	for (size_t done = 0; done < bytes; done += piece_bytes)
+	{
+		gpf_cuda_check_cancel();
+		gpf_cuda_check(cudaMemcpy(arrays.back().get() + done,
+								  static_cast<const char *>(items) + done,
+								  std::min(piece_bytes, bytes - done), cudaMemcpyHostToDevice),
+					   action);
+	}
+
+	/* A copy may return before it has arrived, and lanes do not wait for the default stream. */
 	gpf_cuda_check(cudaStreamSynchronize(nullptr), action);
 	return arrays.back().get();
 }

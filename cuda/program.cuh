@@ -79,6 +79,14 @@ void gpf_cuda_check(cudaError_t status, const char *action);
 /* Throws a GpfError if gpf_cancelled(). */
 void gpf_cuda_check_cancel();
 
+/* The same, once in so many turns of a loop that may have millions. */
+inline void
+gpf_cuda_check_cancel(size_t turn)
+{
+	if (turn % (1 << 16) == 0)
+		gpf_cuda_check_cancel();
+}
+
 /* Loads a kernel now, not in mid-query, and lets it have all of a block's shared memory. */
 void gpf_cuda_prepare(const void *kernel, const GpfGpu &gpu);
 

@@ -24,6 +24,7 @@ GpfSlots::GpfSlots(const GpfForest &forest, GpfRowType type)
 	{
 		const GpfNode &node = forest.nodes[i];
 
+		gpf_cuda_check_cancel(i);
 		if (!gpf_is_leaf(&node))
 			by_column[gpf_node_column(&node)][kind_of(node)] = 1;
 	}
@@ -45,6 +46,7 @@ GpfSlots::count_codes()
 	{
 		const GpfNode &node = forest.nodes[i];
 
+		gpf_cuda_check_cancel(i);
 		if (!(node.test & GPF_CATEGORICAL))
 			continue;
 
@@ -115,16 +117,23 @@ GpfSlots::rank()
 	{
 		const GpfNode &node = forest.nodes[i];
 
+		gpf_cuda_check_cancel(i);
 		if (!gpf_is_leaf(&node) && !(node.test & GPF_CATEGORICAL))
 			splits[first_slot_of(node)].emplace_back(threshold_of(node), i);
 	}
+
+	size_t comparisons = 0;
+	auto is_below = [&](const Split &a, const Split &b)
+	{
+		gpf_cuda_check_cancel(comparisons++);
+		return a.first < b.first;
+	};
+
 	for (uint32_t slot = 0; slot < n_numbers; slot++)
 	{
 		std::vector<double> &thresholds = slots[slot].thresholds;
 
-		gpf_cuda_check_cancel();
-		std::sort(splits[slot].begin(), splits[slot].end(),
-				  [](const Split &a, const Split &b) { return a.first < b.first; });
+		std::sort(splits[slot].begin(), splits[slot].end(), is_below);
 		for (auto [threshold, node] : splits[slot])
 		{
 			if (thresholds.empty() || thresholds.back() < threshold)
