@@ -29,7 +29,7 @@ step(const Arguments &a, const Tile &tile, uint32_t split)
 		{ return is_asked && gpf_set_has(a.category_words + set, code); });
 }
 
-/* Returns the node that leads out of the top, whose address is given. */
+/* Walks within the top, which is at this shared address. Returns the exit that leads out of it. */
 template <uint32_t cases, typename Tile>
 __device__ uint32_t
 walk_top(const Arguments &a, const Tile &tile, uint32_t top)
@@ -38,7 +38,7 @@ walk_top(const Arguments &a, const Tile &tile, uint32_t top)
 
 	do
 	{
-		uint32_t page = gpf_hidden(top + node / 2 * sizeof(uint32_t));
+		uint32_t page = gpf_opaque(top + node / 2 * sizeof(uint32_t));
 
 		node = gpf_load<uint32_t>(page);
 		while (node > a.format.split_mask)
@@ -47,7 +47,10 @@ walk_top(const Arguments &a, const Tile &tile, uint32_t top)
 	return node;
 }
 
-/* A load is slow here, so no lane waits for the others to reach the ends of their pages. */
+/*
+ * Walks on in global memory, and returns the exit to a leaf word. Loads are slow here, so splits
+ * and exits share one loop: no thread of a warp idles while others finish their pages.
+ */
 template <uint32_t cases, typename Tile>
 __device__ uint32_t
 walk_rest(const Arguments &a, const Tile &tile, const uint32_t *tree, uint32_t node)
@@ -82,7 +85,7 @@ start_top(const Arguments &a, GpfStager &stager, uint32_t to, GpfDeepTree tree)
 	stager.start(to, a.words + tree.start, min(tree.size, a.top_size) * sizeof(uint32_t));
 }
 
-/* The first top has been started. */
+/* The caller has started copying the top of tree `first`. */
 template <uint32_t cases, typename Tile>
 __device__ void
 walk_trees(const Arguments &a, const Tile &tile, GpfStager &stager, uint32_t first)
@@ -105,7 +108,10 @@ walk_trees(const Arguments &a, const Tile &tile, GpfStager &stager, uint32_t fir
 			leaf[0] =
 				walk_tree<cases>(a, tile, gpf_address(current), a.words + a.trees[place].start);
 
-		/* The leaf may be on its way from global memory, so wait for that and the block at once. */
+		/*
+		 * Use the leaf only after the barrier, so that its load from global memory overlaps the
+		 * wait.
+		 */
 		stager.finish();
 		if (has_row)
 			sink.take(a.walk, leaf);
@@ -131,8 +137,9 @@ __launch_bounds__(GPF_LARGEST_TILE) deep_kernel(Arguments a)
 }
 
 /*
- * Whole trees are best, if they leave a fair share for rows. Otherwise a word is worth staging if
- * about one row in the tile will come near it.
+ * Shared memory holds the tile's keys and two tops. Whole trees are best, unless they would cost
+ * the tile more than a third of its rows. Otherwise each top gets 48 bytes for each row, since a
+ * node is worth copying only if about one row of the tile will come near it.
  */
 template <typename Key>
 uint32_t

@@ -10,7 +10,10 @@
 
 static constexpr int FEWEST_CHILD_BITS = 3;
 
-/* Smaller pages take more jumps, but let a top keep more closely to the busiest nodes. */
+/*
+ * The width of the child field, and so the size of a page, for trees that fit in shared memory and
+ * for those that do not. Small pages mean more exits, but let the top hold just the busiest nodes.
+ */
 static constexpr int WHOLE_TREE_CHILD_BITS = 9;
 static constexpr int TOP_CHILD_BITS = 7;
 
@@ -33,7 +36,10 @@ GpfDeepLayout::build(size_t shared_bytes)
 	bool may_fit_whole = most_nodes * sizeof(uint32_t) <= shared_bytes / 3;
 	int best_bits = may_fit_whole ? WHOLE_TREE_CHILD_BITS : TOP_CHILD_BITS;
 
-	/* At worst a split takes two words, and so does a leaf's word. */
+	/*
+	 * An exit must be able to name any offset in the tree. A tree has at most three words for each
+	 * node: a split takes two if it starts a page, and a leaf takes one and two for its leaf word.
+	 */
 	int child_bits =
 		std::min({GpfNodeFormat::child_bits_left(slots, schedule.forest.n_category_words),
 				  31 - int(gpf_bits(3 * most_nodes)), best_bits});
@@ -92,7 +98,7 @@ GpfDeepLayout::cut_pages(const GpfNode *nodes)
 void
 GpfDeepLayout::place_pages(const std::vector<float> &traffic)
 {
-	std::vector<std::pair<float, uint32_t>> order;
+	std::vector<std::pair<float, uint32_t>> by_visits;
 	uint32_t next = pages[0].size;
 
 	for (uint32_t i = 1; i < pages.size(); i++)
@@ -101,17 +107,20 @@ GpfDeepLayout::place_pages(const std::vector<float> &traffic)
 
 		for (uint32_t member = 0; member < pages[i].size; member++)
 			visits += traffic[members[pages[i].first + member]];
-		order.emplace_back(-visits / float(pages[i].size), i);
+		by_visits.emplace_back(-visits / float(pages[i].size), i);
 	}
-	std::sort(order.begin(), order.end());
-	for (auto [busyness, i] : order)
+	std::sort(by_visits.begin(), by_visits.end());
+	for (auto [busyness, i] : by_visits)
 	{
 		pages[i].place = next;
 		next += pages[i].size;
 	}
 }
 
-/* Returns its place in the tree. A classifier's leaves have few distinct values. */
+/*
+ * Returns the leaf word's offset in the tree. Equal words are usually stored once, which pays since
+ * a classifier's leaves have few distinct values.
+ */
 uint32_t
 GpfDeepLayout::add_leaf(uint64_t word)
 {

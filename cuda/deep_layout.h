@@ -1,13 +1,15 @@
 /*
- * The layout for large trees, whose nodes (node_format.h) have too few bits left to point anywhere
- * in a tree, and of which shared memory may hold only a part.
+ * The layout for large trees. A node (node_format.h) has too few bits to name any child in such a
+ * tree, and shared memory may hold only a part of it.
  *
- * A tree is cut into pages: a root and as many whole levels below it as a child field can reach
- * from it. A node whose child field is zero ends the walk through a page. Its lowest bit says
- * whether the rest is the place of another page, or of a leaf's word.
+ * So a tree is cut into pages. A page is a node and as many whole levels below it as the child
+ * field can index. A node whose child field is zero is an exit from the page. Its lowest bit says
+ * whether the other bits are the offset of another page (GPF_DEEP_TO_PAGE), or of a leaf word
+ * (schedule.h).
  *
- * A tree is its pages, the busiest first, and then its distinct leaf words. As much of its start as
- * fits, its top, goes to shared memory. Sets stay in GpfForest.category_words.
+ * A tree is stored as its pages, the most visited first, and then its distinct leaf words. As much
+ * of the start of that as fits, the tree's top, is copied to shared memory. Sets of categories stay
+ * in global memory, as in GpfForest.category_words.
  */
 #ifndef GPF_DEEP_LAYOUT_H
 #define GPF_DEEP_LAYOUT_H
@@ -17,7 +19,7 @@
 
 constexpr uint32_t GPF_DEEP_TO_PAGE = 1;
 
-/* In units of four bytes, like the places in nodes. Both are multiples of four. */
+/* Where a tree is in `words`. Both are multiples of four, so that it can be staged. */
 struct alignas(8) GpfDeepTree
 {
 	uint32_t start;
@@ -43,7 +45,7 @@ private:
 	{
 		uint32_t first; /* of its nodes in `members` */
 		uint32_t size;
-		uint32_t place;
+		uint32_t place; /* its offset in the tree, in words */
 	};
 
 	void add_tree(uint32_t place);
@@ -54,10 +56,13 @@ private:
 	const GpfSchedule &schedule;
 	GpfSlots &slots;
 
-	/* About the tree being added. The root of a page is also a member of the page above it. */
+	/*
+	 * For the tree being added. `members` lists the nodes of each page in turn. The root of a page
+	 * is listed twice: there, and as an exit from the page above.
+	 */
 	std::vector<Page> pages;
 	std::vector<uint32_t> members;
-	std::vector<uint32_t> recent_leaves; /* their places in `words`, by hash */
+	std::vector<uint32_t> recent_leaves; /* indexes of leaf words in `words`, by hash */
 };
 
 #endif

@@ -8,28 +8,9 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <utility>
 
-#include "device/cost.h"
 #include "kernels.h"
-
-/* Times one job's kernels. Its events are made when first needed, and then kept. */
-struct GpfStopwatch
-{
-	cudaEvent_t start = nullptr;
-	cudaEvent_t stop = nullptr;
-	double *elapsed = nullptr; /* NULL unless the batch on the lane wants it */
-};
-
-struct GpfLane
-{
-	cudaStream_t stream = nullptr;
-	std::vector<GpfStopwatch> stopwatches; /* by job */
-
-	/* A batch's rows, then room for the results and scratch of one job at a time. */
-	GpfDeviceMemory memory;
-	size_t capacity = 0;
-};
+#include "lane.cuh"
 
 namespace
 {
@@ -59,6 +40,7 @@ guarded(GpfError *error, Work work) noexcept
 	return false;
 }
 
+/* Kills the context if it runs. It is also the kernel that open_device() loads as a check. */
 __global__ void
 trap_kernel(int)
 {
@@ -78,6 +60,15 @@ make_bad_call_if_asked(cudaStream_t stream)
 {
 	if (injected_fault == GPF_FAULT_BAD_CALL)
 		gpf_cuda_launch(trap_kernel, {1, 1 << 20, 0}, stream, 0);
+}
+
+void
+lose_context_if_asked(cudaStream_t stream)
+{
+	if (injected_fault != GPF_FAULT_LOST)
+		return;
+	injected_fault = GPF_FAULT_NONE;
+	gpf_cuda_launch(trap_kernel, {1, 1, 0}, stream, 0);
 }
 
 /* In exclusive-process mode a GPU takes one context, and refuses a second process. */
@@ -262,116 +253,16 @@ GpfLane *
 create_lane(GpfError *error)
 {
 	GpfSignalsBlocked blocked;
-	std::unique_ptr<GpfLane> lane;
-	auto create = [&]
-	{
-		lane = std::make_unique<GpfLane>();
-		gpf_cuda_check(cudaStreamCreateWithFlags(&lane->stream, cudaStreamNonBlocking),
-					   "create a stream on the GPU");
-	};
+	GpfLane *lane = nullptr;
 
-	return guarded(error, create) ? lane.release() : nullptr;
+	guarded(error, [&] { lane = new GpfLane(); });
+	return lane;
 }
 
 void
 free_lane(GpfLane *lane)
 {
-	if (lane == nullptr)
-		return;
-	cudaStreamSynchronize(lane->stream);
-	for (const GpfStopwatch &stopwatch : lane->stopwatches)
-		for (cudaEvent_t event : {stopwatch.start, stopwatch.stop})
-			if (event != nullptr)
-				cudaEventDestroy(event);
-	cudaStreamDestroy(lane->stream);
 	delete lane;
-}
-
-/* cudaFree() waits for every stream, so grow in steps large enough that it soon stops. */
-void
-reserve(GpfLane *lane, size_t bytes)
-{
-	if (bytes <= lane->capacity)
-		return;
-	lane->memory.reset();
-	lane->capacity = 0;
-	bytes = gpf_round_up(bytes + bytes / 2, size_t(2) << 20);
-	lane->memory = gpf_cuda_allocate(bytes);
-	lane->capacity = bytes;
-}
-
-void
-record(cudaEvent_t &event, cudaStream_t stream)
-{
-	if (event == nullptr)
-		gpf_cuda_check(cudaEventCreate(&event), "create an event on the GPU");
-	gpf_cuda_check(cudaEventRecord(event, stream), "time a batch");
-}
-
-void
-launch(const GpfDeviceJob &job, const GpfCudaBatch &batch, GpfStopwatch &stopwatch)
-{
-	if (job.elapsed != nullptr)
-		record(stopwatch.start, batch.stream);
-	job.program->launch(batch);
-	gpf_cuda_check(cudaGetLastError(), "start a kernel");
-	if (job.elapsed != nullptr)
-		record(stopwatch.stop, batch.stream);
-	stopwatch.elapsed = job.elapsed;
-}
-
-void
-read_stopwatches(GpfLane *lane)
-{
-	for (GpfStopwatch &stopwatch : lane->stopwatches)
-	{
-		double *elapsed = std::exchange(stopwatch.elapsed, nullptr);
-		float milliseconds = 0;
-
-		if (elapsed == nullptr)
-			continue;
-		gpf_cuda_check(cudaEventElapsedTime(&milliseconds, stopwatch.start, stopwatch.stop),
-					   "time a batch");
-		*elapsed = milliseconds * GPF_MILLISECOND;
-	}
-}
-
-void
-enqueue(GpfLane *lane, const GpfRows &rows, const GpfDeviceJob *jobs, int n_jobs)
-{
-	size_t row_bytes = jobs[0].program->row_bytes * rows.count;
-	size_t result_bytes = 0;
-	size_t scratch_bytes = 0;
-
-	for (int i = 0; i < n_jobs; i++)
-	{
-		result_bytes = std::max(result_bytes, jobs[i].program->result_bytes * rows.count);
-		scratch_bytes = std::max(scratch_bytes, jobs[i].program->scratch_bytes(rows.count));
-	}
-
-	size_t results_at = gpf_round_up(row_bytes, GPF_CUDA_ALIGNMENT);
-	size_t scratch_at = results_at + gpf_round_up(result_bytes, GPF_CUDA_ALIGNMENT);
-
-	reserve(lane, scratch_at + scratch_bytes);
-	lane->stopwatches.resize(std::max(lane->stopwatches.size(), size_t(n_jobs)));
-
-	char *memory = lane->memory.get();
-	GpfCudaBatch batch = {memory, rows.count, memory + results_at, memory + scratch_at,
-						  lane->stream};
-
-	/* A launch must not be blamed for an earlier call's status. */
-	cudaGetLastError();
-	gpf_cuda_check(
-		cudaMemcpyAsync(memory, rows.values, row_bytes, cudaMemcpyHostToDevice, lane->stream),
-		"copy rows to the GPU");
-	for (int i = 0; i < n_jobs; i++)
-	{
-		launch(jobs[i], batch, lane->stopwatches[i]);
-		gpf_cuda_check(cudaMemcpyAsync(jobs[i].results, batch.results,
-									   jobs[i].program->result_bytes * rows.count,
-									   cudaMemcpyDeviceToHost, lane->stream),
-					   "copy results from the GPU");
-	}
 }
 
 bool
@@ -381,38 +272,27 @@ submit(GpfLane *lane, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs,
 	{
 		run_out_of_memory_if_asked();
 		make_bad_call_if_asked(lane->stream);
-		if (injected_fault == GPF_FAULT_LOST)
-		{
-			injected_fault = GPF_FAULT_NONE;
-			gpf_cuda_launch(trap_kernel, {1, 1, 0}, lane->stream, 0);
-		}
+		lose_context_if_asked(lane->stream);
 		if (rows->count > 0 && n_jobs > 0)
-			enqueue(lane, *rows, jobs, n_jobs);
+			lane->start(*rows, jobs, n_jobs);
 	};
 
 	if (guarded(error, start))
 		return true;
 
 	/* What was queued before the failure still uses the caller's memory. */
-	cudaStreamSynchronize(lane->stream);
-	for (GpfStopwatch &stopwatch : lane->stopwatches)
-		stopwatch.elapsed = nullptr;
+	lane->drain();
 	return false;
 }
 
 GpfLaneState
 poll_lane(GpfLane *lane, GpfError *error)
 {
-	cudaError_t status = cudaStreamQuery(lane->stream);
-	auto finish = [&]
-	{
-		gpf_cuda_check(status, "score a batch on the GPU");
-		read_stopwatches(lane);
-	};
+	bool finished = false;
 
-	if (status == cudaErrorNotReady)
-		return GPF_LANE_BUSY;
-	return guarded(error, finish) ? GPF_LANE_IDLE : GPF_LANE_FAILED;
+	if (!guarded(error, [&] { finished = lane->poll(); }))
+		return GPF_LANE_FAILED;
+	return finished ? GPF_LANE_IDLE : GPF_LANE_BUSY;
 }
 
 void

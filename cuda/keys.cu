@@ -1,10 +1,11 @@
 /*
  * The kernel that makes keys.
  *
- * A block takes a band of neighbouring slots, one to a lane, so that it reads rows as they lie in
- * memory. It ranks with a binary search whose first levels are in shared memory, the band's slots
- * interleaved so that each has banks of its own. A slot with more thresholds than fit there
- * finishes in global memory.
+ * A band is up to 32 neighbouring slots. A block takes one band, with a slot for each thread of a
+ * warp, so that its reads of a row are coalesced. It ranks each value by a binary search among the
+ * slot's thresholds. The first levels of each search tree, its top, are in shared memory, where the
+ * band's trees are interleaved so that each has banks of its own. A slot with more thresholds than
+ * fit there finishes its search in global memory.
  */
 #include "keys.cuh"
 
@@ -23,7 +24,7 @@ constexpr uint32_t NARROWEST_BAND = 4;
 template <typename Key>
 constexpr uint32_t PIECE_ROWS = sizeof(uint4) / sizeof(Key);
 
-/* Searches that a thread has under way, in whole pieces. */
+/* How many rows a thread ranks at once, to overlap their loads: a whole number of pieces. */
 template <typename Key>
 constexpr uint32_t RUN = PIECE_ROWS<Key> > 8 ? PIECE_ROWS<Key> : 8;
 
@@ -32,24 +33,25 @@ template <typename Key>
 constexpr uint32_t THREADS = sizeof(Key) == 1 ? 384 : 512;
 
 /*
- * The rest of shared memory is left to the cache, where every value on its way holds a line. When
- * lines run out, loads wait, and the searches queue up behind them.
+ * Shared memory and the L1 cache are carved from the same storage. Every pending load of a value
+ * needs a cache line, so with too small a cache the loads stall.
  */
 constexpr uint32_t MOST_SHARED_PERCENT = 66;
 
+/* How to make the key of one slot. */
 struct Search
 {
 	uint32_t column;
 	GpfSlotKind kind;
-	uint32_t first;		 /* of its thresholds, which are padded with infinities */
-	uint32_t low_levels; /* searched there */
+	uint32_t first;		 /* index in `thresholds`, where each slot is padded with infinities */
+	uint32_t low_levels; /* of the search that are left for `thresholds` */
 	uint32_t n_codes;
 };
 
 struct Band
 {
-	uint32_t first;	 /* of its part of `tops` */
-	uint32_t levels; /* searched there; at least one */
+	uint32_t first;	 /* index in `tops` */
+	uint32_t levels; /* of its search trees in `tops`; at least one */
 };
 
 template <typename Value, typename Key>
@@ -96,16 +98,21 @@ make_piece(const uint32_t *keys)
 	return {words[0], words[1], words[2], words[3]};
 }
 
-/* A slot's part of `top` is at that address, with `unit` bytes from each entry to the next. */
+/*
+ * Ranks each x. `top` is the shared address of the slot's search tree, whose entries are `unit`
+ * bytes apart. at[i] is an entry's address, not its index: 2 * at - top is then the left child's,
+ * and one unit more the right child's. The address at which the search leaves the tree gives the
+ * rank's high bits, and `thresholds` gives the remaining low_levels.
+ */
 template <typename Value, uint32_t count>
 __device__ void
 find_ranks(uint32_t top, uint32_t unit, uint32_t levels, const Value *thresholds,
 		   uint32_t low_levels, const Value (&x)[count], uint32_t *ranks)
 {
-	uint32_t to_left = gpf_hidden(-top);
-	uint32_t to_right = gpf_hidden(unit - top);
-	uint32_t left = gpf_hidden(top + 2 * unit);
-	uint32_t right = gpf_hidden(top + 3 * unit);
+	uint32_t to_left = gpf_opaque(-top);
+	uint32_t to_right = gpf_opaque(unit - top);
+	uint32_t left = gpf_opaque(top + 2 * unit);
+	uint32_t right = gpf_opaque(top + 3 * unit);
 	Value root = gpf_load<Value>(top + unit);
 	uint32_t at[count];
 
@@ -117,8 +124,8 @@ find_ranks(uint32_t top, uint32_t unit, uint32_t levels, const Value *thresholds
 			at[i] = 2 * at[i] + (gpf_load<Value>(at[i]) < x[i] ? to_right : to_left);
 
 	uint32_t shift = __ffs(unit) - 1;
-	uint32_t scale = gpf_hidden(1U << low_levels);
-	uint32_t origin = gpf_hidden(-((top >> shift) + (1U << levels)) * scale);
+	uint32_t scale = gpf_opaque(1U << low_levels);
+	uint32_t origin = gpf_opaque(-((top >> shift) + (1U << levels)) * scale);
 
 	GPF_UNROLLED (i, count)
 		ranks[i] = (at[i] >> shift) * scale + origin;
@@ -127,7 +134,10 @@ find_ranks(uint32_t top, uint32_t unit, uint32_t levels, const Value *thresholds
 			ranks[i] += __ldg(&thresholds[ranks[i] + step - 1]) < x[i] ? step : 0;
 }
 
-/* Of the rows whose keys lie from this position on, counting along the lines of all strips. */
+/*
+ * Loads one column of the RUN rows whose keys go at this position and after it. Positions count
+ * keys along the lines of all strips, in which the rows of a strip's warps alternate (keys.cuh).
+ */
 template <typename Value, typename Key>
 __device__ void
 load_values(const Arguments<Value, Key> &a, uint32_t position, uint32_t column, Value *x)
@@ -136,7 +146,7 @@ load_values(const Arguments<Value, Key> &a, uint32_t position, uint32_t column, 
 	uint32_t in_strip = position % GPF_STRIP_ROWS<Key>;
 	uint32_t first = position - in_strip + in_strip / warps;
 	const char *values = reinterpret_cast<const char *>(a.rows + column);
-	uint32_t row_bytes = gpf_hidden(a.row_bytes);
+	uint32_t row_bytes = gpf_opaque(a.row_bytes);
 
 	GPF_UNROLLED (i, RUN<Key>)
 	{
@@ -197,12 +207,12 @@ template <typename Value, typename Key>
 class KeyMaker : public GpfKeyMaker
 {
 public:
-	KeyMaker(GpfProgram &program, const GpfSlots &slots, uint32_t n_columns, const GpfGpu &gpu)
+	KeyMaker(GpfProgram &program, const GpfSlots &slots, size_t row_bytes, const GpfGpu &gpu)
 	{
 		Tables tables;
 
 		arguments.n_slots = slots.count();
-		arguments.row_bytes = n_columns * sizeof(Value);
+		arguments.row_bytes = uint32_t(row_bytes);
 		choose_bands(gpf_bits(slots.highest_rank), gpu);
 		for (uint32_t first = 0; first < slots.count(); first += arguments.band_width)
 			add_band(tables, &slots.slots[first],
@@ -254,8 +264,9 @@ private:
 	}
 
 	/*
-	 * Bands differ in their levels, so many of them finish sooner in several waves of blocks, as
-	 * long as each block reads a few times as many values as thresholds.
+	 * How many rows each block takes. Bands take unequal times, so several waves of short blocks
+	 * balance better than one. But a block must load its band's search trees, so it gets a few
+	 * times as many rows as a tree has entries.
 	 */
 	uint32_t choose_block_rows(uint32_t n_rows, uint32_t n_bands) const
 	{
@@ -266,7 +277,10 @@ private:
 							THREADS<Key> / arguments.band_width * RUN<Key>);
 	}
 
-	/* Gives up width first and then levels, until a block leaves the cache its share. */
+	/*
+	 * Narrows the bands, and if need be shortens the tops, until they fit within
+	 * MOST_SHARED_PERCENT.
+	 */
 	void choose_bands(uint32_t levels, const GpfGpu &gpu)
 	{
 		top_levels = std::max(levels, 1U);
@@ -324,23 +338,23 @@ private:
 
 template <typename Value>
 std::unique_ptr<GpfKeyMaker>
-key_maker_for(GpfProgram &program, const GpfSlots &slots, uint32_t n_columns, size_t key_size,
+key_maker_for(GpfProgram &program, const GpfSlots &slots, size_t row_bytes, size_t key_size,
 			  const GpfGpu &gpu)
 {
 	if (key_size == sizeof(uint8_t))
-		return std::make_unique<KeyMaker<Value, uint8_t>>(program, slots, n_columns, gpu);
+		return std::make_unique<KeyMaker<Value, uint8_t>>(program, slots, row_bytes, gpu);
 	if (key_size == sizeof(uint16_t))
-		return std::make_unique<KeyMaker<Value, uint16_t>>(program, slots, n_columns, gpu);
-	return std::make_unique<KeyMaker<Value, uint32_t>>(program, slots, n_columns, gpu);
+		return std::make_unique<KeyMaker<Value, uint16_t>>(program, slots, row_bytes, gpu);
+	return std::make_unique<KeyMaker<Value, uint32_t>>(program, slots, row_bytes, gpu);
 }
 
 } // namespace
 
 std::unique_ptr<GpfKeyMaker>
-gpf_key_maker(GpfProgram &program, const GpfSlots &slots, uint32_t n_columns, size_t key_size,
+gpf_key_maker(GpfProgram &program, const GpfSlots &slots, size_t row_bytes, size_t key_size,
 			  const GpfGpu &gpu)
 {
 	return slots.type == GPF_FLOAT32
-			   ? key_maker_for<float>(program, slots, n_columns, key_size, gpu)
-			   : key_maker_for<double>(program, slots, n_columns, key_size, gpu);
+			   ? key_maker_for<float>(program, slots, row_bytes, key_size, gpu)
+			   : key_maker_for<double>(program, slots, row_bytes, key_size, gpu);
 }

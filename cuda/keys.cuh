@@ -1,11 +1,13 @@
 /*
  * Turns rows into keys: one for each slot (slots.h), of one, two or four bytes.
  *
- * Rows are taken in strips, whose keys for one slot fill a line across all the banks of shared
- * memory. Each bank holds the keys of one lane of every warp in the strip, so the rows of a warp
- * never meet in a bank, whichever slots they ask for.
+ * Keys are arranged so that reading them from shared memory causes no bank conflicts, although each
+ * thread of a warp may ask for another slot. A strip is as many rows as have 128 bytes of keys for
+ * one slot: 64 rows, or two warps, for two-byte keys. Those 128 bytes are a line, and span all 32
+ * banks. Bank n of every line holds the keys of thread n of each warp in the strip, so a thread
+ * always reads its own bank.
  *
- * In global memory a line is cut into pieces of 16 bytes, stored [strip][piece][slot].
+ * In global memory a line is cut into pieces of 16 bytes, stored as [strip][piece][slot].
  */
 #ifndef GPF_KEYS_CUH
 #define GPF_KEYS_CUH
@@ -19,8 +21,8 @@ template <typename Key>
 constexpr uint32_t GPF_STRIP_ROWS = GPF_LINE_BYTES / sizeof(Key);
 
 /*
- * A key is a number's rank, or a category's code, or its slot's n_codes for a value that is in no
- * set. All those must be below this one.
+ * The key of a missing value. Any other key is lower: a number's rank, a category's code, or the
+ * slot's n_codes for a value that is in no set.
  */
 template <typename Key>
 constexpr Key GPF_MISSING_KEY = Key(-1);
@@ -34,8 +36,8 @@ public:
 	virtual void launch(const GpfCudaBatch &batch, void *keys, uint32_t stride) const = 0;
 };
 
-/* The slots must be ranked. */
+/* Call GpfSlots::rank() first. key_size is 1, 2 or 4. */
 std::unique_ptr<GpfKeyMaker> gpf_key_maker(GpfProgram &program, const GpfSlots &slots,
-										   uint32_t n_columns, size_t key_size, const GpfGpu &gpu);
+										   size_t row_bytes, size_t key_size, const GpfGpu &gpu);
 
 #endif

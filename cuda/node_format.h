@@ -1,11 +1,13 @@
 /*
- * Nodes of four bytes that compare ranks. From its highest bits to its lowest, a split is
+ * Nodes of four bytes, which test a row's keys (slots.h). From its highest bits to its lowest, a
+ * split is
  *
  *     left child | test | missing goes right | slot
  *
- * with widths chosen for the forest. A numeric test is the complement of the threshold's rank. So
- * adding a row's key to that field carries into the child exactly when the row goes right, and a
- * step needs no comparison. A categorical test is the place of its set.
+ * with widths chosen for the forest. The right child follows the left one. In a numeric split,
+ * `test` is all ones minus the threshold's rank. So adding the row's key to that field carries into
+ * `left child` exactly when the key exceeds that rank, and a step needs no comparison. In a
+ * categorical split, `test` says where the set of categories is. docs/kernels.md has an example.
  */
 #ifndef GPF_NODE_FORMAT_H
 #define GPF_NODE_FORMAT_H
@@ -49,11 +51,14 @@ struct GpfNodeFormat
 	uint32_t test_shift = 0;
 	uint32_t child_shift = 0;
 
-	/* These follow from the shifts, but a kernel has no time to work them out. */
+	/*
+	 * These follow from the shifts, and are stored to keep that work out of the kernels' loops. A
+	 * unit is a 1 in the lowest bit of its field.
+	 */
 	uint32_t test_unit = 0;
 	uint32_t child_unit = 0;
-	uint32_t missing_right = 0;
-	uint32_t missing_carry = 0;
+	uint32_t missing_right = 0; /* the bit */
+	uint32_t missing_carry = 0; /* that bit times this is child_unit */
 	uint32_t slot_mask = 0;
 	uint32_t split_mask = 0; /* all but the child */
 };

@@ -1,8 +1,8 @@
 /*
  * The kernel for the packed layout (packed_layout.h).
  *
- * Keys and trees are both in shared memory, whose bandwidth is the limit: a step is two loads.
- * Each team walks one stage while its next arrives.
+ * Keys and trees are both in shared memory, whose bandwidth is the limit: a step loads a node and a
+ * key. Each team has two buffers, and walks the stage in one while the next is copied to the other.
  */
 #include "packed_layout.h"
 #include "tile.cuh"
@@ -10,7 +10,7 @@
 namespace
 {
 
-/* To keep shared memory busy, with four walks each. */
+/* With four walks each, this many threads keep shared memory busy. */
 constexpr uint32_t ENOUGH_THREADS = 512;
 
 struct Arguments
@@ -23,7 +23,7 @@ struct Arguments
 	uint32_t stage_bytes;
 };
 
-/* One row's way through one pack. */
+/* Takes one row through the trees of one pack. */
 template <uint32_t cases, typename Tile>
 class Walks
 {
@@ -32,21 +32,21 @@ public:
 	{
 	}
 
-	/* `stage` is an address. */
+	/* `stage` is the shared address of the pack's stage. */
 	__device__ void run(uint32_t stage, GpfPack pack, GpfLeafSink &sink)
 	{
 		uint64_t words[GPF_PACK_TREES];
 
 		GPF_UNROLLED (i, GPF_PACK_TREES)
 		{
-			trees[i] = gpf_hidden(stage + int16_t(pack.trees[i] >> 32) * sizeof(uint64_t));
+			trees[i] = gpf_opaque(stage + int16_t(pack.trees[i] >> 32) * sizeof(uint64_t));
 			step(i, uint32_t(pack.trees[i]));
 		}
 #pragma unroll 1
-		for (uint32_t left = pack.blind_steps; left > 1; left--)
+		for (uint32_t left = pack.unchecked_steps; left > 1; left--)
 			GPF_UNROLLED (i, GPF_PACK_TREES)
 				step(i, node(i));
-		if (pack.has_tails)
+		if (pack.has_longer_paths)
 			GPF_UNROLLED (i, GPF_PACK_TREES / 2)
 				finish(2 * i, 2 * i + 1);
 		GPF_UNROLLED (i, GPF_PACK_TREES)
@@ -73,7 +73,10 @@ private:
 		at[i] = tile.template step<cases>(node, has);
 	}
 
-	/* More at once would each wait for the longest; one alone would wait for shared memory. */
+	/*
+	 * Steps two walks until both are at leaves. With four, all would wait for the longest; with
+	 * one, there would be no other load to overlap.
+	 */
 	__device__ void finish(uint32_t i, uint32_t j)
 	{
 		for (;;)
@@ -90,8 +93,8 @@ private:
 
 	const Arguments &a;
 	const Tile &tile;
-	uint32_t trees[GPF_PACK_TREES]; /* addresses */
-	uint32_t at[GPF_PACK_TREES];
+	uint32_t trees[GPF_PACK_TREES]; /* the address of each tree's nodes */
+	uint32_t at[GPF_PACK_TREES];	/* the index of the node that each walk is at */
 };
 
 __device__ void
@@ -100,7 +103,7 @@ start_stage(const Arguments &a, GpfStager &stager, uint32_t to, uint32_t stage)
 	stager.start(to, a.trees + a.stages[stage].start, a.stages[stage].bytes);
 }
 
-/* The first stage has been started, to `current`. */
+/* The caller has started copying the first stage, to the buffer at offset `current`. */
 template <uint32_t cases, typename Tile>
 __device__ void
 walk_stages(const Arguments &a, const Tile &tile, GpfStager &stager, uint32_t current,
@@ -146,7 +149,7 @@ __launch_bounds__(GPF_LARGEST_TILE) packed_kernel(Arguments a)
 						{ walk_stages<decltype(cases)::value>(a, tile, stager, buffers, stage); });
 }
 
-/* The layout for one size of key, and the blocks that it leaves room for. */
+/* The layout for one size of key, and how many rows and teams then fit in a block. */
 template <typename Key>
 class Candidate
 {
@@ -183,9 +186,10 @@ public:
 		return 2 * layout.largest_pack < shared_bytes;
 	}
 
-	uint32_t most_rows = 0; /* none if the forest does not fit */
+	uint32_t most_rows = 0; /* in a tile; 0 if the forest does not fit */
 
 private:
+	/* How many rows fit beside the two buffers of each team. */
 	uint32_t rows_beside(uint32_t teams) const
 	{
 		size_t room = shared_bytes - std::min(shared_bytes, 2 * teams * layout.largest_pack);
@@ -193,7 +197,10 @@ private:
 		return gpf_tile_rows<Key>(std::min(room, GPF_LARGEST_TILE / teams * key_bytes), key_bytes);
 	}
 
-	/* Each block streams the whole forest, so more teams must not cost it too many of its rows. */
+	/*
+	 * A small tile gets more teams, to make up the threads. But their buffers take room from the
+	 * rows, and every tile copies the whole forest, so at least two thirds of the rows must stay.
+	 */
 	uint32_t choose_teams() const
 	{
 		uint32_t best = 1;
@@ -219,7 +226,10 @@ gpf_packed_walker(const GpfWalkerSource &source)
 	GpfSchedule schedule(source.forest, source.work, GPF_PACK_TREES);
 	Candidate<uint16_t> two_bytes(source, schedule);
 
-	/* Wide rows fill shared memory, but most of their columns have few thresholds. */
+	/*
+	 * If rows are so wide that few fit, try one-byte keys. Most columns of such a model have few
+	 * enough thresholds, and the others are cut into several slots.
+	 */
 	if (two_bytes.most_rows <= ENOUGH_THREADS && two_bytes.has_room_for_trees())
 	{
 		GpfSlots slots = source.slots;

@@ -13,9 +13,9 @@ leaf_children(const GpfNode *nodes, uint32_t left)
 }
 
 /*
- * Where each node goes. Pairs of siblings without a leaf come first, so that they need no room
- * among the leaf words. Breadth-first order is otherwise kept, since it spreads a level over the
- * banks.
+ * Returns each node's index in the packed tree. Pairs of siblings that are both splits come first,
+ * so that the table of leaf words can start after them. Otherwise the order stays breadth-first,
+ * which spreads the nodes of a level over the banks.
  */
 static std::vector<uint32_t>
 place_nodes(const GpfNode *nodes, uint32_t n_nodes, uint32_t first_leaf)
@@ -197,14 +197,14 @@ GpfPackedLayout::add_set(const GpfNode &split, size_t tree)
 }
 
 /*
- * A blind step is the cheaper kind, but a warp takes it even if all its rows have arrived. So a
- * pack goes blind for as long as a fair share of its walks are expected to be under way.
+ * A step that does not check for leaves is cheaper, but is wasted on a walk that has ended. So a
+ * pack takes such steps down to the depth that half its walks are expected to reach.
  */
 void
 GpfPackedLayout::choose_steps(uint32_t first, GpfPack &pack) const
 {
 	constexpr float fair_share = 0.5F;
-	std::vector<float> under_way; /* at each depth */
+	std::vector<float> under_way; /* the share of walks that are at a split, by depth */
 
 	for (uint32_t place = first; place < first + GPF_PACK_TREES; place++)
 	{
@@ -222,8 +222,8 @@ GpfPackedLayout::choose_steps(uint32_t first, GpfPack &pack) const
 		}
 	}
 
-	pack.blind_steps = 1;
-	while (pack.blind_steps < under_way.size() && under_way[pack.blind_steps] >= fair_share)
-		pack.blind_steps++;
-	pack.has_tails = pack.blind_steps < under_way.size();
+	pack.unchecked_steps = 1;
+	while (pack.unchecked_steps < under_way.size() && under_way[pack.unchecked_steps] >= fair_share)
+		pack.unchecked_steps++;
+	pack.has_longer_paths = pack.unchecked_steps < under_way.size();
 }

@@ -1,14 +1,16 @@
 /*
  * The layout for forests whose trees fit in shared memory, several at a time.
  *
- * Splits are as in node_format.h. A leaf is its own left child, with zeros below: it never
- * carries, so a walk that has arrived can keep stepping.
+ * A pack is four trees that a thread walks together. A stage is what a team copies to shared memory
+ * at once: some packs of one group, as a GpfPack for each and then their trees. A tree is its
+ * nodes, then its sets of categories, then a leaf word (schedule.h) for each node from its first
+ * leaf on.
+ *
+ * Splits are as in node_format.h. A leaf names itself as its left child, and its other fields are
+ * zero. Adding a key to it never carries, so a walk that has reached its leaf can keep stepping
+ * while the other three catch up.
  *
  * A set has a bit for every key of its slot, so that a step need not check its length.
- *
- * A tree is its nodes, its sets, and the leaf words of the nodes from its first leaf on. A stage
- * is what a block copies to shared memory at once: a GpfPack for each of some packs of one group,
- * then their trees.
  */
 #ifndef GPF_PACKED_LAYOUT_H
 #define GPF_PACKED_LAYOUT_H
@@ -16,22 +18,23 @@
 #include "node_format.h"
 #include "schedule.h"
 
-/* Walks that a thread has under way, so that one waits for shared memory while others run. */
+/* A thread walks this many trees at once, so that their loads from shared memory overlap. */
 constexpr uint32_t GPF_PACK_TREES = 4;
 
-/* As far as a GpfPack can point. */
+/* In bytes: the farthest that the 16-bit offsets in a GpfPack can reach. */
 constexpr size_t GPF_LARGEST_STAGE = INT16_MAX * sizeof(uint64_t);
 
 struct alignas(16) GpfPack
 {
 	/*
-	 * From the lowest bits: the root, then the places of the nodes and of where the root's leaf
-	 * word would be. Places are int16_t, in units of eight bytes from the start of the stage.
+	 * For each tree, from the lowest bits: its root node (32 bits), the offset of its nodes (16),
+	 * and the offset at which node 0 would have its leaf word (16). Offsets are signed, in units of
+	 * eight bytes from the start of the stage.
 	 */
 	uint64_t trees[GPF_PACK_TREES];
 
-	uint16_t blind_steps; /* to take without looking for leaves; at least one */
-	uint16_t has_tails;	  /* whether some rows need more */
+	uint16_t unchecked_steps;  /* to take without checking for leaves; at least one */
+	uint16_t has_longer_paths; /* whether some rows need more steps than that */
 };
 
 struct alignas(16) GpfStage
@@ -50,7 +53,9 @@ public:
 	/* Ranks the slots. Returns false if a node's fields do not fit in four bytes. */
 	bool choose_format();
 
-	/* The limit is at least largest_pack. */
+	/*
+	 * Fills in `words` and `stages`. No stage exceeds stage_limit, which is at least largest_pack.
+	 */
 	void build(size_t stage_limit);
 
 	size_t largest_pack = 0; /* in bytes, like the next */

@@ -1,11 +1,11 @@
 /*
- * Errors and device memory, for every family of kernels.
+ * Errors, cancels and GPU memory, for every kind of program.
  */
 #include "program.cuh"
 
 #include <algorithm>
 
-/* After a fault in a kernel every call fails, which tells that kind of error from all others. */
+/* A fault in a kernel is sticky: every later call fails. So make a harmless call, and see. */
 static bool
 context_is_lost()
 {
@@ -36,7 +36,7 @@ gpf_cuda_check(cudaError_t status, const char *action)
 		hint = "Reconnect to use the GPU again.";
 	}
 
-	/* Otherwise the next launch would be blamed for it. */
+	/* Clear the error, or the check after the next launch would report it again. */
 	cudaGetLastError();
 
 	GpfError error;

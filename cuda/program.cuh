@@ -1,8 +1,10 @@
 /*
- * What the CUDA device asks of a family of kernels.
+ * A program is a forest in GPU memory, with the kernels that score it. This is the interface
+ * between programs and the device (device.cu), and the helpers that they share. docs/kernels.md
+ * follows a row through the kernels, and defines the terms that these files use.
  *
- * Code behind this interface fails by throwing a GpfError or std::bad_alloc. device.cu catches
- * both before they can reach C. None of it may call gpf_fail(), which would skip destructors.
+ * Code behind this interface fails by throwing a GpfError or std::bad_alloc. device.cu catches both
+ * before they can reach C. None of it may call gpf_fail(), whose longjmp would skip destructors.
  */
 #ifndef GPF_PROGRAM_CUH
 #define GPF_PROGRAM_CUH
@@ -46,7 +48,7 @@ struct GpfGpu
 	uint32_t multiprocessors;
 	uint32_t threads_per_multiprocessor;
 	size_t shared_per_multiprocessor;
-	size_t shared_per_block; /* after gpf_cuda_prepare() */
+	size_t shared_per_block; /* the most, once gpf_cuda_prepare() has opted in */
 };
 
 /*
@@ -119,7 +121,7 @@ using GpfDeviceMemory = std::unique_ptr<char, GpfCudaFree>;
 
 GpfDeviceMemory gpf_cuda_allocate(size_t bytes);
 
-/* One launch. All three areas are on the device, and aligned to GPF_CUDA_ALIGNMENT. */
+/* A batch in GPU memory. The three areas are aligned to GPF_CUDA_ALIGNMENT. */
 struct GpfCudaBatch
 {
 	const void *rows; /* as in GpfRows */
@@ -129,7 +131,7 @@ struct GpfCudaBatch
 	cudaStream_t stream;
 };
 
-/* Several lanes may run one program at once, so a launch changes nothing in it. */
+/* Several lanes may run one program at once, so launch() must not change it. */
 struct GpfProgram
 {
 	virtual ~GpfProgram() = default;
@@ -155,7 +157,7 @@ struct GpfProgram
 	const char *kernel_name = "";
 	size_t device_bytes = 0; /* uploaded so far */
 
-	/* Of one row. The device fills these in. */
+	/* The sizes of one row and of its results. device.cu sets them once the program is built. */
 	size_t row_bytes = 0;
 	size_t result_bytes = 0;
 

@@ -1,5 +1,6 @@
 /*
- * The order in which kernels take a forest's trees, and what they find at the leaves.
+ * The order in which kernels take a forest's trees: by the sum that they feed, in groups. A tree's
+ * index in this order is called its place.
  */
 #ifndef GPF_SCHEDULE_H
 #define GPF_SCHEDULE_H
@@ -8,7 +9,10 @@
 
 #include "forest/work.h"
 
-/* Up to GPF_GROUP_TREES trees of one sum: the least work that can be given to a block. */
+/*
+ * Up to GPF_GROUP_TREES trees of one sum. Their leaves are added up before the total joins the sum,
+ * so a group is the least work that can be given to a block without changing the result.
+ */
 struct GpfGroup
 {
 	uint32_t first_tree; /* its place in the schedule */
@@ -21,7 +25,8 @@ class GpfSchedule
 public:
 	/*
 	 * Pads each group to a multiple of `multiple` trees, and gives every sum at least one group.
-	 * Padding is a tree of one leaf worth 0.0, which changes no total since none is ever -0.0.
+	 * Padding is a tree of one leaf worth 0.0. Adding that could change only a total of -0.0, and
+	 * none is, since totals start at 0.0.
 	 */
 	GpfSchedule(const GpfForest &forest, GpfWork work, uint32_t multiple);
 
@@ -35,7 +40,10 @@ public:
 		return uint32_t(trees.size());
 	}
 
-	/* Whether a leaf's word is a float64 to add. Otherwise it is a 32-bit number to write out. */
+	/*
+	 * A leaf's word is the 8 bytes that a kernel finds at a leaf. If this is true it is a float64
+	 * to add. Otherwise it is a 32-bit number to write out: the leaf's id, or where its values are.
+	 */
 	bool adds_leaves() const
 	{
 		return work == GPF_SUMS && forest.head.trees.leaf_kind == GPF_SCALAR_LEAVES;

@@ -71,7 +71,10 @@ private:
 		return walker->key_bytes + total_bytes + leaf_bytes;
 	}
 
-	/* Whole waves of blocks if there is room for one, so that no slice ends on a part-idle GPU. */
+	/*
+	 * A wave is as many blocks as the GPU runs at once. A slice is whole waves if the scratch has
+	 * room for one, so that no slice ends with the GPU partly idle.
+	 */
 	void choose_slice_rows()
 	{
 		size_t rows = SCRATCH_LIMIT / std::max<size_t>(scratch_per_row(), 1);
@@ -82,8 +85,8 @@ private:
 	}
 
 	/*
-	 * Finds how many blocks should share each tile's groups, to finish soonest. Blocks run in
-	 * waves, and starting one costs some fraction of a group.
+	 * Chooses among how many blocks to divide each tile's groups, so as to finish soonest. The time
+	 * is the number of waves, times a team's groups plus the cost of starting a block.
 	 */
 	uint32_t choose_blocks_per_tile(uint32_t n_tiles) const
 	{
@@ -100,7 +103,7 @@ private:
 		{
 			uint32_t blocks = std::clamp(waves * walker->resident_blocks / n_tiles, 1U, most);
 
-			/* The fewest that give no team more than those would. */
+			/* Drop blocks for as long as the busiest team gets no more groups. */
 			blocks = gpf_divide_up(most, gpf_divide_up(most, blocks));
 			if (cost(blocks) < cost(best))
 				best = blocks;
@@ -108,10 +111,13 @@ private:
 		return best;
 	}
 
-	/* Smaller tiles, if that gives work to multiprocessors that the last wave would leave idle. */
+	/*
+	 * Returns the rows for each tile: fewer than the most, if that gives work to multiprocessors
+	 * that the last wave would leave idle.
+	 */
 	uint32_t spread_rows(uint32_t n_rows, uint32_t per_tile) const
 	{
-		constexpr uint32_t fewest_rows = 256; /* fewer threads would take long over the staging */
+		constexpr uint32_t fewest_rows = 256; /* fewer threads would be slow to copy the trees */
 		size_t blocks = size_t(gpf_divide_up(n_rows, walker->tile_rows)) * per_tile;
 		size_t n_tiles = gpf_round_up(blocks, walker->resident_blocks) / per_tile;
 		uint32_t rows = gpf_round_up(gpf_divide_up(n_rows, n_tiles), walker->strip_rows);
@@ -182,7 +188,9 @@ private:
 	const GpfGroup *groups = nullptr;
 	uint32_t n_groups = 0;
 
-	/* The scratch of one row, which follows the keys in this order. */
+	/*
+	 * Scratch holds the keys, then the group totals, then the leaves. These sizes are for one row.
+	 */
 	size_t total_bytes = 0;
 	size_t leaf_bytes = 0;
 	uint32_t slice_rows = 0;

@@ -1,9 +1,11 @@
 /*
  * Contributions on the GPU: the walk of cpu/shap_walk.h, with a row in each thread of a warp.
+ * Tasks, steps, frames, sides and slots are as defined there and in cpu/shap_plan.h; these slots
+ * are accumulators, not those of slots.h.
  *
- * A block is one warp, and takes one job after another: a task for 32 rows. A batch is cut into
- * slices whose scratch is of a bounded size, and each slice takes three kernels: transpose, walk,
- * and sum the slots.
+ * A block is one warp, and takes one work item after another: one task, for 32 rows. A batch is cut
+ * into slices whose scratch is of a bounded size. Each slice takes three kernels: one transposes
+ * the rows, one walks, and one adds up the slots.
  */
 #include <algorithm>
 
@@ -26,9 +28,13 @@ constexpr size_t SPILL_BYTES = size_t{128} << 20;
  */
 constexpr uint32_t RING_FRAMES = 4;
 
-/* Sides are small, and wanted from any level, so only deeper trees than this spill them. */
+/*
+ * A level's side takes a byte for each row, and any level's may be needed at any time. So sides
+ * stay in shared memory, unless a tree is deeper than this.
+ */
 constexpr uint32_t MOST_SHARED_SIDES = 128;
 
+/* The rows that a warp walks together, in the form that cpu/shap_walk.h is written for. */
 struct WarpRows
 {
 	using Value = double;
@@ -46,7 +52,10 @@ struct WarpRows
 	const uint32_t *category_words;
 	const GpfShapStep *steps_end;
 
-	/* WARP steps, copied to shared memory, with a bit for each that the row goes left. */
+	/*
+	 * The next WARP steps, copied to shared memory. Bit i of `lefts` says whether this thread's row
+	 * goes left at window[i].
+	 */
 	GpfShapStep *window;
 	const GpfShapStep *window_start;
 	uint32_t lefts;
@@ -56,7 +65,10 @@ struct WarpRows
 	uint32_t n_spilled; /* the levels below this are not in the ring */
 	int8_t *level_sides;
 
-	/* Few warps fit beside their frames, so each has to overlap its own loads. */
+	/*
+	 * Fills the window from this step on. Frames leave room for few warps on a multiprocessor, too
+	 * few to hide latency, so each thread issues many loads before it uses any.
+	 */
 	__device__ __forceinline__ void move_window(const GpfShapStep *start)
 	{
 		window_start = start;
@@ -104,7 +116,10 @@ struct WarpRows
 		return window[index];
 	}
 
-	/* No other thread touches the slot, so the order is fixed. An atomic just does not wait. */
+	/*
+	 * No other thread touches the slot, so the order of additions is fixed. It is atomic only
+	 * because that does not wait for the old value to be loaded.
+	 */
 	__device__ void add(uint32_t slot, double value) const
 	{
 		if (has_row)
@@ -116,7 +131,10 @@ struct WarpRows
 		Value weight[GPF_SHAP_POINTS], chance[GPF_SHAP_POINTS], held[GPF_SHAP_POINTS];
 		uint32_t slot = from.slot[thread];
 
-		/* The compiler cannot tell that the two are apart, and would wait for each load in turn. */
+		/*
+		 * Load everything before storing anything. The compiler must assume that the frames
+		 * overlap, and would otherwise wait for each load in turn.
+		 */
 		GPF_EACH_POINT (i)
 		{
 			weight[i] = from.weight[i][thread];
@@ -163,7 +181,7 @@ struct Shared
 {
 	GpfShapStep window[WARP];
 	Frame ring[RING_FRAMES];
-	uint32_t job;
+	uint32_t item;
 };
 
 /* Some of a batch's rows. */
@@ -172,12 +190,12 @@ struct Slice
 	GpfShapPlan plan; /* its arrays are on the device */
 	const uint32_t *category_words;
 	uint32_t n_columns;
-	uint32_t spilled_frames; /* a block's room for them, which the sides follow if they spill */
-	size_t spill_bytes;		 /* for each block */
+	uint32_t spilled_frames; /* the most frames that a block spills */
+	size_t spill_bytes;		 /* for each block: those frames, then any sides */
 
 	uint32_t n_rows;
 	const void *rows;
-	uint32_t *next_job;
+	uint32_t *next_item;
 	char *spill;
 	double *columns; /* n_rows values for each column */
 	double *slots;	 /* and for each slot */
@@ -193,21 +211,21 @@ transpose(Slice slice)
 	size_t column = index / slice.n_rows;
 
 	if (index == 0)
-		*slice.next_job = 0;
+		*slice.next_item = 0;
 	if (column < slice.n_columns)
 		slice.columns[index] =
 			static_cast<const Column *>(slice.rows)[row * slice.n_columns + column];
 }
 
-/* Jobs differ in length, so blocks take them as they become free. */
+/* Work items differ in length, so blocks take the next from a counter as they become free. */
 __device__ uint32_t
-take_job(const Slice &slice, Shared &shared)
+take_item(const Slice &slice, Shared &shared)
 {
 	__syncthreads();
 	if (threadIdx.x == 0)
-		shared.job = atomicAdd(slice.next_job, 1u);
+		shared.item = atomicAdd(slice.next_item, 1u);
 	__syncthreads();
-	return shared.job;
+	return shared.item;
 }
 
 template <bool SHARED_SIDES>
@@ -231,10 +249,10 @@ __launch_bounds__(WARP) walk(Slice slice)
 						   : reinterpret_cast<int8_t *>(rows.spilled + slice.spilled_frames);
 	rows.level_sides += threadIdx.x;
 
-	for (uint32_t job; (job = take_job(slice, shared)) < n_warps * plan.n_tasks;)
+	for (uint32_t item; (item = take_item(slice, shared)) < n_warps * plan.n_tasks;)
 	{
-		const GpfShapTask task = plan.tasks[job / n_warps];
-		uint32_t row = job % n_warps * WARP + threadIdx.x;
+		const GpfShapTask task = plan.tasks[item / n_warps];
+		uint32_t row = item % n_warps * WARP + threadIdx.x;
 
 		rows.has_row = row < slice.n_rows;
 		rows.columns = slice.columns + min(row, slice.n_rows - 1);
@@ -350,18 +368,18 @@ private:
 
 	size_t walk_blocks(uint32_t n_rows) const
 	{
-		size_t jobs = size_t{gpf_divide_up(n_rows, WARP)} * model.plan.n_tasks;
+		size_t items = size_t{gpf_divide_up(n_rows, WARP)} * model.plan.n_tasks;
 
-		return std::min(jobs, most_blocks);
+		return std::min(items, most_blocks);
 	}
 
-	/* Scratch holds the job counter, the blocks' spills, the columns and the slots. */
+	/* Scratch holds the item counter, the blocks' spills, the columns and the slots. */
 	size_t columns_offset(uint32_t n_rows) const
 	{
 		return GPF_CUDA_ALIGNMENT + walk_blocks(n_rows) * model.spill_bytes;
 	}
 
-	/* A thread for each of so many values of each row. */
+	/* A launch with one thread for each of n_values values in each row. */
 	static GpfLaunchShape flat_shape(const Slice &slice, size_t n_values)
 	{
 		return {uint32_t(gpf_divide_up(slice.n_rows * n_values, BLOCK_THREADS)), BLOCK_THREADS, 0};
@@ -374,7 +392,7 @@ private:
 
 		slice.n_rows = n_rows;
 		slice.rows = static_cast<const char *>(batch.rows) + first * row_bytes;
-		slice.next_job = reinterpret_cast<uint32_t *>(scratch);
+		slice.next_item = reinterpret_cast<uint32_t *>(scratch);
 		slice.spill = scratch + GPF_CUDA_ALIGNMENT;
 		slice.columns = reinterpret_cast<double *>(scratch + columns_offset(n_rows));
 		slice.slots = slice.columns + size_t{n_rows} * slice.n_columns;

@@ -29,7 +29,10 @@ GpfSlots::GpfSlots(const GpfForest &forest, GpfRowType type)
 			by_column[gpf_node_column(&node)][kind_of(node)] = 1;
 	}
 
-	/* Layouts make up splits on slot 0, which therefore has to be a number. */
+	/*
+	 * A packed leaf is stepped through as if it were a numeric split on slot 0 (packed_layout.h),
+	 * so that slot must exist and be a number.
+	 */
 	number_slots(GPF_SLOT_NUMBER, GPF_SLOT_NONZERO_NUMBER);
 	if (slots.empty())
 		slots.push_back({0, GPF_SLOT_NUMBER, {}, 0});
@@ -59,7 +62,7 @@ GpfSlots::count_codes()
 	}
 }
 
-/* Replaces the marks that the constructor left for two kinds with slot numbers. */
+/* The constructor sets by_column to 1 where a slot is needed. This numbers those of two kinds. */
 void
 GpfSlots::number_slots(GpfSlotKind first, GpfSlotKind second)
 {
@@ -90,7 +93,10 @@ GpfSlots::rank_of(const GpfNode &split) const
 	return ranks[&split - forest.nodes] % most_thresholds;
 }
 
-/* A value of the rows' type that sends every such value the same way as the split's own. */
+/*
+ * The split's threshold, rounded down to float32 for float32 rows. No such row can tell the two
+ * apart.
+ */
 double
 GpfSlots::threshold_of(const GpfNode &split) const
 {

@@ -1,9 +1,10 @@
 /*
- * The slots of a forest: each column that its trees test, once for each way they read it.
+ * A slot is a column that the trees test, together with the way they read it: as a number or as a
+ * category's code, and under which rule for zeros or negative codes. Most columns have one slot.
  *
- * Before any tree is walked, a row is turned into one key for each slot (keys.cuh). That leaves
- * out unused columns, and settles once a row what would otherwise be settled at every split: the
- * zero rule, what counts as a category code, and the width of the input.
+ * Before any tree is walked, a row is turned into one small integer for each slot, its key
+ * (keys.cuh). That leaves out unused columns. It also applies those rules, and the difference
+ * between float32 and float64 rows, once a row instead of at every split.
  */
 #ifndef GPF_SLOTS_H
 #define GPF_SLOTS_H
@@ -29,7 +30,7 @@ struct GpfSlot
 	uint32_t column;
 	GpfSlotKind kind;
 	std::vector<double> thresholds; /* distinct and ascending, after GpfSlots::rank() */
-	size_t n_codes;					/* no set has a code as high as this */
+	size_t n_codes;					/* one more than the highest code in any of its sets */
 };
 
 class GpfSlots
@@ -42,22 +43,25 @@ public:
 		return uint32_t(slots.size());
 	}
 
-	/* Of a categorical split's slot. */
+	/* The n_codes of a categorical split's slot. */
 	size_t n_codes(const GpfNode &split) const
 	{
 		return slots[first_slot_of(split)].n_codes;
 	}
 
 	/*
-	 * Collects the thresholds. A number's rank is how many of its slot's lie below it, so that
-	 * x <= threshold exactly when rank(x) <= rank(threshold).
+	 * Sorts each slot's thresholds. A number's rank is how many of them lie below it, so that x <=
+	 * threshold exactly when rank(x) <= rank(threshold).
 	 */
 	void rank();
 
-	/* Once they are ranked: shares out among several the thresholds of any slot that has more. */
+	/*
+	 * After rank(): cuts any slot with more than `most` thresholds into several slots on the same
+	 * column, so that every rank fits a smaller key.
+	 */
 	void limit_thresholds(uint32_t most);
 
-	/* These two need the ranks. */
+	/* After rank(): the slot that a split tests, and the rank of its threshold in that slot. */
 	uint32_t slot_of(const GpfNode &split) const;
 	uint32_t rank_of(const GpfNode &split) const;
 
@@ -80,7 +84,7 @@ private:
 
 	const GpfForest &forest;
 	std::vector<std::array<uint32_t, GPF_SLOT_KINDS>> by_column;
-	std::vector<uint32_t> ranks; /* of each node, over all the slots that share its column */
+	std::vector<uint32_t> ranks; /* by node, counted over its whole column */
 	uint32_t most_thresholds = UINT32_MAX;
 };
 

@@ -1,5 +1,6 @@
 /*
- * Shared memory, and copying into it while a block does something else.
+ * Shared memory, and staging: copying into it asynchronously, while a block works on something
+ * else.
  */
 #ifndef GPF_STAGING_CUH
 #define GPF_STAGING_CUH
@@ -8,7 +9,7 @@
 
 #include "program.cuh"
 
-/* A loop over an array that must stay in registers. */
+/* A fully unrolled loop. An array stays in registers only if all its indexes are constants. */
 #define GPF_UNROLLED(i, count) _Pragma("unroll") for (uint32_t i = 0; i < (count); i++)
 
 /* Addresses and sizes of what is staged are multiples of this. */
@@ -23,19 +24,25 @@ gpf_shared(uint32_t byte)
 	return reinterpret_cast<T *>(reinterpret_cast<char *>(gpf_shared_memory) + byte);
 }
 
-/* Keeps the compiler from taking a value apart, and putting it together again in every step. */
+/*
+ * Returns the value, but hides from the compiler how it was computed. Otherwise the compiler may
+ * save a register by computing it again in every turn of an inner loop.
+ */
 __device__ inline uint32_t
-gpf_hidden(uint32_t value)
+gpf_opaque(uint32_t value)
 {
 	asm("" : "+r"(value));
 	return value;
 }
 
-/* For the innermost loops: the hardware's own address of a byte of shared memory. */
+/*
+ * The 32-bit address of a byte of dynamic shared memory, for gpf_load(). Inner loops use these,
+ * since they take half the registers of pointers and need no base added.
+ */
 __device__ inline uint32_t
 gpf_address(uint32_t byte)
 {
-	return gpf_hidden(uint32_t(__cvta_generic_to_shared(gpf_shared_memory)) + byte);
+	return gpf_opaque(uint32_t(__cvta_generic_to_shared(gpf_shared_memory)) + byte);
 }
 
 template <typename T>
@@ -61,10 +68,10 @@ gpf_finish_copies_of_block()
 	__syncthreads();
 }
 
-/* A block's threads of one threadIdx.y are a team. */
+/* A team is the threads of a block that have the same threadIdx.y (walk.cuh). */
 constexpr uint32_t GPF_MOST_TEAMS = 4;
 
-/* Like __syncthreads(), whose barrier is number 0. */
+/* A barrier for one team. Teams use barriers 1 and up, since __syncthreads() uses 0. */
 __device__ inline void
 gpf_sync_team()
 {
@@ -75,9 +82,10 @@ gpf_sync_team()
 constexpr size_t GPF_STAGER_BYTES = 128;
 
 /*
- * Copies one run of bytes at a time to shared memory. The whole block makes every call. finish()
- * is a barrier too, whether or not anything was started. In a block of several teams, each has its
- * own copies, and calls finish_in_team() instead.
+ * Copies from global to shared memory, one copy at a time. start() begins it, and finish() waits
+ * for it. Every thread of the block must make every call. finish() is also a barrier, whether or
+ * not anything was started. In a block of several teams, each has its own copies, and calls
+ * finish_in_team() instead.
  */
 #if __CUDA_ARCH__ >= 900
 
@@ -91,7 +99,10 @@ constexpr size_t GPF_STAGER_BYTES = 128;
 #define GPF_OWN_SHARED_MEMORY "shared::cluster"
 #endif
 
-/* These GPUs have a copy engine, which leaves the load units free for walking. */
+/*
+ * From compute capability 9.0, one thread hands the copy to the bulk copy engine, which signals an
+ * mbarrier. That leaves the load units free for walking trees.
+ */
 class GpfStager
 {
 public:
@@ -142,7 +153,7 @@ private:
 	}
 
 	uint32_t barrier;
-	uint32_t phase = 1; /* of the last copy */
+	uint32_t phase = 1; /* the mbarrier's parity for the last copy */
 };
 
 #else

@@ -1,6 +1,7 @@
 /*
- * A block's rows, as keys at the start of shared memory, and the step that takes one through a
- * split (node_format.h). Keys lie strip by strip (keys.cuh), with a line for each slot.
+ * A tile is the rows of one block, one for each thread of a team. This loads their keys to the
+ * start of shared memory, as [strip][slot] lines (keys.cuh), and steps a row through a split
+ * (node_format.h).
  */
 #ifndef GPF_TILE_CUH
 #define GPF_TILE_CUH
@@ -12,7 +13,7 @@
 
 constexpr uint32_t GPF_LARGEST_TILE = 1024;
 
-/* With fewer rows in shared memory, a multiprocessor would mostly wait. */
+/* With fewer rows than this, a multiprocessor has too few warps to hide its latencies. */
 constexpr uint32_t GPF_SMALLEST_TILE = 64;
 
 /* The most rows, in whole strips, whose keys fit in so much shared memory. */
@@ -25,7 +26,10 @@ gpf_tile_rows(size_t shared_bytes, size_t row_bytes)
 	return uint32_t(rows - rows % GPF_STRIP_ROWS<Key>);
 }
 
-/* What a step must allow for besides numbers, as bits. Each makes it cost more. */
+/*
+ * What a step must handle besides numeric splits, as bits. Each costs instructions, so the walk is
+ * compiled for every combination, and each tile runs the cheapest that covers it.
+ */
 constexpr uint32_t GPF_MISSING_VALUES = 1;
 constexpr uint32_t GPF_CATEGORIES = 2;
 
@@ -64,18 +68,20 @@ public:
 	{
 		gpf_finish_copies_of_block();
 
-		bool has_gaps = __syncthreads_or(has_missing());
+		bool any_missing = __syncthreads_or(has_missing());
 
 		if (format.n_numbers < format.n_slots)
-			return has_gaps ? walk_trees(GpfCases<GPF_CATEGORIES | GPF_MISSING_VALUES>())
-							: walk_trees(GpfCases<GPF_CATEGORIES>());
-		return has_gaps ? walk_trees(GpfCases<GPF_MISSING_VALUES>()) : walk_trees(GpfCases<0>());
+			return any_missing ? walk_trees(GpfCases<GPF_CATEGORIES | GPF_MISSING_VALUES>())
+							   : walk_trees(GpfCases<GPF_CATEGORIES>());
+		return any_missing ? walk_trees(GpfCases<GPF_MISSING_VALUES>()) : walk_trees(GpfCases<0>());
 	}
 
 	/*
-	 * The child that this thread's row goes to. has(place, code, is_asked) says whether a set has a
-	 * code. It is called for every split, so that it can do without a branch, but place and code
-	 * mean nothing unless it is asked.
+	 * Returns the index of the child that this thread's row goes to.
+	 *
+	 * has(place, code, is_asked) says whether the set at that place holds the code. To avoid a
+	 * divergent branch it is called for numeric splits too, with is_asked false. Then place and
+	 * code are garbage, and its answer is ignored.
 	 */
 	template <uint32_t cases, typename Has>
 	__device__ uint32_t step(uint32_t split, Has has) const
@@ -101,7 +107,10 @@ private:
 	static constexpr uint32_t ROWS = GPF_STRIP_ROWS<Key>;
 	static constexpr uint32_t PIECES = GPF_LINE_BYTES / sizeof(uint4); /* of a line */
 
-	/* This thread's share of its strip, which has threads in every team. */
+	/*
+	 * Calls visit(slot, piece) for the pieces of its strip that this thread loads. The strip's
+	 * threads in all the teams share them out.
+	 */
 	template <typename Visit>
 	__device__ void for_each_piece(Visit visit) const
 	{
@@ -115,7 +124,11 @@ private:
 			visit(slot, first + slot * PIECES);
 	}
 
-	/* Adding one to each key of a word clears a highest bit only if some key is all ones. */
+	/*
+	 * Whether any key that this thread loaded is missing, which is all ones. It tests a word of
+	 * keys at once: adding one to each turns a key's highest bit from 1 to 0 only if some key is
+	 * all ones.
+	 */
 	__device__ bool has_missing() const
 	{
 		constexpr uint32_t ones = UINT32_MAX / GPF_MISSING_KEY<Key>;
@@ -134,8 +147,8 @@ private:
 
 	const GpfWalk &walk;
 	const GpfNodeFormat &format;
-	const uint32_t strip; /* where this thread's starts */
-	const uint32_t keys;  /* the address of this thread's first */
+	const uint32_t strip; /* the offset of this thread's strip */
+	const uint32_t keys;  /* the address of its row's key for slot 0 */
 };
 
 #endif

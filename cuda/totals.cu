@@ -19,7 +19,10 @@ namespace
 constexpr uint32_t THREADS = 256;
 constexpr uint32_t MOST_BLOCKS_IN_Y = 65535;
 
-/* A cell is one of a row's `width` totals. A block adds so many, of so many groups, at once. */
+/*
+ * A cell is one of the `width` totals of one row. A block of groups_kernel takes CELLS cells, and
+ * loads their totals for GROUPS groups at a time.
+ */
 constexpr uint32_t CELLS = 32;
 constexpr uint32_t GROUPS = 64;
 
@@ -119,7 +122,9 @@ groups_kernel(GroupArguments a)
 		a.sums[size_t(cell) * a.tables.n_lists + blockIdx.y] = total;
 }
 
-/* With enough cells to fill the GPU, each thread can wait for its own loads. */
+/*
+ * The same sums, a thread for each cell. With enough cells, other warps hide the latency of loads.
+ */
 __global__ void
 many_cells_kernel(GroupArguments a)
 {

@@ -1,5 +1,6 @@
 /*
- * What follows a walk that did not produce the sums itself.
+ * Finishes the sums, when the walk could not: because the leaves are vectors or linear models, or
+ * because a row's groups were divided among blocks or teams.
  */
 #ifndef GPF_TOTALS_CUH
 #define GPF_TOTALS_CUH
@@ -20,9 +21,9 @@ public:
 	/* The tables on the device. */
 	struct Tables
 	{
-		uint32_t width;	  /* how many totals a group gives a row */
-		uint32_t n_lists; /* of groups; each gives `width` sums */
-		const uint32_t *first_groups;
+		uint32_t width;	  /* totals for each group and row: n_sums for vector leaves, or 1 */
+		uint32_t n_lists; /* a list is the groups that feed the same `width` sums */
+		const uint32_t *first_groups; /* of each list, and the end */
 
 		const double *leaf_values;
 		const GpfLinearLeaf *linear_leaves;
@@ -34,7 +35,7 @@ public:
 
 private:
 	void (*leaf_kernel)(LeafArguments) = nullptr;
-	uint32_t many_cells = 0;
+	uint32_t many_cells = 0; /* from this many, many_cells_kernel is the quicker */
 };
 
 #endif

@@ -1,10 +1,11 @@
 /*
- * What the kernels that walk trees have in common.
+ * What the three kernels that walk trees have in common.
  *
- * A team of threads takes a tile of rows, one to a thread, through a range of groups. Usually a
- * block is one team, and that range is the whole forest. But the groups are dealt out among blocks
- * when the rows do not fill the GPU, and among a block's teams when its rows are too few to keep it
- * busy. Their totals are added afterwards (totals.cuh), in the same order.
+ * A team of threads takes a tile of rows, one to a thread, through a range of groups of trees
+ * (schedule.h). Usually a block is one team, and its range is the whole forest. If the batch is too
+ * small to fill the GPU, several blocks take the same tile, each with a part of the forest. If a
+ * tile is too small to keep a multiprocessor busy, so do several teams of one block. The groups'
+ * totals are then added afterwards (totals.cuh), in the order that a single team would use.
  */
 #ifndef GPF_WALK_CUH
 #define GPF_WALK_CUH
@@ -13,10 +14,13 @@
 #include "schedule.h"
 #include "staging.cuh"
 
-/* One launch. Tiles are in the grid's x, and ranges of groups in its y and the block's. */
+/*
+ * The arguments that all three take. blockIdx.x chooses the tile, and blockIdx.y and threadIdx.y
+ * the range of groups.
+ */
 struct GpfWalk
 {
-	const void *input; /* keys, or the rows themselves for a walker that has none */
+	const void *input; /* keys, or the rows themselves for the plain kernel */
 	uint32_t n_rows;
 	uint32_t stride; /* n_rows, rounded up to whole strips */
 
@@ -28,7 +32,7 @@ struct GpfWalk
 	/* Exactly one of the three outputs is set. */
 	double *sums;		  /* [row][sum] */
 	double *group_totals; /* [group][stride] */
-	uint32_t *leaves;	  /* each leaf's word */
+	uint32_t *leaves;	  /* each leaf's word, at row * leaf_row_step + tree * leaf_tree_step */
 	uint32_t n_sums;
 	uint32_t leaf_row_step;
 	uint32_t leaf_tree_step;
@@ -48,14 +52,17 @@ struct GpfWalk
 		return start_of_range(blockIdx.y * blockDim.y + threadIdx.y + 1);
 	}
 
-	/* There are no more ranges than groups. The last ones are longer, as a last group is short. */
+	/*
+	 * No range is empty. The longer ones come last, since the forest's last group tends to be
+	 * short.
+	 */
 	__device__ uint32_t start_of_range(uint32_t range) const
 	{
 		return range * range_groups + max(range, short_ranges) - short_ranges;
 	}
 };
 
-/* A forest laid out for one kernel. */
+/* A forest laid out for one of the kernels, with what is needed to launch that. */
 struct GpfWalker
 {
 	virtual ~GpfWalker() = default;
@@ -66,10 +73,10 @@ struct GpfWalker
 	std::vector<GpfGroup> groups;
 	std::unique_ptr<GpfKeyMaker> key_maker;
 	size_t key_bytes = 0;			/* of one row */
-	uint32_t tile_rows = 0;			/* the most that a block can take */
-	uint32_t strip_rows = GPF_WARP; /* it takes a multiple of this */
+	uint32_t tile_rows = 0;			/* the most rows that a block can take */
+	uint32_t strip_rows = GPF_WARP; /* a block's rows are a multiple of this */
 	uint32_t teams = 1;
-	uint32_t resident_blocks = 0;
+	uint32_t resident_blocks = 0; /* how many the GPU runs at once */
 };
 
 /* What a walker is made from. */
@@ -87,6 +94,7 @@ std::unique_ptr<GpfWalker> gpf_packed_walker(const GpfWalkerSource &source);
 std::unique_ptr<GpfWalker> gpf_deep_walker(const GpfWalkerSource &source);
 std::unique_ptr<GpfWalker> gpf_plain_walker(const GpfWalkerSource &source);
 
+/* How a kernel's blocks are shaped for one forest. */
 struct GpfWalkerPlan
 {
 	const char *name;
@@ -97,7 +105,7 @@ struct GpfWalkerPlan
 	uint32_t teams = 1;
 };
 
-/* A walker that launches the kernel with these arguments, and each launch's own `walk` in them. */
+/* Makes a walker for this kernel. Each launch passes it `arguments`, with their `walk` replaced. */
 template <typename Arguments>
 std::unique_ptr<GpfWalker>
 gpf_walker(const GpfWalkerSource &source, const GpfWalkerPlan &plan, void (*kernel)(Arguments),
@@ -140,7 +148,8 @@ gpf_walker(const GpfWalkerSource &source, const GpfWalkerPlan &plan, void (*kern
 	{
 		walker->strip_rows = uint32_t(GPF_LINE_BYTES / plan.key_size);
 		walker->key_maker =
-			gpf_key_maker(source.program, source.slots, source.forest.head.inputs.n_columns,
+			gpf_key_maker(source.program, source.slots,
+						  gpf_row_bytes(&source.forest.head.inputs, source.slots.type),
 						  plan.key_size, source.gpu);
 	}
 	source.program.kernel_name = plan.name;

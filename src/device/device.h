@@ -18,7 +18,7 @@ extern "C" {
 /* A forest on the device, laid out for one kind of work on one type of row. */
 typedef struct GpfProgram GpfProgram;
 
-/* Carries one batch at a time: copy in, run, copy out. Lanes run concurrently. */
+/* Takes one batch at a time: copy in, run, copy out. Lanes run concurrently, as CUDA streams do. */
 typedef struct GpfLane GpfLane;
 
 /* The most jobs that share one upload of rows. */

@@ -20,21 +20,22 @@
 /* So that choosing among GPUs can be tested. */
 #define N_DEVICES 2
 
-struct GpfProgram
+/* What this device's GpfProgram and GpfLane pointers point to. */
+typedef struct Program
 {
 	GpfForest *forest;
 	GpfCpuProgram *on_cpu;
 	GpfWork work;
-};
+} Program;
 
-struct GpfLane
+typedef struct Lane
 {
 	GpfRows rows;
 	GpfDeviceJob *jobs;
 	int n_jobs; /* 0 when idle */
 	int job;	/* the one being run, or -1 before the first poll */
 	uint32_t rows_done;
-};
+} Lane;
 
 static int opened;
 static GpfFault fault;
@@ -97,8 +98,10 @@ copy_forest(const GpfForest *forest, GpfError *error)
 }
 
 static void
-free_program(GpfProgram *program)
+free_program(GpfProgram *handle)
 {
+	Program *program = (Program *) handle;
+
 	if (!program)
 		return;
 	if (program->on_cpu)
@@ -108,7 +111,7 @@ free_program(GpfProgram *program)
 }
 
 static bool
-fill_program(GpfProgram *program, const GpfForest *forest, GpfRowType type, GpfError *error)
+fill_program(Program *program, const GpfForest *forest, GpfRowType type, GpfError *error)
 {
 	program->forest = copy_forest(forest, error);
 	if (program->forest)
@@ -120,20 +123,22 @@ fill_program(GpfProgram *program, const GpfForest *forest, GpfRowType type, GpfE
 static GpfProgram *
 compile(const GpfForest *forest, GpfWork work, GpfRowType type, GpfError *error)
 {
-	GpfProgram *program = calloc(1, sizeof(GpfProgram));
+	Program *program = calloc(1, sizeof(Program));
 
 	if (program)
 		program->work = work;
 	if (works(error) && has_memory(program != NULL, error) &&
 		fill_program(program, forest, type, error))
-		return program;
-	free_program(program);
+		return (GpfProgram *) program;
+	free_program((GpfProgram *) program);
 	return NULL;
 }
 
 static size_t
-program_bytes(const GpfProgram *program)
+program_bytes(const GpfProgram *handle)
 {
+	const Program *program = (const Program *) handle;
+
 	return gpf_forest_bytes(program->forest) + gpf_cpu_program_bytes(program->on_cpu);
 }
 
@@ -154,24 +159,28 @@ create_lane(GpfError *error)
 	if (!works(error))
 		return NULL;
 
-	GpfLane *lane = calloc(1, sizeof(GpfLane));
+	Lane *lane = calloc(1, sizeof(Lane));
 
 	if (!lane)
 		has_memory(false, error);
-	return lane;
+	return (GpfLane *) lane;
 }
 
 /* A batch runs only while it is polled, so there is nothing to wait for. */
 static void
-free_lane(GpfLane *lane)
+free_lane(GpfLane *handle)
 {
+	Lane *lane = (Lane *) handle;
+
 	free(lane->jobs);
 	free(lane);
 }
 
 static bool
-submit(GpfLane *lane, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs, GpfError *error)
+submit(GpfLane *handle, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs, GpfError *error)
 {
+	Lane *lane = (Lane *) handle;
+
 	free(lane->jobs);
 	lane->jobs = calloc(n_jobs, sizeof(GpfDeviceJob));
 	if (!works(error) || !accepts_call(error) || !has_memory(lane->jobs != NULL, error))
@@ -185,10 +194,10 @@ submit(GpfLane *lane, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs,
 }
 
 static void
-run_some_rows(GpfLane *lane)
+run_some_rows(Lane *lane)
 {
 	const GpfDeviceJob *job = &lane->jobs[lane->job];
-	const GpfProgram *program = job->program;
+	const Program *program = (const Program *) job->program;
 	const GpfHead *head = &program->forest->head;
 	double fitting = 1 + POLL_TIME / gpf_cpu_row_cost(head, program->work);
 	size_t first = lane->rows_done;
@@ -206,8 +215,10 @@ run_some_rows(GpfLane *lane)
 }
 
 static GpfLaneState
-poll_lane(GpfLane *lane, GpfError *error)
+poll_lane(GpfLane *handle, GpfError *error)
 {
+	Lane *lane = (Lane *) handle;
+
 	if (!works(error))
 		return GPF_LANE_FAILED;
 	if (lane->n_jobs == 0)

@@ -167,18 +167,18 @@ gpf_cache_reset(void)
 }
 
 bool
-gpf_cache_evict_from_device(GpfCacheEntry *const *spared, int n_spared)
+gpf_cache_evict_from_device(GpfCacheEntry *const *kept, int n_kept)
 {
 	dlist_iter iter;
 
 	dlist_reverse_foreach (iter, &by_use)
 	{
 		GpfCacheEntry *entry = dlist_container(GpfCacheEntry, by_use, iter.cur);
-		bool is_spared = false;
+		bool is_kept = false;
 
-		for (int i = 0; i < n_spared; i++)
-			is_spared |= spared[i] == entry;
-		if (!is_spared && free_idle_device_programs(entry))
+		for (int i = 0; i < n_kept; i++)
+			is_kept |= kept[i] == entry;
+		if (!is_kept && free_idle_device_programs(entry))
 		{
 			count_bytes(entry);
 			return true;
@@ -219,7 +219,7 @@ gpf_cache_release(GpfCacheEntry *entry)
 	if (proc_exit_inprogress)
 		return;
 
-	/* The last test spares a query that held thousands of models a search for each. */
+	/* If no other can go, skip the search for one: a query may hold thousands. */
 	if (entry->unwanted || !can_ever_fit(entry) || (total_bytes > size_limit() && n_unheld == 1))
 		evict(entry);
 	gpf_cache_trim();

@@ -101,9 +101,9 @@ void gpf_cache_recount(GpfCacheEntry *entry);
 
 /*
  * Frees the device programs that no lane is running, of the least recently used model that has
- * any, sparing the given entries. Returns whether it found one.
+ * any, other than the given ones. Returns whether it found one.
  */
-bool gpf_cache_evict_from_device(GpfCacheEntry *const *spared, int n_spared);
+bool gpf_cache_evict_from_device(GpfCacheEntry *const *kept, int n_kept);
 
 /* Evicts down to gpuforest.cache_size. */
 void gpf_cache_trim(void);

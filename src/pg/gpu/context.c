@@ -70,7 +70,7 @@ gpf_context_claim(int gpu)
 {
 	Assert(gpf_context_may_open(gpu));
 	short_of_descriptors = !gpf_can_spare_descriptors();
-	return !short_of_descriptors && gpf_claim_context(gpu);
+	return !short_of_descriptors && gpf_count_context(gpu);
 }
 
 static bool
@@ -109,7 +109,7 @@ gpf_context_open(int gpu, GpfError *error)
 	if (!exists || !open_device(gpu, number, error))
 	{
 		gpf_note_trouble(gpu, exists ? GPF_CANNOT_OPEN : GPF_NO_SUCH_GPU, error);
-		gpf_unclaim_context();
+		gpf_uncount_context();
 		return false;
 	}
 	device = gpf_device_of(gpu);

@@ -42,7 +42,7 @@ typedef struct Shared
 } Shared;
 
 static Shared *shared;
-static int claimed_gpu = -1;
+static int counted_gpu = -1;
 
 static void
 initialize(void *memory)
@@ -55,9 +55,9 @@ initialize(void *memory)
 }
 
 static void
-unclaim_at_exit(int code, Datum argument)
+uncount_at_exit(int code, Datum argument)
 {
-	gpf_unclaim_context();
+	gpf_uncount_context();
 }
 
 bool
@@ -79,7 +79,7 @@ gpf_shared_attach(GpfError *error)
 		return false;
 	}
 	shared = state;
-	on_shmem_exit(unclaim_at_exit, 0);
+	on_shmem_exit(uncount_at_exit, 0);
 	return true;
 }
 
@@ -196,26 +196,26 @@ gpf_note_missed(int gpu, double nanoseconds)
 }
 
 bool
-gpf_claim_context(int gpu)
+gpf_count_context(int gpu)
 {
 	GpfGpuState *state = lock_gpu(gpu);
 
-	if (claimed_gpu < 0 && state->contexts < gpf_max_gpu_backends)
+	if (counted_gpu < 0 && state->contexts < gpf_max_gpu_backends)
 	{
 		state->contexts++;
-		claimed_gpu = gpu;
+		counted_gpu = gpu;
 	}
 	unlock();
-	return claimed_gpu == gpu;
+	return counted_gpu == gpu;
 }
 
 void
-gpf_unclaim_context(void)
+gpf_uncount_context(void)
 {
-	if (claimed_gpu < 0)
+	if (counted_gpu < 0)
 		return;
-	lock_gpu(claimed_gpu)->contexts--;
-	claimed_gpu = -1;
+	lock_gpu(counted_gpu)->contexts--;
+	counted_gpu = -1;
 	unlock();
 }
 

@@ -66,8 +66,8 @@ void gpf_note_missed(int gpu, double nanoseconds);
 void gpf_forget_trouble(int gpu);
 
 /* Takes a place under gpuforest.max_gpu_backends, until it is given back or the process exits. */
-bool gpf_claim_context(int gpu);
-void gpf_unclaim_context(void);
+bool gpf_count_context(int gpu);
+void gpf_uncount_context(void);
 
 /* Asks the postmaster for a worker unless there is one, and does not wait for it. */
 bool gpf_start_worker(int gpu, GpfError *error);
