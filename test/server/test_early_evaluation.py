@@ -14,11 +14,11 @@ SCORE = "gpuforest_predict('m', f)"
 
 SCHEMA = f"""
 SELECT setseed(0.75);
-CREATE TABLE t (id int PRIMARY KEY, n int, a float8, b numeric, f float8[], label text,
+CREATE TABLE t (id int PRIMARY KEY, n int, a float8, b float8, f float8[], label text,
                 seen timestamptz);
 INSERT INTO t SELECT i, i % 3, a, b, ARRAY[a, b], 'x' || i % 5,
                      timestamptz '2020-01-01 UTC' + i * interval '1 hour'
-FROM (SELECT i, random() a, round(random()::numeric, 3) + 0.001 b
+FROM (SELECT i, random() a, random() + 0.001 b
       FROM generate_series(1, {ROWS}) i) s;
 CREATE TABLE g AS SELECT i AS gid FROM generate_series(0, 2) i;
 CREATE SEQUENCE s;
@@ -95,6 +95,13 @@ def test_a_guarded_call_is_batched_for_the_rows_that_reach_it(conn, query, featu
     assert rows_scored(conn, query) == [ROWS * 2 / 3]
 
 
+def test_an_unlisted_function_waits_for_its_guard(conn):
+    features = "ARRAY[a / n, ln(b::numeric) + noisy(id)]"
+    query = f"SELECT CASE WHEN n > 0 THEN gpuforest_predict('m', {features}) END FROM t"
+    assert len(agreed_outcome(conn, query).notices) == ROWS * 2 / 3
+    assert rows_scored(conn, query) == [ROWS * 2 / 3]
+
+
 def test_a_costly_model_waits_for_a_cheap_ones_verdict(conn):
     flagged = conn.value(f"SELECT count(*) FROM t WHERE {SCORE} > 0.6")
     costly = "gpuforest_predict('costly', f)"
@@ -127,6 +134,7 @@ UNREACHED = [
         "length(to_tsvector(id::regconfig, 'a'))",
         "cardinality(array_fill(1::float8, ARRAY[134217726 + id]))",
         "ln(factorial(id * 100))",
+        "ln(round(id + 0.5, 1000) * 1e100000)",
         "numnode(to_tsquery('simple', repeat(' ', id)))",
         "(p = p)::int",
         "(greatest(ROW(id, p), ROW(id, p)) IS NULL)::int",
@@ -287,8 +295,8 @@ PLACES = [
     "SELECT bumping_sum({x}) FROM t WHERE {v}::int % 3 < 2",
     "SELECT n, sum({x}), sum({u}) FROM t GROUP BY ROLLUP (n)",
     "SELECT sum({x}) FILTER (WHERE {u}::int % 2 = 0) FROM t",
-    "SELECT * FROM (SELECT {u} u, {x}, rank() OVER (PARTITION BY n ORDER BY id) r FROM t) w"
-    " WHERE r < 3",
+    "SELECT * FROM (SELECT {u} u, gpuforest_predict('m', f),"
+    " rank() OVER (PARTITION BY n ORDER BY id) r FROM t) w WHERE r < 3",
     "SELECT {u}, sum({x}) OVER (ORDER BY id ROWS 2 PRECEDING) FROM t",
     "SELECT {u}, unnest(ARRAY[{x}, {v}]) FROM t",
     "SELECT {u}, p FROM (SELECT *, {x} p FROM t WHERE {v}::int % 3 < 2 OFFSET 0) t",
@@ -337,6 +345,37 @@ def test_side_effects_whose_order_cannot_change_leave_a_statement_batched(
 ):
     statement = statement.format(f"gpuforest_predict('m', {features})")
     assert rows_scored(conn, statement) == [ROWS]
+
+
+@pytest.mark.parametrize(
+    ("reader", "writer"),
+    [
+        ("current_setting('my.n')::int % 2", "bump()"),
+        ("last_drawn() % 2", "nextval('s')"),
+        ("date_part('hour', seen) / 24", "length(set_config('timezone', (id % 9)::text, true))"),
+    ],
+)
+def test_arguments_on_either_side_of_a_volatile_one_see_its_change(conn, reader, writer):
+    calls = [f"gpuforest_predict('m', ARRAY[{value}, a])" for value in (reader, writer, reader)]
+    assert agreed_outcome(conn, f"SELECT {', '.join(calls)} FROM t", RESET, STATE).error is None
+
+
+def test_a_window_computes_its_select_list_for_the_rows_that_it_drops(conn):
+    query = f"""SELECT * FROM (SELECT noisy(id), {SCORE},
+        rank() OVER (PARTITION BY n ORDER BY id) r FROM t) w WHERE r < 3"""
+    seen = agreed_outcome(conn, query)
+    assert len(seen.notices) > len(seen.rows)
+
+
+def test_keys_are_not_compared_ahead_of_a_limit(conn):
+    """From the hundredth row on, the sort has to compare json, and cannot."""
+    conn.execute("""CREATE TABLE keyed AS
+        SELECT id / 50 AS run, least(id, 100) AS k, '{}'::json AS doc, f FROM t;
+        CREATE INDEX ON keyed (run); ANALYZE keyed; SET LOCAL enable_sort = off""")
+    query = f"""SELECT run FROM (SELECT * FROM keyed ORDER BY run, ROW(k, doc) OFFSET 0) s
+        WHERE {SCORE} > 0 LIMIT """
+    assert agreed_outcome(conn, query + "70").error is None
+    assert agreed_outcome(conn, query + "170").error[0] == "42883"
 
 
 def test_a_trigger_stops_only_what_it_could_change(conn):

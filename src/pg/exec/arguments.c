@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
@@ -56,7 +57,7 @@ gpf_arguments_init(GpfArguments *arguments, List *expressions, PlanState *node,
 	arguments->nulls = arguments->projection->pi_state.resultslot->tts_isnull;
 }
 
-/* As opposed to a cancel, a lack of memory or a failure to read, which must not be put off. */
+/* As opposed to a lack of memory or a failure to read, which must not be dismissed. */
 static bool
 is_about_values(int sqlstate)
 {
@@ -71,13 +72,19 @@ is_about_values(int sqlstate)
  * An error may normally be dismissed only by aborting a subtransaction, which a parallel worker
  * cannot start. These expressions call only the functions in plan/early_functions.c, which hold
  * nothing but memory when they reject a value.
+ *
+ * Interrupts are held off, because servicing one can raise a parallel worker's error here, perhaps
+ * while a toasted value is being fetched. Raising any error resets the counts of such holds.
  */
 static bool
 try_projection(ProjectionInfo *projection)
 {
 	MemoryContext context = CurrentMemoryContext;
+	uint32 interrupt_holds = InterruptHoldoffCount;
+	uint32 cancel_holds = QueryCancelHoldoffCount;
 	volatile bool succeeded = true;
 
+	HOLD_INTERRUPTS();
 	PG_TRY();
 	{
 		ExecProject(projection);
@@ -91,6 +98,8 @@ try_projection(ProjectionInfo *projection)
 		succeeded = false;
 	}
 	PG_END_TRY();
+	InterruptHoldoffCount = interrupt_holds;
+	QueryCancelHoldoffCount = cancel_holds;
 	return succeeded;
 }
 

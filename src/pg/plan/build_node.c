@@ -12,7 +12,8 @@
 
 #include "pg/plan/plan.h"
 
-/* One place where a call has been replaced. Its COALESCE is filled in once the columns are known.
+/*
+ * One place where a call has been replaced. Its COALESCE is filled in once the columns are known.
  */
 typedef struct Use
 {
@@ -75,10 +76,16 @@ from_child(GpfNodeBuilder *builder, Node *expression, int varno)
 
 	/* Calls are told apart by address, so no expression may be in two places. */
 	expression = builder->is_below ? gpf_inline_columns(expression, child) : copyObject(expression);
-	if (IsA(expression, Var) ||
-		!(gpf_expression_effects(builder->rewrite, expression) & GPF_WRITES))
+
+	GpfEffects effects = gpf_expression_effects(builder->rewrite, expression);
+
+	if (!(effects & GPF_WRITES))
+	{
+		builder->of_others |= effects;
 		return (Node *) gpf_find_or_add_column(child, &builder->columns, expression, varno);
+	}
 	builder->n_volatile++;
+	builder->of_volatile |= effects;
 	return (Node *) gpf_add_column(child, expression, varno);
 }
 

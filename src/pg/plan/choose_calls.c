@@ -65,7 +65,8 @@ can_accompany(GpfRewrite *rewrite, GpfFoundCall *found, GpfFoundCall *other)
 		found->function->work == other->function->work)
 		return true;
 
-	/* If `other` is a policy's, the time taken by a model of the reader's could show hidden rows.
+	/*
+	 * If `other` is a policy's, the time taken by a model of the reader's could show hidden rows.
 	 */
 	return !gpf_has_barrier(rewrite) && is_cheap_beside(found, other);
 }

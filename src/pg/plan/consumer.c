@@ -22,7 +22,8 @@ reading_all(GpfConsumer consumer)
 	return with_extent(consumer, GPF_READS_ALL);
 }
 
-/* For a node that reads its whole input before it returns a row, so nothing above runs meanwhile.
+/*
+ * For a node that reads its whole input before it returns a row, so nothing above runs meanwhile.
  */
 static GpfConsumer
 reading_all_at_once(GpfConsumer consumer)

@@ -48,10 +48,10 @@ static const Oid listed[] = {
 	F_FLOAT8_INT2, F_FLOAT8_INT4, F_FLOAT8_INT8, F_FLOAT8_FLOAT4, F_FLOAT8_NUMERIC,
 	F_NUMERIC_FLOAT4, F_NUMERIC_FLOAT8, F_NUMERIC_NUMERIC_INT4, F_BOOL_INT4, F_TEXT_BPCHAR,
 
-	/* Mathematics */
+	/* Mathematics. Roots, powers and logarithms of numeric are left out as too slow. */
 	FLOAT8_AND_NUMERIC(ABS), FLOAT8_AND_NUMERIC(SIGN), FLOAT8_AND_NUMERIC(ROUND),
 	FLOAT8_AND_NUMERIC(TRUNC), FLOAT8_AND_NUMERIC(FLOOR), FLOAT8_AND_NUMERIC(CEIL),
-	FLOAT8_AND_NUMERIC(CEILING), FLOAT8_AND_NUMERIC(SQRT), FLOAT8_AND_NUMERIC(LN),
+	FLOAT8_AND_NUMERIC(CEILING), F_SQRT_FLOAT8, F_LN_FLOAT8,
 	F_ROUND_NUMERIC_INT4, F_LOG_FLOAT8, F_LOG10_FLOAT8, F_EXP_FLOAT8, F_CBRT,
 	F_DPOW, F_POW_FLOAT8_FLOAT8, F_POWER_FLOAT8_FLOAT8,
 	F_SIN, F_COS, F_TAN, F_ASIN, F_ACOS, F_ATAN, F_ATAN2, F_TANH, F_RADIANS, F_DEGREES,
@@ -115,7 +115,8 @@ effects_of(Oid function, const FormData_pg_proc *proc)
 GpfEffects
 gpf_function_effects(Oid function)
 {
-	/* The statement's snapshot fixes which model a name means, so these read nothing that changes.
+	/*
+	 * The statement's snapshot fixes which model a name means, so these read nothing that changes.
 	 */
 	if (gpf_was_planned(function))
 		return GPF_SCORES;

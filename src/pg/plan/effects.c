@@ -84,7 +84,8 @@ min_max_effects(Oid type)
 			   : GPF_UNLISTED;
 }
 
-/* Other types bring subscripting code of their own. A slice or an element is NULL if it is absent.
+/*
+ * Other types bring subscripting code of their own. A slice or an element is NULL if it is absent.
  */
 static GpfEffects
 subscript_effects(const SubscriptingRef *subscript)

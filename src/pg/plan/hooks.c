@@ -25,7 +25,8 @@ is_opening_cursor(const PlannedStmt *statement)
 		   list_member_ptr(ActivePortal->stmts, statement);
 }
 
-/* The cost of batched calls is no reason to JIT-compile the query, which would not speed them up.
+/*
+ * The cost of batched calls is no reason to JIT-compile the query, which would not speed them up.
  */
 static void
 reconsider_jit(PlannedStmt *statement, Cost cost)

@@ -149,7 +149,8 @@ needs_projection(GpfRewrite *rewrite, const List *chosen)
 	return false;
 }
 
-/* Grouping sets evaluate arguments again for each sort, and hashing puts off rows that it spills.
+/*
+ * Grouping sets evaluate arguments again for each sort, and hashing puts off rows that it spills.
  */
 static bool
 evaluates_once_in_order(const Plan *plan)

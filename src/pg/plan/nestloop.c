@@ -15,7 +15,8 @@
 
 #include "pg/plan/plan.h"
 
-/* A scan that returns more than this for each outer row is better off with a batch node of its own.
+/*
+ * A scan that returns more than this for each outer row is better off with a batch node of its own.
  */
 #define FEW_ROWS 100
 

@@ -68,11 +68,19 @@ must_stay_adjacent(Plan *plan, GpfConsumer consumer)
 		   (consumer.limit_above_gather || (consumer.tracks_row && gpf_reaches_scan(plan)));
 }
 
-/* A WindowAgg computes its target list before its quals, so also for rows that it never returns. */
+/*
+ * A WindowAgg computes its target list before it tests its run condition, so also for rows that it
+ * never returns. A batch node above would not. Nor is the order of its window functions fixed.
+ */
 static bool
-is_window_with_side_effects(GpfRewrite *rewrite, const Plan *plan)
+is_window_with_effects(GpfRewrite *rewrite, const Plan *plan)
 {
-	return IsA(plan, WindowAgg) && (gpf_node_effects(rewrite, plan) & GPF_WRITES);
+	if (!IsA(plan, WindowAgg))
+		return false;
+	return (gpf_node_effects(rewrite, plan) & GPF_WRITES) ||
+		   (((const WindowAgg *) plan)->runCondition &&
+			(gpf_expression_effects(rewrite, (Node *) plan->targetlist) &
+			 (GPF_RAISES | GPF_UNLISTED)));
 }
 
 static List *
@@ -185,7 +193,8 @@ renumber_outputs(Node *node, Plan **old_and_new)
 	return (Node *) gpf_add_column(old_and_new[1], output, ((Var *) node)->varno);
 }
 
-/* Moves the target list, and these quals if any, to a batch node. The plan itself is not changed.
+/*
+ * Moves the target list, and these quals if any, to a batch node. The plan itself is not changed.
  */
 static CustomScan *
 move_up(GpfNodeBuilder *builder, Plan *plan, const GpfSplitQuals *quals, GpfConsumer *consumer)
@@ -195,7 +204,7 @@ move_up(GpfNodeBuilder *builder, Plan *plan, const GpfSplitQuals *quals, GpfCons
 	double rows = rows_before(plan, moved);
 
 	if (!gpf_is_worth_trying(builder->rewrite, input, rows) ||
-		must_stay_adjacent(plan, *consumer) || is_window_with_side_effects(builder->rewrite, plan))
+		must_stay_adjacent(plan, *consumer) || is_window_with_effects(builder->rewrite, plan))
 		return NULL;
 	input.tracks_row = input.tracks_row && gpf_reaches_scan(plan);
 	builder->child = gpf_copy_node(plan);

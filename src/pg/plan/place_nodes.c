@@ -31,7 +31,8 @@
 static bool
 repays_setup(const GpfRewrite *rewrite, GpfConsumer consumer, double rows)
 {
-	/* How soon a qual on a score satisfies a Limit is a mere guess, and no reason to have no node.
+	/*
+	 * How soon a qual on a score satisfies a Limit is a mere guess, and no reason to have no node.
 	 */
 	if (rewrite->n_batch_nodes == 0 && consumer.limit_id == GPF_NO_LIMIT &&
 		consumer.extent == GPF_MAY_STOP)
@@ -72,7 +73,7 @@ argument_effects(const GpfNodeBuilder *builder)
 }
 
 static bool
-can_read_ahead(const GpfNodeBuilder *builder, GpfConsumer consumer, GpfEffects early)
+can_read_ahead(GpfRewrite *rewrite, GpfConsumer consumer, GpfEffects early)
 {
 	if (early & GPF_LOCKS_ROWS)
 		return false;
@@ -82,11 +83,15 @@ can_read_ahead(const GpfNodeBuilder *builder, GpfConsumer consumer, GpfEffects e
 	/* A cursor that turns around fetches the rows that were read ahead a second time. */
 	if ((early & GPF_WRITES) && consumer.scans_backward)
 		return false;
+	return !gpf_order_matters(rewrite, early, consumer.interleaved);
+}
 
-	/* With more than one, their order within a row would have to be proved the same. */
-	if (builder->n_volatile > 1)
-		return false;
-	return !gpf_order_matters(builder->rewrite, early, consumer.interleaved);
+/* Within one row, arguments may now be evaluated in another order, and equal ones only once. */
+static bool
+reorders_arguments(const GpfNodeBuilder *builder, GpfEffects in_node)
+{
+	return builder->n_volatile > 1 ||
+		   gpf_order_matters(builder->rewrite, builder->of_volatile, builder->of_others | in_node);
 }
 
 CustomScan *
@@ -109,7 +114,7 @@ gpf_try_node(GpfNodeBuilder *builder, GpfConsumer consumer, double rows)
 	/* A SET between two fetches must apply to the rows after it, so read only those fetched. */
 	if (consumer.pauses && (early & GPF_READS))
 		early |= GPF_UNLISTED;
-	if (!can_read_ahead(builder, consumer, early))
+	if (!can_read_ahead(rewrite, consumer, early) || reorders_arguments(builder, arguments))
 		return NULL;
 	if (!repays_setup(rewrite, consumer, rows))
 	{

@@ -320,9 +320,13 @@ typedef struct GpfNodeBuilder
 
 	GpfExpressionIndex columns; /* of the child */
 	GpfExpressionIndex call_numbers;
-	List *calls;	/* distinct, in terms of the child's columns */
-	List *uses;		/* each COALESCE that has been put in a call's place */
-	int n_volatile; /* arguments that have moved to the child */
+	List *calls; /* distinct, in terms of the child's columns */
+	List *uses;	 /* each COALESCE that has been put in a call's place */
+
+	/* What has moved into the child's target list. */
+	int n_volatile;
+	GpfEffects of_volatile;
+	GpfEffects of_others;
 } GpfNodeBuilder;
 
 /* Returns the expressions as they must be evaluated on the batch node's rows. Call it once. */
@@ -345,7 +349,8 @@ void gpf_inherit_params(Plan *plan, const Plan *parent);
  */
 RowExpr *gpf_expand_whole_row(const GpfRewrite *rewrite, Plan *plan, int column, int room);
 
-/* For such a column once nothing above reads it: stops the row being built, if nothing below does.
+/*
+ * For such a column once nothing above reads it: stops the row being built, if nothing below does.
  */
 void gpf_drop_whole_row(Plan *plan, int column);
 
@@ -373,14 +378,16 @@ CustomScan *gpf_batch_output_calls(GpfRewrite *rewrite, Plan *plan, GpfConsumer 
 
 /* input_calls.c */
 
-/* The columns of its outer child that the node reads other than through its target list and qual.
+/*
+ * The columns of its outer child that the node reads other than through its target list and qual.
  */
 Bitmapset *gpf_key_columns(const Plan *plan);
 
 /* A node to replace the plan's outer child, given gpf_child_consumer() of that, or NULL. */
 CustomScan *gpf_batch_input_calls(GpfRewrite *rewrite, Plan *plan, GpfConsumer consumer);
 
-/* merge_actions.c: finds the calls in MERGE's actions, and adds the columns they need to its input.
+/*
+ * merge_actions.c: finds the calls in MERGE's actions, and adds the columns they need to its input.
  */
 List *gpf_find_merge_calls(GpfRewrite *rewrite, ModifyTable *plan);
 
@@ -390,7 +397,8 @@ void gpf_move_calls_out_of_loops(GpfRewrite *rewrite, Plan *plan);
 /* reuse_scores.c: has the node read the results of calls that quals below it have made. */
 void gpf_reuse_scores(GpfRewrite *rewrite, Plan *plan);
 
-/* unused_columns.c: blanks the columns that the node ignores, in scans below that filter by score.
+/*
+ * unused_columns.c: blanks the columns that the node ignores, in scans below that filter by score.
  */
 void gpf_blank_unused_columns(const GpfRewrite *rewrite, Plan *plan);
 
