@@ -6,7 +6,7 @@
 -- batch is a whole scan of a source that has no index on its key.
 CREATE FUNCTION gpuforest_internal.batch_rows(job gpuforest_internal.job_state) RETURNS bigint
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
-	SELECT least(greatest((job.rows_read + job.rows_removed) / 4, 10000), 250000)
+	SELECT least(greatest((job.rows_read + job.rows_removed) / 4, 10000), 500000)
 $$;
 
 CREATE FUNCTION gpuforest_internal.add_counts(
@@ -35,22 +35,31 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp
 	WHERE bound IS NOT NULL
 $$;
 
--- The last key of the next range, or NULL if it takes all the rest. It holds about a batch of the
--- source's rows at most, and likewise of the stored scores, which may all have to be removed.
-CREATE FUNCTION gpuforest_internal.end_of_range(
+-- Keys in order, about 10,000 rows apart. They only decide where batches end, so a sample of a
+-- large table's pages will do. The stored scores count as rows too, since all may need removing.
+CREATE FUNCTION gpuforest_internal.find_range_ends(
 	job gpuforest_internal.job_state, key gpuforest_internal.key_sql
-) RETURNS text
-LANGUAGE sql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
-	SELECT keys[1] FROM run_statement(job, format($statement$
-		SELECT ARRAY[pg_catalog.concat(key)] FROM (
-			(SELECT %1$s FROM %2$s AS s WHERE %3$s ORDER BY 1 OFFSET %7$s LIMIT 1)
-			UNION ALL
-			(SELECT %4$s FROM ONLY %5$s AS o WHERE %6$s ORDER BY 1 OFFSET %7$s LIMIT 1)
-		) AS ends (key) ORDER BY key LIMIT 1
-	$statement$,
-		key.in_source, relation_of(job.key), in_range(key, key.in_source, job.last_key, NULL),
-		key.in_scores, relation_of(job.scores), in_range(key, key.in_scores, job.last_key, NULL),
-		batch_rows(job) - 1))
+) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
+DECLARE
+	source regclass := relation_of(job.key);
+	-- A view has no size, and cannot be sampled.
+	is_large boolean := (SELECT sum(pg_relation_size(relid)) > pg_size_bytes('10 MB')
+		FROM (SELECT source UNION SELECT relid FROM pg_partition_tree(source)) AS tables (relid));
+	percent integer := CASE WHEN is_large THEN 2 ELSE 100 END;
+BEGIN
+	RETURN (run_statement(job, format($statement$
+		SELECT ARRAY(
+			SELECT pg_catalog.concat(key) FROM (
+				SELECT key, row_number() OVER (ORDER BY key) AS position
+				FROM (SELECT %1$s FROM %2$s AS s %5$s
+					UNION ALL SELECT %3$s FROM %4$s AS o %5$s) AS keys (key)
+				WHERE key IS DISTINCT FROM NULL
+			) AS sorted WHERE mod(position, %6$s::bigint) = 0 ORDER BY position)
+	$statement$, key.in_source, source, key.in_scores, relation_of(job.scores),
+		CASE WHEN is_large THEN format('TABLESAMPLE SYSTEM (%s)', percent) END,
+		10000 * percent / 100))).keys;
+END
 $$;
 
 -- Scores the rows that have these keys, and says what is wrong with any that cannot be scored.
@@ -129,6 +138,7 @@ RETURNS gpuforest_internal.job_state
 LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
 DECLARE
 	key key_sql;
+	ranges integer := batch_rows(job) / 10000;
 	last_key text;
 BEGIN
 	CALL prepare_tables(job);
@@ -144,7 +154,9 @@ BEGIN
 			ELSE score_keys(job, key, job.changed_keys) END;
 	END IF;
 
-	last_key := end_of_range(job, key);
+	job.range_ends := coalesce(job.range_ends, find_range_ends(job, key));
+	last_key := job.range_ends[ranges];
+	job.range_ends := job.range_ends[ranges + 1:];
 	job := score_range(job, key, last_key);
 	job.last_key := last_key;
 	job.done := last_key IS NULL;

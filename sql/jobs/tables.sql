@@ -103,6 +103,7 @@ CREATE TYPE gpuforest_internal.job_state AS (
 	fingerprint bytea, -- NULL if the recorded changes cannot be relied on
 	full_pass boolean,
 	last_key text, -- in a full pass, where the previous batch ended
+	range_ends text[], -- and where later ones may end
 	changed_keys text[], -- otherwise, the keys of this batch
 	rows_read bigint,
 	rows_written bigint,

@@ -304,6 +304,21 @@ def test_a_run_keeps_its_version_and_a_second_waits_for_it(device_db, conn):
     assert_up_to_date(conn)
 
 
+def test_a_source_large_enough_to_be_sampled(conn):
+    conn.execute(
+        "DROP TABLE loans; CREATE TABLE loans (id integer, amount float8, region text)"
+        " PARTITION BY LIST (region)"
+    )
+    conn.execute("CREATE TABLE rest PARTITION OF loans DEFAULT WITH (fillfactor = 10)")
+    add_loans(conn, 1, 5 * BATCH_ROWS)
+    assert conn.value("SELECT pg_relation_size('rest')") > 10 * 2**20
+    create_job(conn)
+    assert run_job(conn) == (5 * BATCH_ROWS, 5 * BATCH_ROWS, 0, 0)
+    assert conn.value("SELECT count(DISTINCT scored_at) FROM scores") > 1
+    conn.execute("DELETE FROM loans WHERE id > 100")
+    assert run_job(conn) == (100, 0, 5 * BATCH_ROWS - 100, 0)
+
+
 def test_every_scoring_statement_is_batched(device_db, conn):
     add_loans(conn, 21, 2000)
     create_job(conn, reasons=1, track_changes=True, **{"class": "default"})

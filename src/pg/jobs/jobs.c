@@ -197,7 +197,10 @@ run_batch(Datum state)
 	return as_owner("record_progress", ARGS({state}));
 }
 
-/* Runs the steps in a transaction of their own. An error is recorded, and then raised again. */
+/*
+ * Runs the steps in a transaction of their own, and frees the old state. An error is recorded, and
+ * then raised again.
+ */
 static Datum
 in_transaction(Datum (*steps)(Datum), Datum state)
 {
@@ -238,6 +241,7 @@ in_transaction(Datum (*steps)(Datum), Datum state)
 	PG_END_TRY();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = resources;
+	pfree(DatumGetPointer(state));
 	return next;
 }
 
