@@ -86,7 +86,7 @@ def compare(setting: Setting, conn: Connection, model: str) -> None:
     predict = library(setting.file(model), rows)
 
     setting.load(model)
-    scores = np.array(conn.execute(f"SELECT {call} {first}").fetchall())[:, 0]
+    scores: Rows = np.array(conn.execute(f"SELECT {call} {first}").fetchall())[:, 0]
     check(np.abs(scores - predict()).max() < TOLERANCE, model)
 
     query = f"SELECT avg({call}) FROM {table} p"
