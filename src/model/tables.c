@@ -212,6 +212,7 @@ find_keys(const GpfTable *table, uint64_t *keys, size_t count)
 	const uint32_t *directory = table->directory;
 	uint32_t shift = table->directory_shift;
 	size_t n_keys = table->n_keys;
+	uint32_t starts[BLOCK_ROWS];
 
 	if (n_keys < 2)
 	{
@@ -219,11 +220,19 @@ find_keys(const GpfTable *table, uint64_t *keys, size_t count)
 			keys[r] = search(table, keys[r]);
 		return;
 	}
+
+	/* A loop of its own lets many more cache misses overlap. */
+#pragma GCC unroll 4
+	for (size_t r = 0; r < count; r++)
+	{
+		starts[r] = directory[keys[r] >> shift];
+		__builtin_prefetch(&known[starts[r]]);
+	}
 #pragma GCC unroll 2
 	for (size_t r = 0; r < count; r++)
 	{
 		uint64_t key = keys[r];
-		size_t at = directory[key >> shift];
+		size_t at = starts[r];
 
 		at += known[at] < key;
 		if (__builtin_expect(known[at] < key, 0))
