@@ -16,8 +16,7 @@ from in_sql import tables
 from in_sql.setting import PAYMENTS_MODELS, Connection, Setting, at_least, check
 from workloads import SCORING_SEED, Rows
 
-SQL_ROWS = 200_000
-LIBRARY_ROWS = 20_000
+SQL_ROWS = 100_000
 TOLERANCE = 1e-5  # XGBoost adds in float32
 
 Predictor = Callable[[], Any]
@@ -45,12 +44,12 @@ def catboost(path: Path, rows: Rows) -> Predictor:
     return lambda: model.predict(pool, "Probability", thread_count=1)[:, 1]
 
 
-# Each model's library, and how many times as fast gpuforest should be.
+# Each model's library, how many rows that gets, and how many times as fast gpuforest should be.
 LIBRARIES = {
-    "payments_xgboost": (xgboost, 12),
-    "payments_lightgbm": (lightgbm, 40),
-    "payments_catboost": (catboost, 1.5),
-    "catboost": (catboost, 1.5),
+    "payments_xgboost": (xgboost, 10_000, 12),
+    "payments_lightgbm": (lightgbm, 10_000, 40),
+    "payments_catboost": (catboost, 100_000, 1.5),
+    "catboost": (catboost, 100_000, 1.5),
 }
 
 
@@ -72,17 +71,18 @@ def table_for(setting: Setting, model: str, rows: int) -> str:
 
 
 def compare(setting: Setting, conn: Connection, model: str) -> None:
-    library, target = LIBRARIES[model]
+    library, library_rows, target = LIBRARIES[model]
     count = min(SQL_ROWS, setting.rows)
     table = table_for(setting, model, count)
     features = "p" if model in PAYMENTS_MODELS else "features"
     call = f"gpuforest_predict('{model}', {features})"
-    first = f"FROM {table} p ORDER BY id LIMIT {LIBRARY_ROWS}"
+    first = f"FROM {table} p ORDER BY id LIMIT {library_rows}"
     rows: Rows
     if model in PAYMENTS_MODELS:
-        rows = payments.rows(tables.SEED_ROWS, SCORING_SEED)[: min(LIBRARY_ROWS, count)]
+        rows = payments.rows(tables.SEED_ROWS, SCORING_SEED)[: min(library_rows, count)]
     else:
-        rows = np.array(conn.execute(f"SELECT features {first}").fetchall(), np.float32)[:, 0]
+        arrays = conn.execute(f"SELECT features {first}", binary=True).fetchall()
+        rows = np.array(arrays, np.float32)[:, 0]
     predict = library(setting.file(model), rows)
 
     setting.load(model)
