@@ -5,5 +5,5 @@ SQLSMITH_SEED = 1
 
 .PHONY: sqlsmith
 sqlsmith: all
-	@$(TEST_ENV) PYTHONPATH=test scripts/with-server $(PYTHON) test/sqlsmith/compare.py \
-		$(SQLSMITH_SECONDS) $(SQLSMITH_SEED)
+	@$(TEST_ENV) SQLSMITH_SECONDS=$(SQLSMITH_SECONDS) SQLSMITH_SEED=$(SQLSMITH_SEED) \
+		scripts/with-server $(PYTHON) -m pytest --quiet --capture=no test/sqlsmith

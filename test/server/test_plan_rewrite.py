@@ -1,4 +1,4 @@
-"""The rewrite of large and unusual plans: how much of it is done, and that it keeps their meaning."""
+"""Large and unusual plans: how much of them is rewritten, and that they keep their meaning."""
 
 import pytest
 
@@ -185,7 +185,7 @@ def test_models_with_the_same_features_in_another_order_share_no_rows(conn):
     assert conn.rows(query) == expected
 
 
-@pytest.mark.parametrize("takes_savepoint", [False])
+@pytest.mark.parametrize("takes_savepoint", [False, True])
 def test_plpgsql_sees_a_version_that_an_older_transaction_commits(new_cluster, takes_savepoint):
     """The reader's two snapshots differ only in which transactions are still running."""
     cluster = new_cluster({"autovacuum": "off"})

@@ -23,6 +23,7 @@
  * what one column adds to a node's setup. A thousand small partitions do not each get a node.
  */
 #define NODE_SETUP 40
+#define CALL_SETUP 10
 #define MOST_UNREPAID_SETUP 500
 
 /* A call among another's arguments, or in a later qual, needs a batch node of its own. */
@@ -51,7 +52,8 @@ static int
 setup_cost(const GpfNodeBuilder *builder)
 {
 	Oid type = exprType(list_nth(linitial_node(FuncExpr, builder->calls)->args, GPF_FEATURES_ARG));
-	int cost = NODE_SETUP + list_length(builder->child->targetlist) + list_length(builder->calls);
+	int cost = NODE_SETUP + list_length(builder->child->targetlist) +
+			   CALL_SETUP * list_length(builder->calls);
 
 	/* A whole row has yet to be expanded into columns. */
 	if (get_typtype(type) == TYPTYPE_COMPOSITE)

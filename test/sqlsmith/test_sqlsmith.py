@@ -1,10 +1,7 @@
-"""Runs SQLsmith's queries with batching and without, and fails if they disagree or the server dies.
+"""SQLsmith's queries give the same with batching as without. `make sqlsmith` runs this."""
 
-Usage: compare.py SECONDS SEED, with PGHOST naming a throwaway server.
-"""
-
+import os
 import subprocess
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -53,7 +50,8 @@ def verdict(conn: Connection, query: str) -> str:
     return "disagreed"
 
 
-def main(seconds: str, seed: str) -> int:
+def test_random_queries_agree() -> None:
+    seconds, seed = os.environ["SQLSMITH_SECONDS"], os.environ["SQLSMITH_SEED"]
     verdicts: Counter[str] = Counter()
     with Database.create() as database:
         owner = database.connect()
@@ -70,8 +68,4 @@ def main(seconds: str, seed: str) -> int:
             if time.monotonic() > deadline:
                 break
     print(", ".join(f"{count} {name}" for name, count in verdicts.most_common()))
-    return int(verdicts["disagreed"] > 0 or verdicts["agreed on rows"] == 0)
-
-
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    assert verdicts["disagreed"] == 0 < verdicts["agreed on rows"]
