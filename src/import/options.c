@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "forest/decimals.h"
 #include "import/number.h"
 #include "import/reader.h"
 #include "model/spelling.h"
@@ -271,6 +272,7 @@ gpf_apply_options(GpfImport *import)
 	check_category_names(import, head);
 	apply_category_rules(import->options, head);
 	gpf_allow_spellings(&head->inputs);
+	gpf_note_decimal_splits(forest);
 	apply_voting(import, forest);
 	if (import->options->has_missing_value)
 		head->inputs.missing_value = import->options->missing_value;

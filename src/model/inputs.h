@@ -31,6 +31,7 @@ typedef enum GpfFeatureKind
 #define GPF_ANY_SPELLING                                                                           \
 	32u /* a value may have been spelled another way in training: 2 as "2.0"                       \
 		 */
+#define GPF_SPLITS_DECIMALS 64u /* numeric or coded: see forest/decimals.h */
 
 typedef struct GpfFeature
 {

@@ -7,7 +7,9 @@
 
 #include "model/tables.h"
 
-/* 0.1.0 tried "True" and "1" for any boolean, and "2.0" if all the names were numbers. */
+#define MOST_PARTS_TO_TRY 4
+
+/* Even without the rule, a boolean may be "True" or "1", and among numeric names 2 may be "2.0". */
 static bool
 needs_rule(const GpfFeature *feature, const char *name)
 {
@@ -46,7 +48,7 @@ reads_hash(const GpfInputs *inputs, const GpfKeyPart *part, uint32_t feature)
 }
 
 static bool
-table_knows(const GpfInputs *inputs, const GpfTable *table, uint32_t feature, uint32_t hash)
+is_keyed_by_it_alone(const GpfInputs *inputs, const GpfTable *table, uint32_t feature)
 {
 	bool is_keyed_by_it = false;
 
@@ -58,20 +60,27 @@ table_knows(const GpfInputs *inputs, const GpfTable *table, uint32_t feature, ui
 			return false;
 		is_keyed_by_it = true;
 	}
-	return is_keyed_by_it && gpf_table_has_hash(table, hash);
+	return is_keyed_by_it && table->n_parts <= MOST_PARTS_TO_TRY;
 }
 
-bool
-gpf_knows_hash(const GpfInputs *inputs, uint32_t feature, uint32_t hash)
+/* A table has every name that training saw, but a lookup only those that some split tests. */
+GpfSighting
+gpf_hash_sighting(const GpfInputs *inputs, uint32_t feature, uint32_t hash)
 {
 	const GpfDerived *derived = inputs->derived;
+	GpfSighting sighting = GPF_PERHAPS_SEEN;
 
 	for (uint32_t i = 0; derived != NULL && i < derived->n_lookups; i++)
 		if (derived->lookups[i].feature == feature &&
 			gpf_lookup_code(&derived->lookups[i], hash) >= 0)
-			return true;
+			return GPF_SEEN;
 	for (uint32_t i = 0; derived != NULL && i < derived->n_tables; i++)
-		if (table_knows(inputs, &derived->tables[i], feature, hash))
-			return true;
-	return false;
+	{
+		if (!is_keyed_by_it_alone(inputs, &derived->tables[i], feature))
+			continue;
+		if (gpf_table_has_hash(&derived->tables[i], hash))
+			return GPF_SEEN;
+		sighting = GPF_NEVER_SEEN;
+	}
+	return sighting;
 }

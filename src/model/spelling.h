@@ -11,10 +11,14 @@
 /* Gives the rule to each feature that could have such a category. */
 void gpf_allow_spellings(GpfInputs *inputs);
 
-/*
- * Whether the model has seen a name for a feature that it hashes. It cannot tell if it has the
- * feature only in combination with other categories, and then says no.
- */
-bool gpf_knows_hash(const GpfInputs *inputs, uint32_t feature, uint32_t hash);
+typedef enum GpfSighting
+{
+	GPF_SEEN,
+	GPF_NEVER_SEEN,
+	GPF_PERHAPS_SEEN /* the model keeps no whole list, or has one only of combinations */
+} GpfSighting;
+
+/* Whether training saw a name, for a feature that the model hashes. */
+GpfSighting gpf_hash_sighting(const GpfInputs *inputs, uint32_t feature, uint32_t hash);
 
 #endif

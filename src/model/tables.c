@@ -13,7 +13,6 @@
 #define BLOCK_ROWS 256
 #define CACHED_OPERANDS 64
 #define TABLES_AT_ONCE 8
-#define MOST_PARTS_TO_TRY 4
 
 /* A directory has at least this many entries for each key, until it has 2^MOST_DIRECTORY_BITS. */
 #define ENTRIES_FOR_A_KEY 3
@@ -184,8 +183,6 @@ search(const GpfTable *table, uint64_t key)
 bool
 gpf_table_has_hash(const GpfTable *table, uint32_t hash)
 {
-	if (table->n_parts > MOST_PARTS_TO_TRY)
-		return false;
 	for (uint32_t answers = 0; answers < 1U << table->n_parts; answers++)
 	{
 		uint64_t key = 0;

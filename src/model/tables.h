@@ -15,7 +15,7 @@ void gpf_look_up_tables(const GpfInputs *inputs, const double *features, uint32_
 
 /*
  * Whether a key has this hash in each of its hashed parts, with any answers to the tests in the
- * others. Says false if there are too many parts to try.
+ * others. It tries them all, so the table must have few parts.
  */
 bool gpf_table_has_hash(const GpfTable *table, uint32_t hash);
 

@@ -70,7 +70,7 @@ look_up_categories(const GpfHead *head)
 	{
 		const GpfFeature *feature = &head->inputs.features[i];
 
-		(void) gpf_knows_hash(&head->inputs, i, 0);
+		(void) gpf_hash_sighting(&head->inputs, i, 0);
 		if (feature->n_categories > 0)
 			REQUIRE(gpf_category_code(feature, feature->categories[0],
 									  strlen(feature->categories[0])) >= 0);

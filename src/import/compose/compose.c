@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "forest/decimals.h"
 #include "import/compose/composer.h"
 #include "model/steps.h"
 
@@ -44,7 +45,7 @@ is_bare(const GpfHead *head)
 	const GpfDerived *derived = head->inputs.derived;
 
 	for (uint32_t i = 0; i < head->inputs.n_features; i++)
-		if (head->inputs.features[i].rules & ~GPF_ANY_SPELLING)
+		if (head->inputs.features[i].rules & ~(GPF_ANY_SPELLING | GPF_SPLITS_DECIMALS))
 			return false;
 	return head->outputs.steps == NULL &&
 		   (derived == NULL || derived->n_maps + derived->n_bins == 0);
@@ -207,6 +208,23 @@ make_set(Tree *tree, const GpfIntervals *intervals, GpfSourceNode *node)
 	}
 }
 
+/*
+ * A member that rounds its prepared feature has its edges near the decimals that it was trained on,
+ * not on them, where gpf_note_decimal_splits() would find them.
+ */
+static void
+note_decimal_edges(const Tree *tree, const GpfIntervals *intervals)
+{
+	const GpfSides *sides = &tree->composer->sides;
+	GpfFeature *raw = &tree->composer->head->inputs.features[intervals->feature];
+
+	if (raw->kind == GPF_NAMED || !tree->member->forest->head.inputs.float32_input)
+		return;
+	for (size_t i = 0; i < sides->n_cuts && !(raw->rules & GPF_SPLITS_DECIMALS); i++)
+		if (gpf_splits_decimal(intervals->edges[sides->cuts[i]]))
+			raw->rules |= GPF_SPLITS_DECIMALS;
+}
+
 static void
 rewrite_split(Tree *tree, const GpfNode *split, const GpfFeed *feed, GpfSourceNode *node)
 {
@@ -215,6 +233,7 @@ rewrite_split(Tree *tree, const GpfNode *split, const GpfFeed *feed, GpfSourceNo
 	const GpfSides *sides = &composer->sides;
 
 	gpf_find_sides(composer, tree->member->forest, split, feed);
+	note_decimal_edges(tree, intervals);
 
 	bool true_is_left = sides->first_goes_left;
 
