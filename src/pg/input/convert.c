@@ -12,9 +12,7 @@
 #include "utils/builtins.h"
 
 #include "pg/input/decoder.h"
-#include "pg/report.h"
-
-#define UNKNOWN (-1)
+#include "pg/input/spellings.h"
 
 bool
 gpf_takes_names(const GpfDecoder *decoder, uint32 feature)
@@ -77,32 +75,6 @@ convert_number(GpfDecoder *decoder, uint32 feature, const GpfValue *value, doubl
 	return true;
 }
 
-/* A model's names are UTF-8, so one that has no UTF-8 form is not among them. */
-static int64
-find_name(const GpfFeature *feature, const char *name)
-{
-	const char *utf8 = gpf_try_to_utf8(name);
-
-	return utf8 ? gpf_category_code(feature, utf8, strlen(utf8)) : UNKNOWN;
-}
-
-/* Tries the ways that Python may have spelled the same value, too. */
-static int64
-find_category(const GpfFeature *feature, const GpfValue *value)
-{
-	const char *name = gpf_value_text(value);
-	int64 code = find_name(feature, name);
-
-	if (code != UNKNOWN)
-		return code;
-	if (value->type->kind == GPF_TYPE_BOOL)
-	{
-		code = find_name(feature, *value->bytes ? "True" : "False");
-		return code != UNKNOWN ? code : find_name(feature, *value->bytes ? "1" : "0");
-	}
-	return feature->numeric_names ? find_name(feature, psprintf("%s.0", name)) : UNKNOWN;
-}
-
 /* Whether a value that names no category is the model's missing value, or JSON's NaN. */
 static bool
 stands_for_missing(const GpfInputs *inputs, const GpfFeature *feature, const GpfValue *value)
@@ -115,67 +87,100 @@ stands_for_missing(const GpfInputs *inputs, const GpfFeature *feature, const Gpf
 }
 
 static bool
-convert_named(GpfDecoder *decoder, uint32 feature, const GpfValue *value, double *number)
+convert_to_hash(GpfDecoder *decoder, uint32 feature, const GpfValue *value, double *number)
 {
-	const GpfInputs *inputs = &decoder->head->inputs;
-	const GpfFeature *described = &inputs->features[feature];
+	uint32 hash;
 
-	*number = NAN;
-	if (is_missing(value))
-		return true;
-
-	int64 code = find_category(described, value);
-
-	if (code != UNKNOWN)
-		*number = (double) code;
-	else if (!inputs->unknown_is_missing && !stands_for_missing(inputs, described, value))
-		return gpf_refuse_row(&decoder->problem, (int) feature, ERRCODE_INVALID_PARAMETER_VALUE,
-							  "To treat unknown categories as missing, load the model with "
-							  "unknown_category => 'missing'.",
-							  "model \"%s\" has no category \"%s\" for feature %s",
-							  decoder->model->version->name, gpf_value_text(value),
-							  gpf_feature_label(decoder->head, feature));
-	return true;
-}
-
-/* The text that is hashed, in the server's encoding. */
-static const char *
-hashed_name(const GpfValue *value)
-{
-	if (value->type->kind == GPF_TYPE_BOOL)
-		return *value->bytes ? "1" : "0";
-	return gpf_value_text(value);
-}
-
-/* Such a model gives no answer for a missing or fractional category, so neither do we. */
-static bool
-convert_hashed(GpfDecoder *decoder, uint32 feature, const GpfValue *value, double *number)
-{
-	const char *model = decoder->model->version->name;
-
-	if (is_missing(value))
-		return gpf_refuse_row(&decoder->problem, (int) feature, ERRCODE_NULL_VALUE_NOT_ALLOWED,
-							  "Use coalesce() to supply the placeholder that stood for a missing "
-							  "category in training.",
-							  "categorical feature %s of model \"%s\" cannot be missing",
-							  gpf_feature_label(decoder->head, feature), model);
-
-	const char *name = hashed_name(value);
-	const char *utf8 = gpf_try_to_utf8(name);
-
-	if (gpf_is_number(value->type->kind) && name[strspn(name, "-0123456789")] != '\0')
-		return gpf_refuse_row(&decoder->problem, (int) feature, ERRCODE_INVALID_PARAMETER_VALUE,
-							  "Pass categories as integers or as text.",
-							  "%s is not a category of feature %s of model \"%s\"", name,
-							  gpf_feature_label(decoder->head, feature), model);
-	if (!utf8)
+	if (!gpf_hash_category(&decoder->head->inputs, feature, value, &hash))
 		return gpf_refuse_row(
 			&decoder->problem, (int) feature, ERRCODE_UNTRANSLATABLE_CHARACTER,
 			"Correct the value, which is not valid in the database's encoding.",
 			"a category for feature %s of model \"%s\" has no equivalent in UTF-8",
-			gpf_feature_label(decoder->head, feature), model);
-	*number = gpf_category_hash(utf8, strlen(utf8));
+			gpf_feature_label(decoder->head, feature), decoder->model->version->name);
+	*number = hash;
 	return true;
+}
+
+static bool
+convert_named(GpfDecoder *decoder, uint32 feature, const GpfValue *value, double *number)
+{
+	const GpfInputs *inputs = &decoder->head->inputs;
+	const GpfFeature *described = &inputs->features[feature];
+	int64 code = gpf_find_category(described, value);
+
+	*number = code != GPF_UNKNOWN_CODE ? (double) code : NAN;
+	if (code != GPF_UNKNOWN_CODE || stands_for_missing(inputs, described, value))
+		return true;
+	if (described->rules & GPF_OTHER_CODE)
+	{
+		*number = 0;
+		if ((described->rules & GPF_OTHER_HASH) &&
+			!convert_to_hash(decoder, feature, value, number))
+			return false;
+		*number += described->n_categories;
+		return true;
+	}
+	if (inputs->unknown_is_missing && !gpf_refuses_missing(described))
+		return true;
+	return gpf_refuse_row(&decoder->problem, (int) feature, ERRCODE_INVALID_PARAMETER_VALUE,
+						  gpf_refuses_missing(described)
+							  ? "Pass one of the categories that gpuforest_features() lists."
+							  : "To treat unknown categories as missing, load the model with "
+								"unknown_category => 'missing'.",
+						  "model \"%s\" has no category \"%s\" for feature %s",
+						  decoder->model->version->name, gpf_value_text(value),
+						  gpf_feature_label(decoder->head, feature));
+}
+
+/* Such a model gives no answer for a fractional category, unless it was trained on its text. */
+static bool
+convert_hashed(GpfDecoder *decoder, uint32 feature, const GpfValue *value, double *number)
+{
+	const GpfInputs *inputs = &decoder->head->inputs;
+
+	if (!convert_to_hash(decoder, feature, value, number))
+		return false;
+	if (!gpf_is_number(value->type->kind) || value->type->kind == GPF_TYPE_BOOL)
+		return true;
+
+	const char *text = gpf_value_text(value);
+
+	if (text[strspn(text, "-0123456789")] == '\0' ||
+		gpf_hash_sighting(inputs, feature, (uint32) *number) == GPF_SEEN)
+		return true;
+	return gpf_refuse_row(&decoder->problem, (int) feature, ERRCODE_INVALID_PARAMETER_VALUE,
+						  "Pass categories as integers or as text.",
+						  "%s is not a category of feature %s of model \"%s\"", text,
+						  gpf_feature_label(decoder->head, feature), decoder->model->version->name);
+}
+
+/* Refuses what the model's library, or a step of its pipeline, would. */
+static bool
+check_accepted(GpfDecoder *decoder, uint32 feature, double number)
+{
+	const GpfFeature *described = &decoder->head->inputs.features[feature];
+	const char *model = decoder->model->version->name;
+
+	if (gpf_feature_accepts(described, number))
+		return true;
+
+	const char *label = gpf_feature_label(decoder->head, feature);
+
+	if (!isnan(number))
+		return gpf_refuse_row(
+			&decoder->problem, (int) feature, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+			"The model's preparation refuses such values. gpuforest_features() lists its limits.",
+			"%g is out of range for feature %s of model \"%s\"", number, label, model);
+	if (described->kind == GPF_HASHED)
+		return gpf_refuse_row(&decoder->problem, (int) feature, ERRCODE_NULL_VALUE_NOT_ALLOWED,
+							  "Use coalesce() to supply the placeholder that stood for a missing "
+							  "category in training.",
+							  "categorical feature %s of model \"%s\" cannot be missing", label,
+							  model);
+	return gpf_refuse_row(
+		&decoder->problem, (int) feature, ERRCODE_NULL_VALUE_NOT_ALLOWED,
+		"The model's library refuses missing values. Use coalesce(), or train with an imputer.",
+		"feature %s of model \"%s\" cannot be missing", label, model);
 }
 
 bool
@@ -188,11 +193,18 @@ gpf_convert_value(GpfDecoder *decoder, uint32 feature, const GpfValue *value, do
 							  "feature %s of model \"%s\" must not be a JSON object or array",
 							  gpf_feature_label(decoder->head, feature),
 							  decoder->model->version->name);
+
+	bool converted = true;
+
 	if (!gpf_takes_names(decoder, feature))
-		return convert_number(decoder, feature, value, number);
-	if (decoder->head->inputs.features[feature].kind == GPF_NAMED)
-		return convert_named(decoder, feature, value, number);
-	return convert_hashed(decoder, feature, value, number);
+		converted = convert_number(decoder, feature, value, number);
+	else if (is_missing(value))
+		*number = NAN;
+	else if (decoder->head->inputs.features[feature].kind == GPF_NAMED)
+		converted = convert_named(decoder, feature, value, number);
+	else
+		converted = convert_hashed(decoder, feature, value, number);
+	return converted && check_accepted(decoder, feature, *number);
 }
 
 bool
@@ -200,13 +212,17 @@ gpf_is_unknown_category(const GpfDecoder *decoder, uint32 feature, const GpfValu
 {
 	const GpfInputs *inputs = &decoder->head->inputs;
 	const GpfFeature *described = &inputs->features[feature];
+	uint32 hash;
 
 	if (is_missing(value) || stands_for_missing(inputs, described, value))
 		return false;
+	if (described->kind == GPF_HASHED)
+		return gpf_hash_category(inputs, feature, value, &hash) &&
+			   gpf_hash_sighting(inputs, feature, hash) == GPF_NEVER_SEEN;
 	if (described->kind != GPF_NAMED)
 		return false;
 	if (gpf_takes_names(decoder, feature))
-		return find_category(described, value) == UNKNOWN;
+		return gpf_find_category(described, value) == GPF_UNKNOWN_CODE;
 	return gpf_is_number(value->type->kind) &&
 		   !(gpf_value_number(value) >= 0 && gpf_value_number(value) < described->n_categories);
 }

@@ -1,5 +1,5 @@
 /*
- * Warns about arrays that score without error, but probably not as their author meant.
+ * Warns about features that score without error, but probably not as their author meant.
  */
 #include "postgres.h"
 
@@ -84,6 +84,29 @@ warn_about_narrowing(const GpfDecoder *decoder, const Expr *features)
 	}
 }
 
+/* See forest/decimals.h. */
+static void
+warn_about_real_columns(const GpfDecoder *decoder)
+{
+	static TimestampTz last_warned;
+	const GpfHead *head = decoder->head;
+
+	for (uint32 i = 0; i < head->inputs.n_features && !decoder->positional; i++)
+	{
+		if ((head->inputs.features[i].rules & GPF_SPLITS_DECIMALS) &&
+			decoder->steps[i].type.oid == FLOAT4OID && first_in_statement(&last_warned))
+			ereport(
+				WARNING, errcode(ERRCODE_WARNING),
+				errmsg(
+					"feature %s is a real column, but model \"%s\" was trained on decimals in double precision",
+					gpf_feature_label(head, i), decoder->model->version->name),
+				errdetail(
+					"The real 0.3 is scored as 0.30000001, which can be on the other side of a split than the 0.3 that training saw."),
+				errhint(
+					"Score a view that casts the column with ::text::float8, or train on values that were cast with ::float8."));
+	}
+}
+
 void
 gpf_warn_about_features(GpfDecoder *decoder, const Expr *features)
 {
@@ -91,5 +114,6 @@ gpf_warn_about_features(GpfDecoder *decoder, const Expr *features)
 		return;
 	decoder->is_reviewed = true;
 	warn_about_codes(decoder);
+	warn_about_real_columns(decoder);
 	warn_about_narrowing(decoder, features);
 }
