@@ -383,7 +383,7 @@ add_cells(Planner *planner)
 	for (uint32_t i = 0; i < plan->n_tasks; i++)
 		share_slots(planner, &planner->tasks[i], planner->terms);
 
-	gpf_margins(&head->outputs, planner->means, biases);
+	gpf_bare_margins(&head->outputs, planner->means, biases);
 	for (uint32_t sum = 0; sum < head->outputs.n_sums; sum++)
 		planner->cells[sum * (head->inputs.n_features + 1) + head->inputs.n_features].constant =
 			biases[sum];

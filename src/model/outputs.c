@@ -210,8 +210,8 @@ gpf_margin_count(const GpfOutputs *outputs)
 																	: outputs->n_sums;
 }
 
-static void
-bare_margins(const GpfOutputs *outputs, const double *sums, double *margins)
+void
+gpf_bare_margins(const GpfOutputs *outputs, const double *sums, double *margins)
 {
 	for (uint32_t k = 0; k < outputs->n_sums; k++)
 		margins[k] = outputs->undivided_margin ? sums[k] * outputs->scale + outputs->base[k]
@@ -224,13 +224,13 @@ gpf_margins(const GpfOutputs *outputs, const double *sums, double *margins)
 	const GpfSteps *steps = outputs->steps;
 
 	if (steps == NULL)
-		bare_margins(outputs, sums, margins);
+		gpf_bare_margins(outputs, sums, margins);
 	else if (gpf_has_common_margin(outputs))
 		gpf_run_steps(steps, GPF_RESULT_MARGINS, sums, 1, margins);
 	else
 		for (uint32_t i = 0; i < steps->n_members; i++)
-			bare_margins(&steps->members[i], sums + steps->first_sums[i],
-						 margins + steps->first_sums[i]);
+			gpf_bare_margins(&steps->members[i], sums + steps->first_sums[i],
+							 margins + steps->first_sums[i]);
 }
 
 static double

@@ -83,6 +83,9 @@ bool gpf_has_common_margin(const GpfOutputs *outputs);
 /* Writes gpf_margin_count() margins, as the library reports them. */
 void gpf_margins(const GpfOutputs *outputs, const double *sums, double *margins);
 
+/* Writes a margin for each sum, without any steps: what an engine's contributions add up to. */
+void gpf_bare_margins(const GpfOutputs *outputs, const double *sums, double *margins);
+
 /* Writes gpf_output_count() outputs. */
 void gpf_outputs(const GpfOutputs *outputs, const double *sums, double *values);
 
