@@ -331,10 +331,19 @@ gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_ex
 	int tuple = feed->next_tuple;
 
 	most = Min(most, GPF_MOST_AT_ONCE);
-	for (; count < most && tuple < feed->n_tuples; tuple++)
+	if (feed->filter.qual)
 	{
-		if (!feed->filter.qual || passes_filter(feed, tuple))
-			feed->lines[count++] = heap->rs_vistuples[tuple];
+		for (; count < most && tuple < feed->n_tuples; tuple++)
+		{
+			feed->lines[count] = heap->rs_vistuples[tuple];
+			count += passes_filter(feed, tuple);
+		}
+	}
+	else
+	{
+		count = Min(most, feed->n_tuples - tuple);
+		memcpy(feed->lines, heap->rs_vistuples + tuple, sizeof(OffsetNumber) * count);
+		tuple += count;
 	}
 	count_in_statistics(heap->rs_base.rs_rd, tuple - feed->next_tuple);
 	*n_examined += tuple - feed->next_tuple;

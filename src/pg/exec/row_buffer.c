@@ -58,7 +58,7 @@ gpf_buffer_add_rows(GpfRowBuffer *buffer, const GpfFeed *feed, int count)
 	MemoryContext outer = MemoryContextSwitchTo(buffer->context);
 
 	Assert(buffer->n_rows + count <= buffer->most_rows);
-	for (int row = 0; row < count; row++)
+	for (int row = 0; columns.count > 0 && row < count; row++)
 	{
 		for (int i = 0; i < columns.count; i++)
 			*kept++ = copy_value(columns.items[i], feed->values[columns.items[i].index][row]);

@@ -330,12 +330,6 @@ keep_call(const GpfNodeCall *call, const GpfCall *bound, int row, GpfRowBuffer *
 	return kept;
 }
 
-static inline GpfRowSet
-all_rows(int count)
-{
-	return ((GpfRowSet) 1 << count) - 1;
-}
-
 /* Writes the call's result for each row, n_calls apart. `bound` has the rows' extra arguments. */
 static void
 add_to_stream(GpfScorer *scorer, const GpfNodeCall *call, const GpfBinding *binding,
@@ -349,7 +343,7 @@ add_to_stream(GpfScorer *scorer, const GpfNodeCall *call, const GpfBinding *bind
 	{
 		for (int row = 0; row < count; row++)
 			results[row * step].call = NULL;
-		outcome->left = outcome->may_raise = all_rows(count);
+		outcome->left = outcome->may_raise = gpf_all_rows(count);
 		return;
 	}
 	if (stream->decoded_for != scorer->n_fetches)
@@ -360,19 +354,22 @@ add_to_stream(GpfScorer *scorer, const GpfNodeCall *call, const GpfBinding *bind
 	const char *next = stream->batch->results[binding->job] + stream->first_in_batch * result_bytes;
 	bool is_own_call = call->extras_vary || call->function->shows_features;
 
-	for (int row = 0; row < count; row++, results += step)
+	/* The batch has only the rows that were not refused. */
+	for (GpfRowSet rows = gpf_all_rows(count) & ~refused; rows != 0;
+		 rows &= rows - 1, next += result_bytes)
+		results[pg_rightmost_one_pos32(rows) * step] = (GpfResult){bound, {next}};
+	for (int row = 0; (refused != 0 || is_own_call) && row < count; row++)
 	{
-		if (unlikely(refused >> row & 1))
+		if (refused >> row & 1)
 		{
-			results->call = NULL;
+			results[row * step].call = NULL;
 			note_refusal(call, row, outcome);
-			continue;
 		}
-		*results = (GpfResult){is_own_call ? keep_call(call, bound, row, buffer) : bound, {next}};
-		next += result_bytes;
+		else if (is_own_call)
+			results[row * step].call = keep_call(call, bound, row, buffer);
 	}
 	outcome->saved_ns += (stream->batch->n_rows - stream->first_in_batch) * binding->single_call_ns;
-	if (unlikely(!bound->decoder->is_reviewed) && refused != all_rows(count))
+	if (unlikely(!bound->decoder->is_reviewed) && refused != gpf_all_rows(count))
 	{
 		/* The warnings depend on the row's form, which only the stream's decoder has seen. */
 		if (bound->decoder->positional != stream->decoder->positional)
@@ -406,7 +403,7 @@ add_varying_call(GpfScorer *scorer, GpfNodeCall *call, GpfRowBuffer *buffer, Gpf
 	result->call = NULL;
 	if (!gpf_evaluate(&call->others, scorer->row_context->ecxt_outertuple))
 	{
-		outcome->left = outcome->may_raise = all_rows(1);
+		outcome->left = outcome->may_raise = gpf_all_rows(1);
 		return;
 	}
 	if (!gpf_collect_arguments(call, args))
@@ -420,7 +417,7 @@ add_varying_call(GpfScorer *scorer, GpfNodeCall *call, GpfRowBuffer *buffer, Gpf
 	GpfCall current = {.decoder = binding->call.decoder, .args = args, .n_args = call->n_args};
 
 	if (call->extras_vary && binding->stream && !call->function->check(&current))
-		outcome->left = outcome->may_raise = all_rows(1);
+		outcome->left = outcome->may_raise = gpf_all_rows(1);
 	else
 		add_to_stream(scorer, call, binding, call->extras_vary ? &current : &binding->call, buffer,
 					  1, result, outcome);

@@ -15,6 +15,8 @@
 
 #include "pg/input/decoder.h"
 
+#define COPY_UNIT 32
+
 /* What follows the length word of a one-dimensional array. */
 typedef struct ArrayHeader
 {
@@ -31,6 +33,15 @@ typedef struct VectorHeader
 	int16 length;
 	int16 unused;
 } VectorHeader;
+
+/* How to read an array whose elements are all fixed-width numbers. */
+typedef struct Cast
+{
+	GpfTypeKind kind;
+	size_t width;
+	uint32 count;
+	bool to_float32;
+} Cast;
 
 bool
 gpf_is_pgvector(Oid type)
@@ -53,34 +64,32 @@ gpf_parse_array(const char *literal)
 	return OidInputFunctionCall(F_ARRAY_IN, (char *) literal, FLOAT8OID, -1);
 }
 
-/* The array may have a one-byte length word, and then neither it nor its elements are aligned. */
-static pg_attribute_always_inline bool
-open_array(GpfDecoder *decoder, const char *array, GpfElements *elements)
+/*
+ * Finds the elements in what follows a length word. They are aligned only if that has four bytes.
+ * Returns how many there are, or -1 if the array has several dimensions.
+ */
+static pg_attribute_always_inline int
+find_elements(GpfForm form, const char *start, size_t bytes, GpfElements *elements)
 {
-	const char *start = VARDATA_ANY(array);
-	ArrayHeader header = {0};
+	ArrayHeader header;
 	VectorHeader vector;
 
-	if (decoder->form == GPF_FORM_VECTOR)
+	if (form == GPF_FORM_VECTOR)
 	{
 		memcpy(&vector, start, sizeof(vector));
 		*elements = (GpfElements){start + sizeof(vector)};
-		return gpf_check_feature_count(decoder, vector.length);
+		return vector.length;
 	}
 
 	/* An empty array ends before its dimensions. */
-	if (VARSIZE_ANY_EXHDR(array) >= sizeof(header))
-		memcpy(&header, start, sizeof(header));
-	*elements = (GpfElements){start - VARHDRSZ +
-								  (header.dataoffset ? header.dataoffset : ARR_OVERHEAD_NONULLS(1)),
-							  header.dataoffset ? (const bits8 *) start + sizeof(header) : NULL};
-	if (unlikely(header.ndim > 1))
-		return gpf_refuse_row(&decoder->problem, GPF_NO_FEATURE, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
-							  "Use gpuforest_predict_batch() to score an array of rows.",
-							  "features must be a one-dimensional array, not one of %d dimensions",
-							  header.ndim);
-	return likely(header.length == decoder->head->inputs.n_features) ||
-		   gpf_check_feature_count(decoder, header.length);
+	*elements = (GpfElements){start - VARHDRSZ + ARR_OVERHEAD_NONULLS(1)};
+	if (unlikely(bytes < sizeof(header)))
+		return 0;
+	memcpy(&header, start, sizeof(header));
+	if (header.dataoffset != 0)
+		*elements = (GpfElements){start - VARHDRSZ + header.dataoffset,
+								  (const bits8 *) start + sizeof(header)};
+	return header.ndim == 1 ? header.length : -1;
 }
 
 static inline bool
@@ -110,31 +119,35 @@ gpf_split_elements(GpfDecoder *decoder, GpfElements *elements)
 }
 
 bool
-gpf_split_array(GpfDecoder *decoder, Datum array)
+gpf_split_array(GpfDecoder *decoder, Datum datum)
 {
+	const struct varlena *array = PG_DETOAST_DATUM(datum);
 	GpfElements elements;
+	int count = find_elements(decoder->form, VARDATA(array), VARSIZE(array) - VARHDRSZ, &elements);
 
-	if (!open_array(decoder, (const char *) PG_DETOAST_DATUM(array), &elements))
+	if (count < 0)
+		return gpf_refuse_row(&decoder->problem, GPF_NO_FEATURE, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
+							  "Use gpuforest_predict_batch() to score an array of rows.",
+							  "features must be a one-dimensional array, not one of %d dimensions",
+							  ARR_NDIM((const ArrayType *) array));
+	if (!gpf_check_feature_count(decoder, count))
 		return false;
 	gpf_split_elements(decoder, &elements);
 	return true;
 }
 
 static pg_attribute_always_inline void
-cast_elements(const GpfDecoder *decoder, GpfTypeKind kind, size_t width, GpfElements elements,
-			  GpfTarget target)
+cast_elements(Cast cast, GpfTypeKind kind, size_t width, GpfElements elements, GpfTarget target)
 {
-	uint32 count = decoder->head->inputs.n_features;
-	bool to_float32 = decoder->head->inputs.float32_input;
 	const char *data = elements.data;
 
-	for (uint32 i = 0; i < count; i++)
+	for (uint32 i = 0; i < cast.count; i++)
 	{
 		double number = NAN;
 
 		if (!is_null(&elements, i))
 		{
-			number = gpf_load_number(kind, data, to_float32);
+			number = gpf_load_number(kind, data, cast.to_float32);
 			data += width;
 		}
 		if (target.type == GPF_FLOAT32)
@@ -144,27 +157,62 @@ cast_elements(const GpfDecoder *decoder, GpfTypeKind kind, size_t width, GpfElem
 	}
 }
 
+/* A call to memcpy() would take longer than copying a short row. */
+static pg_attribute_always_inline void
+copy_row(char *row, const char *elements, size_t bytes)
+{
+	if (bytes < COPY_UNIT)
+	{
+		memcpy(row, elements, bytes);
+		return;
+	}
+	for (size_t done = 0; done < bytes - COPY_UNIT; done += COPY_UNIT)
+		memcpy(row + done, elements + done, COPY_UNIT);
+	memcpy(row + bytes - COPY_UNIT, elements + bytes - COPY_UNIT, COPY_UNIT);
+}
+
+static pg_attribute_always_inline void
+narrow_row(float *row, const char *elements, size_t count)
+{
+	typedef double Wide __attribute__((vector_size(4 * sizeof(double))));
+	typedef float Narrow __attribute__((vector_size(4 * sizeof(float))));
+	size_t done = 0;
+
+	for (; done + 4 <= count; done += 4)
+	{
+		Wide wide;
+
+		memcpy(&wide, elements + done * sizeof(double), sizeof(wide));
+
+		Narrow narrow = __builtin_convertvector(wide, Narrow);
+
+		memcpy(row + done, &narrow, sizeof(narrow));
+	}
+	for (; done < count; done++)
+		row[done] =
+			(float) gpf_load_number(GPF_TYPE_FLOAT8, elements + done * sizeof(double), false);
+}
+
 /* Where every step is the same cast from a fixed-width number, the array is read as one step. */
 static pg_attribute_always_inline void
-cast_array(const GpfDecoder *decoder, GpfElements elements, GpfTarget target)
+cast_array(Cast cast, GpfElements elements, GpfTarget target)
 {
-	GpfTypeKind kind = decoder->element.kind;
-	size_t width = decoder->element.length;
+	GpfTypeKind kind = cast.kind;
+	size_t width = cast.width;
 
 	/* The commonest cases are compiled apart, with constants. */
 	if (kind <= GPF_TYPE_FLOAT8 && width == target.type && !elements.nulls)
-		memcpy(target.first, elements.data, target.stride);
+		copy_row(target.first, elements.data, target.stride);
 	else if (kind == GPF_TYPE_FLOAT8 && !elements.nulls)
-		cast_elements(decoder, GPF_TYPE_FLOAT8, sizeof(double), (GpfElements){elements.data},
-					  (GpfTarget){target.first, 0, GPF_FLOAT32});
+		narrow_row((float *) target.first, elements.data, cast.count);
 	else if (kind == GPF_TYPE_FLOAT8)
-		cast_elements(decoder, GPF_TYPE_FLOAT8, sizeof(double), elements, target);
+		cast_elements(cast, GPF_TYPE_FLOAT8, sizeof(double), elements, target);
 	else if (kind == GPF_TYPE_FLOAT4)
-		cast_elements(decoder, GPF_TYPE_FLOAT4, sizeof(float), elements, target);
+		cast_elements(cast, GPF_TYPE_FLOAT4, sizeof(float), elements, target);
 	else if (kind == GPF_TYPE_INT4)
-		cast_elements(decoder, GPF_TYPE_INT4, sizeof(int32), elements, target);
+		cast_elements(cast, GPF_TYPE_INT4, sizeof(int32), elements, target);
 	else
-		cast_elements(decoder, kind, width, elements, target);
+		cast_elements(cast, kind, width, elements, target);
 }
 
 static bool
@@ -179,10 +227,17 @@ has_doubtful_number(const GpfDecoder *decoder, GpfTarget target)
 	return false;
 }
 
-GpfRowSet
+GPF_ALSO_FOR_AVX2 GpfRowSet
 gpf_convert_arrays(GpfDecoder *decoder, const char *const *arrays, int count, GpfTarget target)
 {
-	bool is_one_step = decoder->element.kind < GPF_TYPE_NUMERIC && !decoder->takes_names;
+	/* Copied, since the compiler must assume that writing a row could change the original. */
+	const Cast cast = {.kind = decoder->element.kind,
+					   .width = decoder->element.length,
+					   .count = decoder->head->inputs.n_features,
+					   .to_float32 = decoder->head->inputs.float32_input};
+	bool is_one_step = cast.kind < GPF_TYPE_NUMERIC && !decoder->takes_names;
+	bool is_checked = decoder->is_checked;
+	GpfForm form = decoder->form;
 	GpfRowSet refused = 0;
 
 	for (int i = 0; i < count; i++)
@@ -190,13 +245,16 @@ gpf_convert_arrays(GpfDecoder *decoder, const char *const *arrays, int count, Gp
 		const char *array = arrays[i];
 		GpfTarget row = gpf_target_row(target, i);
 		GpfElements elements;
+		const char *start = NULL;
+		size_t bytes = 0;
 
-		if (unlikely(array && (VARATT_IS_EXTERNAL(array) || VARATT_IS_COMPRESSED(array))))
+		while (array && unlikely(!gpf_varlena_in_place(array, &start, &bytes)))
 			array = (const char *) PG_DETOAST_DATUM(PointerGetDatum(array));
-		if (likely(array && is_one_step && open_array(decoder, array, &elements)))
+		if (likely(array && is_one_step &&
+				   find_elements(form, start, bytes, &elements) == cast.count))
 		{
-			cast_array(decoder, elements, row);
-			if (likely(!decoder->is_checked) || !has_doubtful_number(decoder, row))
+			cast_array(cast, elements, row);
+			if (likely(!is_checked) || !has_doubtful_number(decoder, row))
 				continue;
 		}
 		if (!array || !gpf_split_array(decoder, PointerGetDatum(array)) ||

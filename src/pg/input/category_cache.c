@@ -6,7 +6,7 @@
 #include "pg/input/category_cache.h"
 
 #define FIRST_ENTRIES 16
-#define ENTRIES_PER_KEY 4
+#define ENTRIES_PER_KEY 8
 
 static bool
 take_room(size_t *room, size_t bytes)

@@ -31,7 +31,7 @@ typedef struct GpfCategoryEntry
 	double number;
 } GpfCategoryEntry;
 
-/* A hash table with linear probing, at most a quarter full. Zeroed, it is empty. */
+/* A hash table with linear probing, at most an eighth full. Zeroed, it is empty. */
 typedef struct GpfCategoryCache
 {
 	GpfCategoryEntry *entries;
@@ -63,22 +63,15 @@ gpf_mix_words(uint64 a, uint64 b)
 	return (uint64) product ^ (uint64) (product >> 64);
 }
 
-/* Returns false for a value that is compressed or out of line, or whose text might change. */
+/* For a type that has_fixed_text. Returns false for a value that is compressed or out of line. */
 static pg_attribute_always_inline bool
 gpf_category_key(const GpfType *type, const char *bytes, GpfCategoryKey *key)
 {
 	size_t length = type->length;
 
-	if (unlikely(!type->has_fixed_text))
+	Assert(type->has_fixed_text);
+	if (type->length < 0 && !gpf_varlena_in_place(bytes, &bytes, &length))
 		return false;
-	if (type->length < 0)
-	{
-		if (unlikely(type->length != -1 || VARATT_IS_EXTERNAL(bytes) ||
-					 VARATT_IS_COMPRESSED(bytes)))
-			return false;
-		length = VARSIZE_ANY_EXHDR(bytes);
-		bytes = VARDATA_ANY(bytes);
-	}
 
 	/* The two words overlap unless the length is just twice theirs. */
 	*key = (GpfCategoryKey){.length = length, .type = type->oid};
@@ -107,6 +100,18 @@ gpf_category_key(const GpfType *type, const char *bytes, GpfCategoryKey *key)
 	return true;
 }
 
+/* For two of the same length. A call to memcmp() would take longer than the rest of a lookup. */
+static inline bool
+gpf_are_long_keys_equal(const GpfCategoryKey *a, const GpfCategoryKey *b)
+{
+	size_t last = a->length - 8;
+	uint64 difference = gpf_load_bytes(a->bytes + last, 8) ^ gpf_load_bytes(b->bytes + last, 8);
+
+	for (size_t i = 0; i < last; i += 8)
+		difference |= gpf_load_bytes(a->bytes + i, 8) ^ gpf_load_bytes(b->bytes + i, 8);
+	return difference == 0;
+}
+
 /* The key's entry, or the empty one where it belongs. The cache must have entries. */
 static pg_attribute_always_inline GpfCategoryEntry *
 gpf_probe_category(const GpfCategoryCache *cache, const GpfCategoryKey *key)
@@ -119,21 +124,21 @@ gpf_probe_category(const GpfCategoryCache *cache, const GpfCategoryKey *key)
 
 		if (entry->key.first == key->first && entry->key.length == key->length &&
 			entry->key.type == key->type &&
-			(is_long ? memcmp(entry->key.bytes, key->bytes, key->length) == 0
-					 : entry->key.last == key->last))
+			(is_long ? gpf_are_long_keys_equal(&entry->key, key) : entry->key.last == key->last))
 			return entry;
 		if (!OidIsValid(entry->key.type))
 			return entry;
 	}
 }
 
+/* The cache must have entries. */
 static pg_attribute_always_inline bool
 gpf_recall_category(const GpfCategoryCache *cache, const GpfType *type, const char *bytes,
 					double *number)
 {
 	GpfCategoryKey key;
 
-	if (unlikely(!cache->entries || !gpf_category_key(type, bytes, &key)))
+	if (unlikely(!gpf_category_key(type, bytes, &key)))
 		return false;
 
 	const GpfCategoryEntry *entry = gpf_probe_category(cache, &key);

@@ -61,6 +61,12 @@ typedef struct GpfFields
 /* A bit for each of those rows, the lowest for the first. */
 typedef uint32 GpfRowSet;
 
+static inline GpfRowSet
+gpf_all_rows(int count)
+{
+	return (GpfRowSet) (((uint64) 1 << count) - 1);
+}
+
 /* Where the steps write their numbers: one for each feature, for each of a few rows. */
 typedef struct GpfTarget
 {

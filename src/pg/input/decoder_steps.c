@@ -53,8 +53,9 @@ static pg_attribute_always_inline void
 cast_numbers(GpfTypeKind kind, bool to_float32, const char *const *values, int count,
 			 GpfTarget target)
 {
+#pragma GCC unroll 4
 	for (int i = 0; i < count; i++)
-		store(target, i, values[i] ? gpf_load_number(kind, values[i], to_float32) : NAN);
+		store(target, i, likely(values[i]) ? gpf_load_number(kind, values[i], to_float32) : NAN);
 }
 
 /* This and the next two return the rows whose values they could not convert. */
@@ -75,9 +76,10 @@ cast_numerics(const char *const *values, int count, GpfTarget target)
 }
 
 static pg_attribute_always_inline GpfRowSet
-recall_categories(GpfCategoryCache cache, GpfType type, const char *const *values, int count,
-				  GpfTarget target)
+recall_categories(GpfCategoryCache cache, Oid oid, int16 length, const char *const *values,
+				  int count, GpfTarget target)
 {
+	GpfType type = {.oid = oid, .length = length, .has_fixed_text = true};
 	GpfRowSet left = 0;
 
 	for (int i = 0; i < count; i++)
@@ -95,10 +97,13 @@ static pg_attribute_always_inline GpfRowSet
 convert_usual_values(const GpfDecoder *decoder, const GpfDecoderStep *step, const GpfType *type,
 					 const char *const *values, int count, GpfTarget target)
 {
+	/* Each case is compiled apart, with its own kind or length as a constant. */
+	if (step->takes_names && unlikely(!step->categories.entries || !type->has_fixed_text))
+		return gpf_all_rows(count);
+	if (step->takes_names && type->length < 0)
+		return recall_categories(step->categories, type->oid, -1, values, count, target);
 	if (step->takes_names)
-		return recall_categories(step->categories, *type, values, count, target);
-
-	/* Each case is compiled apart, with its own kind as a constant. */
+		return recall_categories(step->categories, type->oid, type->length, values, count, target);
 	switch (type->kind)
 	{
 		case GPF_TYPE_FLOAT4:
@@ -124,7 +129,7 @@ convert_usual_values(const GpfDecoder *decoder, const GpfDecoderStep *step, cons
 		case GPF_TYPE_NUMERIC:
 			return cast_numerics(values, count, target);
 		default:
-			return ((GpfRowSet) 1 << count) - 1;
+			return gpf_all_rows(count);
 	}
 }
 
@@ -133,7 +138,8 @@ remember_category(GpfDecoder *decoder, GpfDecoderStep *step, GpfValue value, dou
 {
 	GpfCategoryKey key;
 
-	if (!step->takes_names || !value.bytes || !gpf_category_key(value.type, value.bytes, &key))
+	if (!step->takes_names || !value.bytes || !value.type->has_fixed_text ||
+		!gpf_category_key(value.type, value.bytes, &key))
 		return;
 
 	MemoryContext outer = MemoryContextSwitchTo(decoder->context);
@@ -208,7 +214,7 @@ run_steps_on_fields(GpfDecoder *decoder, const GpfFields *input, int count, GpfT
 }
 
 /* The same steps are compiled three times, since constants make much shorter loops. */
-GpfRowSet
+GPF_ALSO_FOR_AVX2 GpfRowSet
 gpf_convert_fields(GpfDecoder *decoder, const GpfFields *input, GpfTarget target)
 {
 	if (input->n_rows == 1)

@@ -11,7 +11,7 @@
 #define WORD_BITS ((int) (sizeof(uintptr_t) * BITS_PER_BYTE))
 
 /* One word for each of several tuples, which the compiler keeps in vector registers. */
-#define LANES 2
+#define LANES 4
 typedef uintptr_t Words
 	__attribute__((vector_size(LANES * sizeof(uintptr_t)), may_alias, aligned(sizeof(uintptr_t))));
 
@@ -19,7 +19,6 @@ typedef struct Attribute
 {
 	const char **found; /* for each tuple */
 	int16 length;
-	char align;
 	uint8 alignment_mask;
 	const char
 		*missing; /* its value in tuples that were written before it was added, if not null */
@@ -36,7 +35,7 @@ struct GpfDeformer
 typedef struct Cursors
 {
 	uintptr_t next[GPF_MOST_AT_ONCE];	 /* the address after the last value passed */
-	uintptr_t present[GPF_MOST_AT_ONCE]; /* a bit for each attribute to come, set unless null */
+	uintptr_t present[GPF_MOST_AT_ONCE]; /* one word of the null bitmap */
 } Cursors;
 
 static const char *
@@ -65,7 +64,6 @@ gpf_deformer_create(TupleDesc descriptor, const Bitmapset *attributes)
 
 		*attribute = (Attribute){.found = deformer->unwanted,
 								 .length = described->attlen,
-								 .align = described->attalign,
 								 .alignment_mask = att_align_nominal(1, described->attalign) - 1};
 		if (!bms_is_member(i + 1, attributes))
 			continue;
@@ -84,29 +82,34 @@ gpf_deformed(const GpfDeformer *deformer, int attribute)
 }
 
 /* A word of the null bitmap, from attribute `first`. Attributes that the tuple lacks are null. */
-static inline uintptr_t
-present_bits(HeapTupleHeader tuple, int first)
+static pg_attribute_always_inline uintptr_t
+present_bits(const GpfDeformer *deformer, HeapTupleHeader tuple, int first)
 {
-	int n_left = HeapTupleHeaderGetNatts(tuple) - first;
+	int n_attributes = HeapTupleHeaderGetNatts(tuple);
 	uintptr_t bits = ~(uintptr_t) 0;
 
-	if (n_left <= 0)
-		return 0;
-	if (tuple->t_infomask & HEAP_HASNULL)
+	if (unlikely(n_attributes < deformer->n_attributes))
 	{
-		const bits8 *bitmap = tuple->t_bits + first / BITS_PER_BYTE;
-		size_t room = (const bits8 *) tuple + tuple->t_hoff - bitmap;
-
-		if (room >= sizeof(bits))
-			memcpy(&bits, bitmap, sizeof(bits));
-		else
-			memcpy(&bits, bitmap, room);
+		if (n_attributes <= first)
+			return 0;
+		bits >>= Max(0, first + WORD_BITS - n_attributes);
 	}
-	return n_left >= WORD_BITS ? bits : bits & (((uintptr_t) 1 << n_left) - 1);
+	if (!(tuple->t_infomask & HEAP_HASNULL))
+		return bits;
+
+	const bits8 *bitmap = tuple->t_bits + first / BITS_PER_BYTE;
+	size_t room = (const bits8 *) tuple + tuple->t_hoff - bitmap;
+	uintptr_t word = bitmap[0];
+
+	/* The header is padded to a whole word, and the bitmap starts one byte short of one. */
+	Assert(room == 1 || room >= sizeof(word));
+	if (room >= sizeof(word))
+		memcpy(&word, bitmap, sizeof(word));
+	return bits & word;
 }
 
-static inline void
-pass_fixed_width(const Attribute *attribute, Cursors *cursors, int count)
+static pg_attribute_always_inline void
+pass_fixed_width(const Attribute *attribute, int bit, Cursors *cursors, int count)
 {
 	uintptr_t mask = attribute->alignment_mask;
 	uintptr_t length = attribute->length;
@@ -116,35 +119,38 @@ pass_fixed_width(const Attribute *attribute, Cursors *cursors, int count)
 	{
 		Words *next = (Words *) &cursors->next[i];
 		Words *present = (Words *) &cursors->present[i];
-		Words if_present = -(*present & 1);
+		Words if_present = -(*present >> bit & 1);
 		Words padding = -*next & mask;
 
 		*(Words *) &found[i] = (*next + padding) & if_present;
 		*next += (padding + length) & if_present;
-		*present >>= 1;
 	}
 }
 
-static inline void
-pass_variable_width(const Attribute *attribute, Cursors *cursors, int count)
+static pg_attribute_always_inline void
+pass_variable_width(const Attribute *attribute, int bit, Cursors *cursors, int count)
 {
 	const char **found = attribute->found;
-	int length = attribute->length;
+	uintptr_t present = (uintptr_t) 1 << bit;
+	uintptr_t mask = attribute->alignment_mask;
+	bool is_varlena = attribute->length == -1;
 
+#pragma GCC unroll 2
 	for (int i = 0; i < count; i++)
 	{
 		const char *value = (const char *) cursors->next[i];
-		bool is_present = cursors->present[i] & 1;
 
-		cursors->present[i] >>= 1;
-		if (!is_present)
+		if (unlikely(!(cursors->present[i] & present)))
 			value = NULL;
-		else if (likely(length == -1 && VARATT_IS_SHORT(value) && !VARATT_IS_EXTERNAL(value)))
+		else if (likely(is_varlena && gpf_is_short_varlena(value)))
 			cursors->next[i] += VARSIZE_SHORT(value);
 		else
 		{
-			value = (const char *) att_align_pointer(value, attribute->align, length, value);
-			cursors->next[i] = (uintptr_t) att_addlength_pointer(value, length, value);
+			/* Only what has a one-byte length word goes unaligned, and padding is never such a
+			 * byte. */
+			value += VARATT_IS_EXTERNAL(value) ? 0 : -(uintptr_t) value & mask;
+			cursors->next[i] =
+				(uintptr_t) value + (is_varlena ? VARSIZE_ANY(value) : strlen(value) + 1);
 		}
 		found[i] = value;
 	}
@@ -161,7 +167,7 @@ fill_in_missing(const GpfDeformer *deformer, const HeapTupleHeader *tuples, int 
 	}
 }
 
-void
+GPF_ALSO_FOR_AVX2 void
 gpf_deform(GpfDeformer *deformer, const HeapTupleHeader *tuples, int count)
 {
 	Cursors cursors;
@@ -171,6 +177,8 @@ gpf_deform(GpfDeformer *deformer, const HeapTupleHeader *tuples, int count)
 		cursors.next[i] = cursors.present[i] = 0;
 	for (int i = 0; i < count; i++)
 	{
+		cursors.present[i] = present_bits(deformer, tuples[i], 0);
+
 		/* Addresses can be aligned in place of offsets. */
 		cursors.next[i] = (uintptr_t) tuples[i] + tuples[i]->t_hoff;
 		Assert(cursors.next[i] % MAXIMUM_ALIGNOF == 0);
@@ -179,12 +187,12 @@ gpf_deform(GpfDeformer *deformer, const HeapTupleHeader *tuples, int count)
 	{
 		const Attribute *attribute = &deformer->attributes[number];
 
-		for (int i = 0; number % WORD_BITS == 0 && i < count; i++)
-			cursors.present[i] = present_bits(tuples[i], number);
+		for (int i = 0; unlikely(number % WORD_BITS == 0 && number > 0) && i < count; i++)
+			cursors.present[i] = present_bits(deformer, tuples[i], number);
 		if (attribute->length > 0)
-			pass_fixed_width(attribute, &cursors, count);
+			pass_fixed_width(attribute, number % WORD_BITS, &cursors, count);
 		else
-			pass_variable_width(attribute, &cursors, count);
+			pass_variable_width(attribute, number % WORD_BITS, &cursors, count);
 	}
 	if (deformer->has_missing)
 		fill_in_missing(deformer, tuples, count);

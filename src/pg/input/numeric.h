@@ -8,9 +8,9 @@
 #ifndef GPF_NUMERIC_H
 #define GPF_NUMERIC_H
 
-#if PG_VERSION_NUM >= 160000
-#include "varatt.h"
-#endif
+#include <math.h>
+
+#include "pg/input/varlena.h"
 
 #define GPF_NUMERIC_BASE 10000
 
@@ -22,67 +22,58 @@
 #define GPF_NUMERIC_WEIGHT_MASK 0x7F
 #define GPF_NUMERIC_WEIGHT_SIGN 0x40
 
-/* A numeric with that header. Its digits need not be aligned. */
-typedef struct GpfNumeric
-{
-	const char *digits;
-	int n_digits;
-	int weight;
-	bool is_negative;
-} GpfNumeric;
-
-/* For up to nine digits. Returns false if there are more, or if the number is very small or large.
+/*
+ * For one with that header, and up to nine digits. Returns NaN if there are more, or if the number
+ * is very small or large.
  */
-bool gpf_long_numeric_to_double(GpfNumeric numeric, double *number);
+double gpf_long_numeric_to_double(const char *stored, int n_stored_digits);
 
+/* Word 0 is the header, and the digits follow. They need not be aligned. */
 static inline int64
-gpf_numeric_digit(const char *digits, ptrdiff_t index)
+gpf_numeric_word(const char *stored, size_t index)
 {
-	int16 digit;
+	uint16 word;
 
-	memcpy(&digit, digits + index * (ptrdiff_t) sizeof(digit), sizeof(digit));
-	return digit;
-}
-
-/* The digit at an index, or 0 past the last. It has no branch, since lengths vary unpredictably. */
-static inline int64
-gpf_numeric_digit_or_zero(GpfNumeric numeric, int index)
-{
-	/* With no digits at all this reads the header. */
-	return gpf_numeric_digit(numeric.digits, Min(index, numeric.n_digits - 1)) &
-		   -(int64) (index < numeric.n_digits);
+	memcpy(&word, stored + index * sizeof(word), sizeof(word));
+	return word;
 }
 
 /* Returns false for what only the server can convert, such as NaN or a compressed value. */
 static pg_attribute_always_inline bool
 gpf_numeric_to_double(const char *varlena, double *number)
 {
-	static const double divisors[2][6] = {{1, 1e4, 1e8, 1e12, 1e16, 1e20},
+	/*
+	 * Up to three digits are read as the first and the last two, since a loop would branch on a
+	 * length that varies unpredictably. These weights, by length, count each digit once.
+	 */
+	static const int64 last_but_one[] = {0, 0, GPF_NUMERIC_BASE};
+	static const int64 last[] = {0, GPF_NUMERIC_BASE, 1};
+	static const double divisors[2][8] = {{1, 1e4, 1e8, 1e12, 1e16, 1e20},
 										  {-1, -1e4, -1e8, -1e12, -1e16, -1e20}};
-	uint16 header;
+	const char *stored;
+	size_t length;
 
-	if (unlikely(VARATT_IS_EXTERNAL(varlena) || VARATT_IS_COMPRESSED(varlena)))
+	if (!gpf_varlena_in_place(varlena, &stored, &length))
 		return false;
-	memcpy(&header, VARDATA_ANY(varlena), sizeof(header));
+
+	size_t header = gpf_numeric_word(stored, 0);
+	size_t more_digits = length / sizeof(uint16) - 2;				 /* than one */
+	size_t fraction_digits = (2 - header) & GPF_NUMERIC_WEIGHT_MASK; /* among the first three */
+
 	if (unlikely((header & GPF_NUMERIC_FORM_MASK) != GPF_NUMERIC_SHORT))
 		return false;
-
-	GpfNumeric numeric = {.digits = VARDATA_ANY(varlena) + sizeof(header),
-						  .n_digits = (int) (VARSIZE_ANY_EXHDR(varlena) / sizeof(int16)) - 1,
-						  .weight = ((header & GPF_NUMERIC_WEIGHT_MASK) ^ GPF_NUMERIC_WEIGHT_SIGN) -
-									GPF_NUMERIC_WEIGHT_SIGN,
-						  .is_negative = header & GPF_NUMERIC_NEGATIVE};
-	unsigned fraction_digits = 2 - numeric.weight; /* among the first three */
-
-	if (numeric.n_digits > 3 || fraction_digits >= lengthof(divisors[0]))
-		return gpf_long_numeric_to_double(numeric, number);
+	if (unlikely(more_digits > 2 || fraction_digits > 5))
+	{
+		*number = gpf_long_numeric_to_double(stored, (int) more_digits + 1);
+		return !isnan(*number);
+	}
 
 	/* Both operands are exact in float8, so the quotient is correctly rounded. */
-	int64 integer = gpf_numeric_digit_or_zero(numeric, 0) * GPF_NUMERIC_BASE * GPF_NUMERIC_BASE +
-					gpf_numeric_digit_or_zero(numeric, 1) * GPF_NUMERIC_BASE +
-					gpf_numeric_digit_or_zero(numeric, 2);
+	int64 integer = gpf_numeric_word(stored, 1) * (GPF_NUMERIC_BASE * GPF_NUMERIC_BASE) +
+					gpf_numeric_word(stored, more_digits) * last_but_one[more_digits] +
+					gpf_numeric_word(stored, more_digits + 1) * last[more_digits];
 
-	*number = (double) integer / divisors[numeric.is_negative][fraction_digits];
+	*number = (double) integer / divisors[(header & GPF_NUMERIC_NEGATIVE) != 0][fraction_digits];
 	return true;
 }
 

@@ -71,7 +71,8 @@ gpf_describe_type(Oid type)
 	get_typlenbyvalalign(described.oid, &described.length, &described.by_value, &described.align);
 	described.has_fixed_text =
 		described.kind != GPF_TYPE_OTHER || type_is_enum(described.oid) ||
-		func_volatile(output_function(described.oid)) == PROVOLATILE_IMMUTABLE;
+		(described.oid != CSTRINGOID && described.oid != UNKNOWNOID &&
+		 func_volatile(output_function(described.oid)) == PROVOLATILE_IMMUTABLE);
 	return described;
 }
 

@@ -122,7 +122,7 @@ gpf_load_number(GpfTypeKind kind, const char *bytes, bool to_float32)
 			return to_float32 ? (float) as.int8 : (double) as.int8;
 		default:
 			Assert(kind == GPF_TYPE_BOOL);
-			return *bytes != 0;
+			return *bytes & 1;
 	}
 }
 
