@@ -136,6 +136,8 @@ gpf_message_text(const char *utf8)
 const char *
 gpf_from_utf8(const char *utf8)
 {
+	if (GetDatabaseEncoding() == PG_UTF8)
+		return utf8;
 	return pg_any_to_server(utf8, (int) strlen(utf8), PG_UTF8);
 }
 

@@ -24,8 +24,6 @@
 #include "pg/exec/node.h"
 #include "pg/input/deform.h"
 
-#define CACHE_LINE 64
-
 /* Of a page with fewer, too much would be prefetched that is not wanted. */
 #define LEAST_TUPLES_TO_PREFETCH 6
 
@@ -248,7 +246,7 @@ prefetch_half(Prefetch *prefetch, int n_tuples)
 	ptrdiff_t bytes =
 		Min((ptrdiff_t) n_tuples * prefetch->bytes_per_tuple / 2, prefetch->end - line);
 
-	for (; bytes > 0; bytes -= CACHE_LINE, line += CACHE_LINE)
+	for (; bytes > 0; bytes -= GPF_CACHE_LINE, line += GPF_CACHE_LINE)
 		__builtin_prefetch(line, 0, 2);
 	prefetch->next = line;
 }

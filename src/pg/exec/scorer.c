@@ -15,7 +15,6 @@
 
 /* Buffers and batches outgrow a core's cache, so their memory is asked for this far ahead. */
 #define PREFETCH_BYTES 4096
-#define CACHE_LINE 64
 
 /* Each decoder may remember categories in this part of the scorer's memory. */
 #define CATEGORY_SHARE 4
@@ -271,7 +270,7 @@ compute_features(const GpfScorer *scorer, GpfFeaturesArgument *features)
 static inline void
 prefetch_for_writing(const void *start, size_t bytes)
 {
-	for (size_t offset = 0; offset < Min(bytes, PREFETCH_BYTES); offset += CACHE_LINE)
+	for (size_t offset = 0; offset < Min(bytes, PREFETCH_BYTES); offset += GPF_CACHE_LINE)
 		__builtin_prefetch((const char *) start + PREFETCH_BYTES + offset, 1);
 }
 
@@ -323,8 +322,12 @@ keep_call(const GpfNodeCall *call, const GpfCall *bound, int row, GpfRowBuffer *
 	*kept = *bound;
 	if (call->extras_vary)
 		kept->args = gpf_copy_arguments(call, bound->args);
+
+	/* The next record may have other types. */
 	if (shows_features)
-		kept->values = gpf_keep_values(bound->decoder);
+		kept->values =
+			gpf_copy_values(bound->decoder->values, bound->decoder->head->inputs.n_features,
+							bound->decoder->form == GPF_FORM_RECORD);
 	kept->positional = bound->decoder->positional;
 	MemoryContextSwitchTo(outer);
 	return kept;

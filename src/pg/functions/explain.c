@@ -155,34 +155,36 @@ ranks_before(const Reason *a, const Reason *b)
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
-/* Puts the first `top` in order. For a few, picking each in turn is quicker than sorting all. */
-static void
+/* Returns the first `top` in order. For a few, picking each in turn is quicker than sorting all. */
+static const Reason *
 rank_reasons(Reason *reasons, int count, int top)
 {
 	if (top > MOST_PICKED)
 	{
 		sort_reasons(reasons, count);
-		return;
+		return reasons;
 	}
-	for (int i = 0; i < top; i++)
+
+	Reason *picked = palloc(sizeof(Reason) * top);
+	int64 *sizes = palloc(sizeof(int64) * count);
+
+	/* Without its sign, a float's bits are in the order of its size, and compare with no branch. */
+	for (int i = 0; i < count; i++)
+		sizes[i] = (int64) gpf_load_bytes((const char *) &reasons[i].contribution, sizeof(double)) &
+				   PG_INT64_MAX;
+	for (int rank = 0; rank < top; rank++)
 	{
-		int best = i;
-		double largest = -1;
+		int64 largest = -1;
+		int best = 0;
 
-		for (int other = i; other < count; other++)
-		{
-			double size = fabs(reasons[other].contribution);
-
-			best = size > largest ? other : best;
-			largest = Max(size, largest);
-		}
-
-		/* The rest stay in the order of the features, which settles ties. */
-		Reason picked = reasons[best];
-
-		memmove(&reasons[i + 1], &reasons[i], sizeof(Reason) * (best - i));
-		reasons[i] = picked;
+		for (int i = 0; i < count; i++)
+			largest = Max(largest, sizes[i]);
+		while (sizes[best] != largest)
+			best++;
+		picked[rank] = reasons[best];
+		sizes[best] = -1;
 	}
+	return picked;
 }
 
 /* Lists the features' contributions to the class in question, and returns how many. */
@@ -241,20 +243,22 @@ top_reasons(const GpfCall *call, const double *values, bool only_positive)
 	Reason *reasons = palloc(sizeof(Reason) * head->inputs.n_features);
 	GpfJsonList list;
 
+	gpf_prefetch_values(call->values, head->inputs.n_features);
+
 	/* A later row may have been a jsonb array where this was an object, or the reverse. */
 	if (call->decoder->positional != call->positional)
 		gpf_prepare_steps(call->decoder, call->positional);
 
 	int count = list_reasons(call, margin_contributions(head, values), only_positive, reasons);
 	int top = Min(DatumGetInt32(call->args[TOP_ARG].value), count);
+	const Reason *ranked = rank_reasons(reasons, count, top);
 
-	rank_reasons(reasons, count, top);
 	gpf_json_list_begin(&list, top, keys, lengthof(keys));
 	for (int i = 0; i < top; i++)
 	{
-		add_feature_value(&list, call, reasons[i].feature);
-		gpf_json_list_add_text(&list, gpf_feature_name(head, reasons[i].feature));
-		gpf_json_list_add_number(&list, reasons[i].contribution);
+		add_feature_value(&list, call, ranked[i].feature);
+		gpf_json_list_add_text(&list, gpf_feature_name(head, ranked[i].feature));
+		gpf_json_list_add_number(&list, ranked[i].contribution);
 	}
 	return gpf_json_list_end(&list);
 }

@@ -13,10 +13,10 @@
 #define ROOT_ENTRIES (VARHDRSZ + offsetof(JsonbContainer, children))
 #define DECIMALS_PER_DIGIT 4
 
-/* Text that is longer than this is left to the server's parser. */
-#define MOST_NUMBER_BYTES 40
+/* A number with more is left to the server's parser. */
+#define MOST_DECIMALS 40
 
-static int
+static inline int
 reserve(GpfJsonList *list, int count)
 {
 	int start = list->bytes.len;
@@ -27,7 +27,7 @@ reserve(GpfJsonList *list, int count)
 	return start;
 }
 
-static void
+static inline void
 append(GpfJsonList *list, const void *bytes, int count)
 {
 	int start = reserve(list, count);
@@ -38,8 +38,10 @@ append(GpfJsonList *list, const void *bytes, int count)
 static void
 align(GpfJsonList *list)
 {
-	while (list->bytes.len % ALIGNOF_INT != 0)
-		append(list, "", 1);
+	int start = reserve(list, ALIGNOF_INT);
+
+	memset(list->bytes.data + start, 0, ALIGNOF_INT);
+	list->bytes.len = INTALIGN(start);
 }
 
 static JEntry *
@@ -52,7 +54,7 @@ entry_at(const GpfJsonList *list, size_t entries, int index)
  * Describes a member that started at `start` and has just ended. Most entries hold its length, but
  * every so often one holds where it ends.
  */
-static void
+static inline void
 set_entry(GpfJsonList *list, size_t entries, int n_entries, int index, JEntry type, int start)
 {
 	size_t data = entries + sizeof(JEntry) * n_entries;
@@ -96,10 +98,20 @@ begin_value(GpfJsonList *list)
 {
 	uint32 header = JB_FOBJECT | list->n_keys;
 
-	if (list->n_added % list->n_keys != 0)
+	if (list->next_key > 0)
 		return list->bytes.len;
 	list->object_start = list->bytes.len;
 	align(list);
+
+	/* Every object starts as the first does, but for its values' entries. */
+	if (list->n_objects > 0)
+	{
+		size_t first = ROOT_ENTRIES + sizeof(JEntry) * object_count(list);
+		int start = reserve(list, list->opening_bytes);
+
+		memcpy(list->bytes.data + start, list->bytes.data + first, list->opening_bytes);
+		return list->bytes.len;
+	}
 	append(list, &header, sizeof(header));
 	reserve(list, (int) sizeof(JEntry) * 2 * list->n_keys);
 	for (int i = 0; i < list->n_keys; i++)
@@ -109,20 +121,21 @@ begin_value(GpfJsonList *list)
 		append(list, list->keys[i], (int) strlen(list->keys[i]));
 		set_entry(list, object_entries(list), 2 * list->n_keys, i, JENTRY_ISSTRING, start);
 	}
+	list->opening_bytes = list->bytes.len - list->object_start;
 	return list->bytes.len;
 }
 
 static void
 end_value(GpfJsonList *list, JEntry type, int start)
 {
-	int object = list->n_added / list->n_keys;
-	int key = list->n_added++ % list->n_keys;
-
-	Assert(object < object_count(list));
-	set_entry(list, object_entries(list), 2 * list->n_keys, list->n_keys + key, type, start);
-	if (key == list->n_keys - 1)
-		set_entry(list, ROOT_ENTRIES, object_count(list), object, JENTRY_ISCONTAINER,
-				  list->object_start);
+	Assert(list->n_objects < object_count(list));
+	set_entry(list, object_entries(list), 2 * list->n_keys, list->n_keys + list->next_key, type,
+			  start);
+	if (++list->next_key < list->n_keys)
+		return;
+	set_entry(list, ROOT_ENTRIES, object_count(list), list->n_objects++, JENTRY_ISCONTAINER,
+			  list->object_start);
+	list->next_key = 0;
 }
 
 void
@@ -145,50 +158,45 @@ gpf_json_list_add_bool(GpfJsonList *list, bool truth)
 static bool
 append_plain_decimal(GpfJsonList *list, const char *text)
 {
-	struct
-	{
-		int32 length_word;
-		uint16 header;
-		int16 digits[MOST_NUMBER_BYTES];
-	} numeric = {.header = GPF_NUMERIC_SHORT | (*text == '-' ? GPF_NUMERIC_NEGATIVE : 0)};
-	static const int16 place_values[DECIMALS_PER_DIGIT] = {1000, 100, 10, 1};
-	const char *next = text + (*text == '-');
-	int n_whole = 0;
+	const char *whole = text + (*text == '-');
+	const char *point = strchrnul(whole, '.');
+	const char *fraction = point + (*point == '.');
+	size_t n_whole = point - whole;
+	size_t scale = strlen(fraction);
 
-	while (next[n_whole] >= '0' && next[n_whole] <= '9')
-		n_whole++;
+	if (n_whole + scale > MOST_DECIMALS || strchr(whole, 'e'))
+		return false;
 
-	/* Places are counted from the start of the first digit, which leading zeros fill up. */
-	unsigned place = (unsigned) -n_whole % DECIMALS_PER_DIGIT;
-	unsigned point = place + n_whole;
-
-	for (; *next != '\0'; next++)
-	{
-		if (*next == 'e' || next - text == MOST_NUMBER_BYTES)
-			return false;
-		if (*next == '.')
-			continue;
-		numeric.digits[place / DECIMALS_PER_DIGIT] +=
-			(*next - '0') * place_values[place % DECIMALS_PER_DIGIT];
-		place++;
-	}
-
+	/* Zeros on both sides make the decimals fall into whole digits around the point. */
+	char decimals[MOST_DECIMALS + 2 * DECIMALS_PER_DIGIT];
+	size_t point_at = TYPEALIGN(DECIMALS_PER_DIGIT, n_whole);
+	int16 digits[sizeof(decimals) / DECIMALS_PER_DIGIT];
+	int end = (int) (TYPEALIGN(DECIMALS_PER_DIGIT, point_at + scale) / DECIMALS_PER_DIGIT);
 	int first = 0;
-	int end = (int) (place + DECIMALS_PER_DIGIT - 1) / DECIMALS_PER_DIGIT;
 
-	while (end > 0 && numeric.digits[end - 1] == 0)
+	memset(decimals, '0', sizeof(decimals));
+	memcpy(decimals + point_at - n_whole, whole, n_whole);
+	memcpy(decimals + point_at, fraction, scale);
+	for (int i = 0; i < end; i++)
+	{
+		const char *four = decimals + (ptrdiff_t) i * DECIMALS_PER_DIGIT;
+
+		digits[i] = (int16) (four[0] * 1000 + four[1] * 100 + four[2] * 10 + four[3] - '0' * 1111);
+	}
+	while (end > 0 && digits[end - 1] == 0)
 		end--;
-	while (first < end && numeric.digits[first] == 0)
+	while (first < end && digits[first] == 0)
 		first++;
 
-	int weight = end == 0 ? 0 : (int) point / DECIMALS_PER_DIGIT - 1 - first;
+	int weight = end == 0 ? 0 : (int) (point_at / DECIMALS_PER_DIGIT) - 1 - first;
 	int digit_bytes = (end - first) * (int) sizeof(int16);
+	uint16 header = GPF_NUMERIC_SHORT | (*text == '-' ? GPF_NUMERIC_NEGATIVE : 0) |
+					scale << GPF_NUMERIC_SCALE_SHIFT | (weight & GPF_NUMERIC_WEIGHT_MASK);
+	int start = reserve(list, VARHDRSZ);
 
-	numeric.header |=
-		(place - point) << GPF_NUMERIC_SCALE_SHIFT | (weight & GPF_NUMERIC_WEIGHT_MASK);
-	SET_VARSIZE(&numeric, VARHDRSZ + sizeof(numeric.header) + digit_bytes);
-	append(list, &numeric, VARHDRSZ + sizeof(numeric.header));
-	append(list, numeric.digits + first, digit_bytes);
+	SET_VARSIZE(list->bytes.data + start, VARHDRSZ + sizeof(header) + digit_bytes);
+	append(list, &header, sizeof(header));
+	append(list, digits + first, digit_bytes);
 	return true;
 }
 
@@ -230,7 +238,7 @@ gpf_json_list_add_number(GpfJsonList *list, double number)
 Datum
 gpf_json_list_end(GpfJsonList *list)
 {
-	Assert(list->n_added == object_count(list) * list->n_keys);
+	Assert(list->n_objects == object_count(list) && list->next_key == 0);
 	SET_VARSIZE(list->bytes.data, list->bytes.len);
 	return PointerGetDatum(list->bytes.data);
 }

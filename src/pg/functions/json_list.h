@@ -14,8 +14,10 @@ typedef struct GpfJsonList
 	StringInfoData bytes;
 	const char *const *keys;
 	int n_keys;
-	int n_added;	  /* values, over all objects */
-	int object_start; /* in the bytes */
+	int n_objects; /* that are complete */
+	int next_key;
+	int object_start;  /* in the bytes */
+	int opening_bytes; /* of an object: all that comes before its values */
 } GpfJsonList;
 
 /* The keys must be in jsonb's order: the shorter first, and then by their bytes. */

@@ -187,28 +187,10 @@ gpf_split_row(GpfDecoder *decoder, const GpfFields *input)
 		const GpfDecoderStep *step = &decoder->steps[i];
 
 		decoder->values[i] = (GpfValue){input->fields[step->field][input->first_row], &step->type};
-		if (!gpf_apply_cast(&decoder->values[i]))
+		if (OidIsValid(step->type.cast_to) && !gpf_apply_cast(&decoder->values[i]))
 			return false;
 	}
 	return true;
-}
-
-const GpfValue *
-gpf_keep_values(const GpfDecoder *decoder)
-{
-	uint32 count = decoder->head->inputs.n_features;
-	GpfValue *values = palloc(sizeof(GpfValue) * count);
-
-	/* The next record may have other types. */
-	GpfType *types = decoder->form == GPF_FORM_RECORD ? palloc(sizeof(GpfType) * count) : NULL;
-
-	for (uint32 i = 0; i < count; i++)
-	{
-		values[i] = gpf_copy_value(decoder->values[i]);
-		if (types)
-			values[i].type = memcpy(&types[i], values[i].type, sizeof(GpfType));
-	}
-	return values;
 }
 
 static GpfRowSet

@@ -144,9 +144,6 @@ GpfRowSet gpf_decode_rows(GpfDecoder *decoder, const GpfFields *input, char *row
 bool gpf_split_datum(GpfDecoder *decoder, Datum features);
 bool gpf_split_row(GpfDecoder *decoder, const GpfFields *input);
 
-/* A copy of decoder->values, in the current memory context, that no later row changes. */
-const GpfValue *gpf_keep_values(const GpfDecoder *decoder);
-
 /* Whether two decoders of one expression write the same rows. */
 bool gpf_decoders_agree(const GpfDecoder *a, const GpfDecoder *b);
 

@@ -9,7 +9,6 @@
 #include "catalog/pg_type.h"
 #include "common/shortest_dec.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
 
@@ -17,6 +16,8 @@
 
 /* Every whole float8 below this in magnitude fits a bigint. */
 #define BIGINT_LIMIT 0x1p63
+
+#define MOST_PREFETCHED_BYTES 1024
 
 const GpfType gpf_float8_type = {FLOAT8OID,		  GPF_TYPE_FLOAT8, 8,
 								 FLOAT8PASSBYVAL, TYPALIGN_DOUBLE, true};
@@ -104,13 +105,65 @@ gpf_apply_cast(GpfValue *value)
 	return true;
 }
 
-GpfValue
-gpf_copy_value(GpfValue value)
+static inline size_t
+value_bytes(const GpfValue *value)
 {
-	if (value.bytes)
-		value.bytes =
-			DatumGetPointer(datumCopy(PointerGetDatum(value.bytes), false, value.type->length));
-	return value;
+	if (!value->bytes)
+		return 0;
+	if (value->type->length >= 0)
+		return value->type->length;
+	return value->type->length == -1 ? VARSIZE_ANY(value->bytes) : strlen(value->bytes) + 1;
+}
+
+/* What a pointer into memory refers to would be gone by the time that a copy is read. */
+static inline bool
+points_into_memory(const GpfValue *value)
+{
+	return value->bytes && value->type->length == -1 && VARATT_IS_EXTERNAL(value->bytes) &&
+		   !VARATT_IS_EXTERNAL_ONDISK(value->bytes);
+}
+
+const GpfValue *
+gpf_copy_values(const GpfValue *values, uint32 count, bool with_types)
+{
+	size_t list_bytes = (sizeof(GpfValue) + (with_types ? sizeof(GpfType) : 0)) * count;
+	size_t bytes = list_bytes;
+
+	for (uint32 i = 0; i < count; i++)
+		bytes += MAXALIGN(value_bytes(&values[i]));
+
+	GpfValue *copies = palloc(bytes);
+	GpfType *types = (GpfType *) (copies + count);
+	char *next = (char *) copies + list_bytes;
+
+	for (uint32 i = 0; i < count; i++)
+	{
+		size_t length = value_bytes(&values[i]);
+
+		copies[i] = (GpfValue){values[i].bytes ? next : NULL, values[i].type};
+		if (with_types)
+			copies[i].type = memcpy(&types[i], values[i].type, sizeof(GpfType));
+		if (unlikely(points_into_memory(&values[i])))
+			copies[i].bytes =
+				(const char *) PG_DETOAST_DATUM_COPY(PointerGetDatum(values[i].bytes));
+		else if (length == sizeof(double))
+			memcpy(next, values[i].bytes, sizeof(double));
+		else if (length == sizeof(int32))
+			memcpy(next, values[i].bytes, sizeof(int32));
+		else if (length > 0)
+			memcpy(next, values[i].bytes, length);
+		next += MAXALIGN(length);
+	}
+	return copies;
+}
+
+void
+gpf_prefetch_values(const GpfValue *values, uint32 count)
+{
+	size_t bytes = Min((sizeof(GpfValue) + sizeof(double)) * count, MOST_PREFETCHED_BYTES);
+
+	for (size_t offset = 0; offset < bytes; offset += GPF_CACHE_LINE)
+		__builtin_prefetch((const char *) values + offset);
 }
 
 double

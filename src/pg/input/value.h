@@ -8,6 +8,8 @@
 
 #include "pg/input/numeric.h"
 
+#define GPF_CACHE_LINE 64
+
 /* The order matters: fixed-width numbers, then the other number, then what can only be a name. */
 typedef enum GpfTypeKind
 {
@@ -56,8 +58,14 @@ GpfType gpf_describe_type(Oid type);
 /* Makes the cast that value->type->cast_to names. Returns false where that would be an error. */
 bool gpf_apply_cast(GpfValue *value);
 
-/* A copy in the current memory context. It still refers to the same type. */
-GpfValue gpf_copy_value(GpfValue value);
+/*
+ * Copies a row's values into one allocation in the current memory context. with_types copies their
+ * types too, which otherwise must outlast the copy.
+ */
+const GpfValue *gpf_copy_values(const GpfValue *values, uint32 count, bool with_types);
+
+/* For such a copy, which has left the cache by the time that it is read. */
+void gpf_prefetch_values(const GpfValue *values, uint32 count);
 
 /* The value of a number or a boolean that is not null. */
 double gpf_value_number(const GpfValue *value);
