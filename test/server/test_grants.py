@@ -42,6 +42,7 @@ def test_every_version_may_be_used_and_none_read_or_changed(conn, role, user):
     assert user.value("SELECT gpuforest_explain('m', ARRAY[1])")[0]["contribution"] > 0
     assert user.value("SELECT gpuforest_resolve('m')") == "m@1"
     assert user.value("SELECT gpuforest_prewarm('m')")
+    assert user.value("SELECT count(*) FROM gpuforest_features('m')") == 1
     assert_denied(
         user,
         "SELECT gpuforest_export('m')",
