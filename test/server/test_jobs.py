@@ -333,7 +333,7 @@ def test_every_scoring_statement_is_batched(device_db, conn):
         def rows_batched():
             runner.notices.clear()
             runner.execute(RUN)
-            (plan,) = [plan for plan in runner.notices if "gpuforest_try_predict" in plan]
+            (plan,) = [plan for plan in runner.notices if "Custom Scan (GpuForest)" in plan]
             return [int(rows) for rows in re.findall(r"Rows Scored: (\d+)", plan)]
 
         assert min(rows_batched()) >= 2000
