@@ -143,11 +143,11 @@ write_attributes(Input &file, Transcript &out)
 	}
 }
 
-/* They change no score, and are read only to notice a cut. 0.6 wrote no max_delta_step. */
+/* Poisson's max_delta_step, and the metrics. They are read only to notice a cut. */
 void
 skip_old_settings(Input &file, const Learner &learner, std::string_view objective)
 {
-	if (objective == "count:poisson" && !file.rest.empty())
+	if (objective == "count:poisson")
 		take_string(file);
 	for (auto n_left = learner.has_metrics != 0 ? file.take<uint64_t>() : 0; n_left > 0; n_left--)
 		take_string(file);
