@@ -43,7 +43,7 @@ gpf_is_wide_text(const char *file, size_t size)
 {
 	Bytes bytes(file, size);
 
-	return AnyText(bytes).GetType() != rapidjson::kUTF8;
+	return file != nullptr && AnyText(bytes).GetType() != rapidjson::kUTF8;
 }
 
 size_t

@@ -20,7 +20,7 @@ bool gpf_is_wide_text(const char *file, size_t size);
  * Converts such a file, up to any zero character, and returns the length. There must be room for
  * 2 * size bytes. A lone surrogate comes out as a byte that is not UTF-8.
  */
-size_t gpf_wide_text_to_utf8(const char *file, size_t size, char *utf8);
+size_t gpf_wide_text_to_utf8(const char *file, size_t size, char *utf8) __attribute__((nonnull));
 
 #ifdef __cplusplus
 }

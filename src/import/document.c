@@ -201,6 +201,14 @@ gpf_int(const GpfJson *value)
 	return number;
 }
 
+int64_t
+gpf_int_or(const GpfJson *object, const char *key, int64_t otherwise)
+{
+	const GpfJson *value = gpf_find(object, key);
+
+	return value != NULL ? gpf_int(value) : otherwise;
+}
+
 bool
 gpf_bool(const GpfJson *value)
 {

@@ -91,6 +91,9 @@ int64_t *gpf_ints(GpfArena *arena, const GpfJson *array, size_t count);
 double *gpf_doubles(GpfArena *arena, const GpfJson *array, size_t count);
 float *gpf_floats(GpfArena *arena, const GpfJson *array, size_t count);
 
+/* gpf_int() of a member that gpf_find() may not find. */
+int64_t gpf_int_or(const GpfJson *object, const char *key, int64_t otherwise);
+
 /* gpf_doubles() into the caller's memory. */
 void gpf_read_doubles(const GpfJson *array, size_t count, double *numbers);
 

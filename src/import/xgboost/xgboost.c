@@ -7,21 +7,15 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "import/binary.h"
-#include "import/number.h"
 
 #define NEWEST_KNOWN_MAJOR 3
 #define NEWEST_KNOWN_MINOR 4
 
 /* XGBoost's kRtEps. */
 #define EPSILON 1e-6f
-
-/* The types of integer category names run from here as i8, u8, i16, u16, i32, u32, i64, u64. */
-#define FIRST_INTEGER_TYPE 9
-#define LAST_INTEGER_TYPE 16
 
 typedef struct Objective
 {
@@ -54,31 +48,6 @@ static const Objective objectives[] = {
 	{"survival:aft", GPF_SURVIVAL, GPF_LINK_EXP},
 };
 
-typedef struct Model
-{
-	GpfImport *import;
-	GpfHead *head;
-	int version;
-	const GpfJson *learner;
-	const GpfJson *parameters;
-	const GpfJson *attributes; /* may be NULL */
-	const GpfJson *estimator;  /* what a scikit-learn class saved; may be NULL */
-	const GpfJson *booster;
-	const GpfJson *ensemble;  /* the booster's "model" */
-	const GpfJson *encodings; /* each feature's category names; may be NULL or empty */
-	size_t n_trees;
-	const GpfJson *trees;
-	const int64_t *outputs; /* of each tree */
-} Model;
-
-static int64_t
-int_or(const GpfJson *object, const char *key, int64_t otherwise)
-{
-	const GpfJson *value = gpf_find(object, key);
-
-	return value != NULL ? gpf_int(value) : otherwise;
-}
-
 static int
 read_version(GpfImport *import)
 {
@@ -96,7 +65,7 @@ read_version(GpfImport *import)
 }
 
 static void
-find_trees(Model *model)
+find_trees(GpfXgboostModel *model)
 {
 	const char *name = gpf_string(gpf_get(model->booster, "name"));
 	bool wraps_gbtree = strcmp(name, "dart") == 0;
@@ -111,8 +80,8 @@ find_trees(Model *model)
 				 "the file has no trees: it is XGBoost's configuration, from save_config");
 
 	const GpfJson *trees = gpf_get(model->ensemble, "trees");
-	int64_t declared = int_or(gpf_find(model->ensemble, "gbtree_model_param"), "num_trees",
-							  (int64_t) gpf_count(trees));
+	int64_t declared = gpf_int_or(gpf_find(model->ensemble, "gbtree_model_param"), "num_trees",
+								  (int64_t) gpf_count(trees));
 
 	gpf_expect_items(trees, (size_t) declared);
 	model->n_trees = gpf_count(trees);
@@ -122,7 +91,7 @@ find_trees(Model *model)
 }
 
 static void
-read_objective(const Model *model)
+read_objective(const GpfXgboostModel *model)
 {
 	const char *name = gpf_string(gpf_get(gpf_get(model->learner, "objective"), "name"));
 	GpfHead *head = model->head;
@@ -146,7 +115,7 @@ read_objective(const Model *model)
 
 /* One number, or from 3.1 a list in brackets, inside a string. */
 static const float *
-read_base_scores(const Model *model)
+read_base_scores(const GpfXgboostModel *model)
 {
 	GpfArena *scratch = model->import->scratch;
 	const GpfJson *value = gpf_get(model->parameters, "base_score");
@@ -174,7 +143,7 @@ read_base_scores(const Model *model)
  * XGBoost.
  */
 static double
-base_margin(const Model *model, const float *scores, uint32_t k)
+base_margin(const GpfXgboostModel *model, const float *scores, uint32_t k)
 {
 	GpfLink link = model->head->outputs.link;
 	float score = scores[k];
@@ -199,7 +168,7 @@ base_margin(const Model *model, const float *scores, uint32_t k)
 }
 
 static void
-read_base(const Model *model)
+read_base(const GpfXgboostModel *model)
 {
 	const float *scores = read_base_scores(model);
 
@@ -212,99 +181,8 @@ read_base(const Model *model)
 	}
 }
 
-/* UBJSON has no wide unsigned integers, so they come as signed ones of the same width. */
 static void
-read_integer_names(const Model *model, GpfFeature *feature, const GpfJson *encoding)
-{
-	int64_t type = gpf_int(gpf_get(encoding, "type"));
-
-	if (type < FIRST_INTEGER_TYPE || type > LAST_INTEGER_TYPE)
-		gpf_fail(GPF_UNSUPPORTED, "Train with categories that are strings or integers.",
-				 "category names of type %" PRId64 " are not supported", type);
-
-	GpfArena *arena = &model->head->arena;
-	size_t count = gpf_count(gpf_get(encoding, "values"));
-	const int64_t *values = gpf_ints(model->import->scratch, gpf_get(encoding, "values"), count);
-	bool is_unsigned = (type - FIRST_INTEGER_TYPE) % 2 == 1;
-	uint64_t mask = UINT64_MAX >> (64 - (8 << (type - FIRST_INTEGER_TYPE) / 2));
-	const char **names = GPF_NEW(arena, const char *, count);
-
-	for (size_t i = 0; i < count; i++)
-	{
-		char name[GPF_NUMBER_BYTES];
-		int length = is_unsigned
-						 ? snprintf(name, sizeof(name), "%" PRIu64, (uint64_t) values[i] & mask)
-						 : snprintf(name, sizeof(name), "%" PRId64, values[i]);
-
-		gpf_check_cancel();
-		names[i] = gpf_copy_text(arena, name, (size_t) length);
-	}
-	gpf_set_categories(feature, names, count, true);
-}
-
-/*
- * Returns false if the names cannot be trusted. From pandas, 3.1 to 3.3 counted characters in place
- * of bytes, which shifts every name after one that is not ASCII, perhaps onto a neighbour's.
- * Nothing in the file shows whether that happened.
- */
-static bool
-read_string_names(const Model *model, GpfFeature *feature, const GpfJson *encoding)
-{
-	GpfArena *scratch = model->import->scratch;
-	size_t n_bytes = gpf_count(gpf_get(encoding, "values"));
-	size_t n_names = gpf_count(gpf_get(encoding, "offsets")) - 1;
-	const int64_t *bytes = gpf_ints(scratch, gpf_get(encoding, "values"), n_bytes);
-	const int64_t *offsets = gpf_ints(scratch, gpf_get(encoding, "offsets"), n_names + 1);
-	const char **names = GPF_NEW(&model->head->arena, const char *, n_names);
-	char *text = GPF_NEW(scratch, char, n_bytes);
-
-	for (size_t i = 0; i < n_bytes; i++)
-	{
-		text[i] = (char) bytes[i];
-		if ((bytes[i] & 0x80) != 0 && model->version < GPF_XGBOOST(3, 4, 0))
-			return false;
-	}
-	for (size_t i = 0; i < n_names; i++)
-	{
-		if (offsets[i] < 0 || offsets[i] > offsets[i + 1] || (size_t) offsets[i + 1] > n_bytes)
-			gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED, "the offsets of the category names are wrong");
-
-		size_t length = (size_t) (offsets[i + 1] - offsets[i]);
-
-		gpf_check_cancel();
-		names[i] = gpf_copy_text(&model->head->arena, text + offsets[i], length);
-		if (!gpf_is_text(names[i], length))
-			return false;
-	}
-	gpf_set_categories(feature, names, n_names, false);
-	return true;
-}
-
-static void
-read_category_names(const Model *model, const GpfJson *list)
-{
-	gpf_expect_items(list, model->head->inputs.n_features);
-
-	const GpfJson *encodings = gpf_items(model->import->scratch, list);
-
-	for (uint32_t i = 0; i < model->head->inputs.n_features; i++)
-	{
-		GpfFeature *feature = &model->head->inputs.features[i];
-		const GpfJson *offsets = gpf_find(&encodings[i], "offsets");
-
-		if (offsets == NULL && gpf_count(gpf_find(&encodings[i], "values")) > 0)
-			read_integer_names(model, feature, &encodings[i]);
-		else if (gpf_count(offsets) > 1 && !read_string_names(model, feature, &encodings[i]))
-			gpf_notice(
-				model->import, "Pass its categories as codes, or train with XGBoost 3.4.",
-				"the category names of feature \"%s\" are left out, since XGBoost before 3.4 "
-				"damages names that are not ASCII",
-				feature->name != NULL ? feature->name : "?");
-	}
-}
-
-static void
-read_features(const Model *model)
+read_features(const GpfXgboostModel *model)
 {
 	const GpfJson *list = gpf_find(model->learner, "feature_types");
 	const GpfJson *types = gpf_items(model->import->scratch, list);
@@ -316,12 +194,12 @@ read_features(const Model *model)
 			gpf_note_categorical(model->head, (int64_t) i);
 	}
 	if (gpf_count(model->encodings) > 0)
-		read_category_names(model, model->encodings);
+		gpf_xgboost_read_category_names(model);
 }
 
 /* Before 2.0, the scikit-learn classes saved these with the model, and predicted with them. */
 static void
-read_estimator(Model *model)
+read_estimator(GpfXgboostModel *model)
 {
 	const GpfJson *attribute = gpf_find(model->attributes, "scikit_learn");
 	GpfHead *head = model->head;
@@ -341,104 +219,12 @@ read_estimator(Model *model)
 		gpf_name_classes(model->import, classes);
 }
 
-/* Before 1.6, num_parallel_tree shows only in the order of the trees, or in best_ntree_limit. */
-static int64_t
-count_parallel_trees(const Model *model, int64_t best_iteration)
-{
-	int64_t count = int_or(gpf_find(model->ensemble, "gbtree_model_param"), "num_parallel_tree", 0);
-
-	if (count > 0)
-		return count;
-	if (model->head->outputs.n_sums > 1)
-	{
-		while ((size_t) count < model->n_trees && model->outputs[count] == 0)
-			count++;
-		return count;
-	}
-
-	count = int_or(model->attributes, "best_ntree_limit",
-				   int_or(model->estimator, "best_ntree_limit", 0));
-	if (count == 0)
-		count = int_or(model->attributes, "best_ntreelimit", 0);
-	if (count > 0)
-		return count / (best_iteration + 1);
-	if (model->import->options->best_trees_only == GPF_YES)
-		gpf_notice(model->import, "If num_parallel_tree was set, train with only the best rounds.",
-				   "the file does not say how many trees a round has: taking it to be one");
-	return 1;
-}
-
-/* The trees of rounds 0 to best_iteration. A sliced model may have fewer rounds than that. */
-static size_t
-count_best_trees(const Model *model, int64_t best_iteration)
-{
-	const GpfJson *list = gpf_find(model->ensemble, "iteration_indptr");
-	size_t n_starts = gpf_count(list);
-	double count = (double) model->n_trees;
-
-	if (best_iteration < 0 || best_iteration >= GPF_MAX_TREES)
-		count = 0;
-	else if (n_starts == 0)
-		count =
-			(double) (best_iteration + 1) * (double) count_parallel_trees(model, best_iteration) *
-			(model->head->trees.leaf_kind == GPF_VECTOR_LEAVES ? 1 : model->head->outputs.n_sums);
-	else if ((size_t) best_iteration + 1 < n_starts)
-		count = (double) gpf_ints(model->import->scratch, list, n_starts)[best_iteration + 1];
-
-	if (count < 1)
-		gpf_fail(GPF_BAD_FILE, GPF_HINT_DAMAGED,
-				 "best_iteration %" PRId64 " does not fit the trees", best_iteration);
-	return (size_t) fmin(count, (double) model->n_trees);
-}
-
-/*
- * What saved the file, if that stops at the best round after early stopping, or else NULL. Python's
- * Booster does not stop. R does, but from 2.0 its files look just like Booster's.
- */
-static const char *
-stops_at_best(const Model *model)
-{
-	if (gpf_find(model->attributes, "scikit_learn") != NULL)
-		return "XGBoost's scikit-learn classes do";
-	return gpf_find(model->attributes, "best_ntreelimit") != NULL ? "R's predict() does" : NULL;
-}
-
-static size_t
-count_trees_to_use(const Model *model)
-{
-	const GpfJson *best_iteration = gpf_find(model->attributes, "best_iteration");
-	GpfChoice choice = model->import->options->best_trees_only;
-
-	model->import->has_best_iteration = best_iteration != NULL;
-	if (best_iteration == NULL || choice == GPF_NO)
-		return model->n_trees;
-
-	size_t n_best = count_best_trees(model, gpf_int(best_iteration));
-
-	if (choice == GPF_YES || n_best == model->n_trees)
-		return n_best;
-	if (stops_at_best(model) != NULL)
-	{
-		gpf_notice(model->import, "Load it with trees => 'all' to score as Booster.predict() does.",
-				   "training stopped early: using the best %zu of %zu trees, as %s", n_best,
-				   model->n_trees, stops_at_best(model));
-		return n_best;
-	}
-	gpf_notice(
-		model->import,
-		"Load it with trees => 'best' to score as R's predict() and the scikit-learn classes do.",
-		"training stopped early: using all %zu trees, as Booster.predict() does, though the best "
-		"iteration has %zu, which is where R's predict() stops",
-		model->n_trees, n_best);
-	return model->n_trees;
-}
-
 static void
-add_trees(const Model *model)
+add_trees(const GpfXgboostModel *model)
 {
 	const GpfJson *drops = gpf_find(model->booster, "weight_drop");
 	const float *weights = NULL;
-	size_t count = count_trees_to_use(model);
+	size_t count = gpf_xgboost_count_trees_to_use(model);
 	uint8_t *tests = GPF_NEW(model->import->scratch, uint8_t, model->head->inputs.n_features);
 
 	/* Dart's weights moved in 3.4. */
@@ -453,10 +239,10 @@ add_trees(const Model *model)
 }
 
 static void
-begin_forest(Model *model)
+begin_forest(GpfXgboostModel *model)
 {
-	int64_t n_classes = int_or(model->parameters, "num_class", 0);
-	int64_t n_targets = int_or(model->parameters, "num_target", 1);
+	int64_t n_classes = gpf_int_or(model->parameters, "num_class", 0);
+	int64_t n_targets = gpf_int_or(model->parameters, "num_target", 1);
 	int64_t n_outputs = n_classes > n_targets ? n_classes : n_targets;
 	bool vectors = gpf_xgboost_leaf_width(&model->trees[0]) > 1;
 
@@ -470,7 +256,7 @@ begin_forest(Model *model)
 static void
 read_xgboost(GpfImport *import)
 {
-	Model model = {.import = import, .learner = gpf_get(import->document, "learner")};
+	GpfXgboostModel model = {.import = import, .learner = gpf_get(import->document, "learner")};
 
 	model.booster = gpf_get(model.learner, "gradient_booster");
 	find_trees(&model);

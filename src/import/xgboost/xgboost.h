@@ -1,6 +1,5 @@
 /*
- * What the parts of the XGBoost reader share: xgboost.c reads the learner, tree.c the trees, and
- * review.c tells the user what the file leaves out.
+ * What the parts of the XGBoost reader share. xgboost.c reads the learner, and calls the others.
  */
 #ifndef GPF_XGBOOST_H
 #define GPF_XGBOOST_H
@@ -9,6 +8,29 @@
 
 /* A release of XGBoost as one number, for comparing. */
 #define GPF_XGBOOST(major, minor, patch) (((major) *1000 + (minor)) * 1000 + (patch))
+
+typedef struct GpfXgboostModel
+{
+	GpfImport *import;
+	GpfHead *head;
+	int version;
+	const GpfJson *learner;
+	const GpfJson *parameters;
+	const GpfJson *attributes; /* may be NULL */
+	const GpfJson *estimator;  /* what a scikit-learn class saved; may be NULL */
+	const GpfJson *booster;
+	const GpfJson *ensemble;  /* the booster's "model" */
+	const GpfJson *encodings; /* each feature's category names; may be NULL or empty */
+	size_t n_trees;
+	const GpfJson *trees;
+	const int64_t *outputs; /* of each tree */
+} GpfXgboostModel;
+
+/* The model must have `encodings`. */
+void gpf_xgboost_read_category_names(const GpfXgboostModel *model);
+
+/* Follows the option `trees`, or else what saved the file, with a notice. */
+size_t gpf_xgboost_count_trees_to_use(const GpfXgboostModel *model);
 
 /* How many outputs a leaf of this tree has; 1 for a scalar. */
 int64_t gpf_xgboost_leaf_width(const GpfJson *tree);
