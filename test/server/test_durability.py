@@ -47,7 +47,8 @@ def populate(conn):
             SELECT id, ARRAY[random(), random(), NULL]::real[] AS features
             FROM generate_series(1, 200) AS id;
         CREATE MATERIALIZED VIEW scored AS SELECT id, gpuforest_predict('m', features) FROM txns;
-        SELECT gpuforest_create_job('kept', 'm', 'txns', 'id', 'features', track_changes => true)""")
+        SELECT gpuforest_create_job('kept', 'm', 'txns', 'id', 'features', track_changes => true)
+    """)
     conn.execute("CALL gpuforest_run_job('kept')")
     return state(conn)
 
