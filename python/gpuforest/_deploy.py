@@ -3,99 +3,84 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
-import psycopg
-from psycopg import sql
-from psycopg.pq import TransactionStatus
-from psycopg.rows import tuple_row
-
-from gpuforest._errors import Difference, Error, MismatchError
-from gpuforest._libraries import wrap
-from gpuforest._model import Answer, Floats
-from gpuforest._sample import check_sample, json_rows
+from gpuforest import _frames
+from gpuforest._check import Check
+from gpuforest._composition.wrappers import raw_names, with_weights
+from gpuforest._connection import Connection, connect, transaction
+from gpuforest._export import as_model_takes_it, wrap
+from gpuforest._extension import Extension, Rows
+from gpuforest._sample import check_sample, sample_rows, split_key
+from gpuforest._table import Table
 
 # The time that libpq takes to send one message grows with the square of its size.
 PIECE_BYTES = 16 << 20
 
 
-class _Extension:
-    """Calls gpuforest wherever it is installed, whatever the connection's own factories are."""
+def store(
+    conn: Connection,
+    name: str,
+    model: Any,
+    sample: Any,
+    options: dict[str, Any],
+    in_table: tuple[Table, Rows] | None,
+    *,
+    activate: bool,
+    force: bool,
+) -> int:
+    """`options` are those of gpuforest_load(), and `in_table` has the sample's rows in a table."""
+    sample = as_model_takes_it(model, sample)
+    wrapped = wrap(model, sample)
+    content = wrapped.export()
+    answers = wrapped.answers(sample)
+    options = {key: value for key, value in options.items() if value is not None}
+    own_options = wrapped.options()
+    if _frames.is_sparse(sample):
+        own_options |= wrapped.options_for_sparse()
+    if in_table and wrapped.feature_names() is None and _frames.is_frame(sample):
+        options.setdefault("feature_names", [str(column) for column in sample.columns])
 
-    def __init__(self, conn: psycopg.Connection[Any]) -> None:
-        self._cursor = psycopg.Cursor(conn, row_factory=tuple_row)
-        found = self._cursor.execute(
-            "SELECT n.nspname FROM pg_catalog.pg_extension e, pg_catalog.pg_namespace n"
-            " WHERE n.oid = e.extnamespace AND e.extname = 'gpuforest'"
-        ).fetchone()
-        if found is None:
-            raise Error("this database lacks the extension: run CREATE EXTENSION gpuforest")
-        self._schema = sql.Identifier(found[0].replace("%", "%%"))
-
-    def _column(self, query: sql.SQL, params: Sequence[Any], *parts: sql.Composable) -> list[Any]:
-        composed = query.format(*parts, schema=self._schema)
-        return [row[0] for row in self._cursor.execute(composed, params, binary=True)]
-
-    def _send(self, content: bytes) -> tuple[sql.SQL, list[bytes]]:
-        """An expression for the content, and its parameters."""
-        if len(content) <= PIECE_BYTES:
-            return sql.SQL("%b::bytea"), [content]
-        self._cursor.execute(
-            "CREATE TEMPORARY TABLE gpuforest_pieces (start bigint, piece bytea) ON COMMIT DROP;"
-            " ALTER TABLE pg_temp.gpuforest_pieces ALTER piece SET STORAGE EXTERNAL"
+    with transaction(conn):
+        extension = Extension(conn)
+        version = extension.stage(name, content, own_options | options, PIECE_BYTES)
+        is_renamed = "feature_names" in options
+        rows = sample_rows(
+            wrapped.columns_read(sample),
+            version.feature_names,
+            by_name=not is_renamed and wrapped.was_fitted_by_name(version.feature_names),
+            category_names=wrapped.knows_category_names(),
+            as_objects=in_table is not None,
         )
-        for start in range(0, len(content), PIECE_BYTES):
-            piece = content[start : start + PIECE_BYTES]
-            self._cursor.execute(
-                "INSERT INTO pg_temp.gpuforest_pieces VALUES (%s, %b)", [start, piece]
-            )
-        joined = "pg_catalog.string_agg(piece, '' ORDER BY start)"
-        return sql.SQL(f"(SELECT {joined} FROM pg_temp.gpuforest_pieces)"), []
-
-    def stage(self, name: str, content: bytes, options: dict[str, Any]) -> int:
-        named = sql.Composed([sql.SQL(", {} => %s").format(sql.Identifier(key)) for key in options])
-        file, params = self._send(content)
-        query = sql.SQL("SELECT {schema}.gpuforest_load(%s, {}, activate => false{})")
-        return int(self._column(query, [name, *params, *options.values()], file, named)[0])
-
-    def feature_names(self, name: str, version: int) -> list[str] | None:
-        query = sql.SQL(
-            "SELECT feature_names FROM {schema}.gpuforest_models WHERE name = %s AND version = %s"
-        )
-        names: list[str] | None = self._column(query, [name, version])[0]
-        return names
-
-    def score(self, function: str, model: str, rows: list[str]) -> Floats:
-        query = sql.SQL(
-            "SELECT {schema}.{}(%s, features) FROM pg_catalog.unnest(%s::text[]::jsonb[])"
-            " WITH ORDINALITY sample (features, n) ORDER BY n"
-        )
-        return np.array(self._column(query, [model, rows], sql.Identifier(function)))
-
-    def activate(self, name: str, version: int, *, force: bool) -> None:
-        query = sql.SQL("SELECT {schema}.gpuforest_activate(%s, %s::integer, %s)")
-        self._column(query, [name, version, force])
+        check = Check(extension, version, rows, answers)
+        check.on_sample()
+        if in_table:
+            check.on_table(*in_table)
+        if activate:
+            extension.activate(version, force=force)
+    return version.number
 
 
-def _differences(answer: Answer, actual: Floats) -> list[Difference]:
-    expected = answer.values
-    agrees = np.zeros(len(expected), dtype=bool)
-    if actual.shape == expected.shape:
-        with np.errstate(invalid="ignore"):
-            is_close = np.isfinite(expected) & (np.abs(actual - expected) <= answer.tolerance)
-        is_same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
-        agrees = np.asarray((is_close | is_same).all(axis=1))
-    return [
-        Difference(row, expected[row].tolist(), actual[row].tolist())
-        for row in np.flatnonzero(~agrees).tolist()
-    ]
+def _find_in_table(
+    conn: Connection, name: str, key: str | None, model: Any, sample: Any
+) -> tuple[Any, tuple[Table, Rows]]:
+    """The sample without its key, and its rows in the table."""
+    with conn.transaction():
+        table = Table(conn, name)
+        key = key or table.primary_key
+        if key is None:
+            raise ValueError(f"{name} has no primary key of one column; pass `key` too")
+        sample, keys = split_key(sample, key, raw_names(model))
+        return sample, (table, table.rows_with(key, keys))
 
 
 def deploy(
-    conn: psycopg.Connection[Any],
+    conn: Any,
     name: str,
     model: Any,
     sample: Any,
     *,
+    table: str | None = None,
+    key: str | None = None,
+    weights: Sequence[float] | None = None,
     activate: bool = True,
     force: bool = False,
     comment: str | None = None,
@@ -106,43 +91,27 @@ def deploy(
 ) -> int:
     """Stores a fitted model as the next version of `name`, commits, and returns that version.
 
-    The database first scores `sample`, a data frame or an array that the model can predict on. If
-    it disagrees with the model, this raises MismatchError and nothing is stored. With
-    activate=False the version is only staged, as `name@version`. The other options are those of
-    gpuforest_load().
+    `conn` is a connection string, a psycopg connection, or a SQLAlchemy engine or connection.
+    `model` may be a pipeline, a wrapper or an ensemble, or a list to average by `weights`.
+
+    The database first scores `sample`, a data frame or an array that the model can predict on; and
+    with `table`, the rows of that table or view that have the sample's values of `key`. If it
+    disagrees with the model, this raises MismatchError and nothing is stored. With activate=False
+    the version is only staged, as `name@version`. The other options are those of gpuforest_load().
     """
-    if conn.info.transaction_status != TransactionStatus.IDLE:
-        raise Error(
-            "the connection has a transaction open, so nothing would be committed: "
-            "call conn.commit() or conn.rollback() first"
-        )
-    wrapped = wrap(model)
-    check_sample(sample)
-    content = wrapped.export()
-    given = {
+    if key is not None and table is None:
+        raise ValueError("`key` is a column of a table; pass `table` too")
+    options = {
         "comment": comment,
         "feature_names": None if feature_names is None else list(map(str, feature_names)),
         "class_labels": None if class_labels is None else list(map(str, class_labels)),
         "unknown_category": unknown_category,
         "array_categories": array_categories,
     }
-    options = wrapped.options() | {key: value for key, value in given.items() if value is not None}
-    answers = wrapped.answers(sample)
-
-    with conn.transaction():
-        extension = _Extension(conn)
-        version = extension.stage(name, content, options)
-        stored_names = extension.feature_names(name, version)
-        rows = json_rows(
-            sample,
-            stored_names,
-            by_name=feature_names is None and wrapped.was_fitted_by_name(stored_names),
-            category_names=wrapped.knows_category_names(),
-        )
-        for answer in answers:
-            actual = extension.score(answer.function, f"{name}@{version}", rows)
-            if differences := _differences(answer, actual):
-                raise MismatchError(name, len(rows), differences)
-        if activate:
-            extension.activate(name, version, force=force)
-    return version
+    model = with_weights(model, weights)
+    check_sample(sample)
+    with connect(conn) as opened:
+        in_table = None
+        if table is not None:
+            sample, in_table = _find_in_table(opened, table, key, model, sample)
+        return store(opened, name, model, sample, options, in_table, activate=activate, force=force)

@@ -1,14 +1,29 @@
 """Writes scikit-learn's tree models in the plain forest format (docs/plain-format.md)."""
 
 import json
+import warnings
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuforest import _frames
 from gpuforest._errors import UnsupportedModelError
-from gpuforest._model import Answer, Floats, Model, class_labels, exact_answer, label_text
+from gpuforest._model import (
+    MARGINS,
+    OUTPUTS,
+    Answer,
+    Floats,
+    Input,
+    TreeModel,
+    class_labels,
+    cuts_by_feature,
+    exact_answer,
+    float32_cuts,
+    label_text,
+)
 
 Json = dict[str, Any]
 
@@ -97,6 +112,10 @@ def _expected_path_length(samples: NDArray[Any]) -> Floats:
     return np.asarray(np.where(samples <= 2, np.maximum(samples - 1, 0), lengths))
 
 
+def _typical_path_length(model: Any) -> float:
+    return float(_expected_path_length(np.array([max(2, model.max_samples_)]))[0])
+
+
 def _isolation_forest(model: Any) -> Description:
     def tree(fitted: Any, features: NDArray[Any]) -> Json:
         lengths = fitted.compute_node_depths() - 1 + _expected_path_length(fitted.n_node_samples)
@@ -104,7 +123,7 @@ def _isolation_forest(model: Any) -> Description:
         return _decision_tree(fitted, lengths, features if len(features) < n_features else None)
 
     n_features = model.n_features_in_
-    typical = float(_expected_path_length(np.array([max(2, model.max_samples_)]))[0])
+    typical = _typical_path_length(model)
     pairs = zip(model.estimators_, model.estimators_features_, strict=True)
     keys = {"task": "anomaly", "combine": "average", "link": "exp2", "link_scale": -1 / typical}
     return keys, (tree(each.tree_, features) for each, features in pairs)
@@ -186,20 +205,36 @@ def _describe(model: Any) -> Description:
     if not bases:
         raise UnsupportedModelError(
             f"a {name} is not a decision tree, a random forest, extra trees, gradient boosting or "
-            "an isolation forest; of a pipeline or a search, pass the fitted tree model inside"
+            "an isolation forest, nor a known way to wrap or combine them; fit one of those instead"
         )
     return DESCRIBERS[bases[0]](model)
 
 
-def _compact(value: Json) -> bytes:
+def compact(value: Json) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-class ScikitLearn(Model):
+class ScikitLearn(TreeModel):
     def is_fitted(self) -> bool:
         return hasattr(self.fitted, "n_features_in_")
 
-    def export(self) -> bytes:
+    def n_features(self) -> int:
+        return int(self.fitted.n_features_in_)
+
+    @cached_property
+    def _takes_missing(self) -> bool:
+        """That depends on the release, the class and its settings, so the model is asked."""
+        if hasattr(self.fitted, "is_categorical_"):
+            return True
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of the lack of feature names
+            try:
+                self.fitted.predict(np.full((1, self.n_features()), np.nan))
+            except ValueError:
+                return False
+        return True
+
+    def _file(self, *, refuses_missing: bool) -> bytes:
         model = self.fitted
         own_keys, trees = _describe(model)
         keys = {
@@ -209,14 +244,55 @@ class ScikitLearn(Model):
             "n_features": model.n_features_in_,
             "input_precision": "float32",
         }
-        if hasattr(model, "feature_names_in_"):
-            keys["feature_names"] = model.feature_names_in_.tolist()
+        names = self.feature_names()
+        if refuses_missing:
+            named = [{"name": name} for name in names] if names else [{}] * self.n_features()
+            keys |= {"version": 2, "features": [each | {"missing": "error"} for each in named]}
+        elif names:
+            keys["feature_names"] = names
         if hasattr(model, "classes_"):
             keys["class_labels"] = class_labels(model)
-        opening = _compact(keys | own_keys).removesuffix(b"}")
-        return b'%b,"trees":[\n%b\n]}\n' % (opening, b",\n".join(map(_compact, trees)))
+        opening = compact(keys | own_keys).removesuffix(b"}")
+        return b'%b,"trees":[\n%b\n]}\n' % (opening, b",\n".join(map(compact, trees)))
+
+    def export(self) -> bytes:
+        _describe(self.fitted)  # refuses other kinds of model before they are asked anything
+        return self._file(refuses_missing=not self._takes_missing)
+
+    def text(self) -> str:
+        return self._file(refuses_missing=False).decode()
+
+    def inputs(self, rows: Any) -> list[Input]:
+        keys, trees = _describe(self.fitted)
+        features, thresholds = [], []
+        for tree in trees:
+            is_split = np.asarray(tree["left_child"]) >= 0
+            features += np.asarray(tree["feature"])[is_split].tolist()
+            thresholds += np.asarray(tree["threshold"])[is_split].tolist()
+        is_float64 = keys.get("input_precision") == "float64"
+        cuts = thresholds if is_float64 else float32_cuts(thresholds)
+        inputs = cuts_by_feature(self.n_features(), features, cuts)
+        if "category_names" in keys:
+            known = self.fitted._preprocessor.named_transformers_["encoder"].categories_
+            for at, names in zip(np.flatnonzero(self.fitted.is_categorical_), known, strict=True):
+                inputs[at] = Input(names=[v for v in names.tolist() if not _frames.is_missing(v)])
+        for each in inputs:
+            each.takes_missing = self._takes_missing
+        return inputs
+
+    def margins(self, rows: Any) -> Answer:
+        model = self.fitted
+        if hasattr(model, "score_samples"):
+            values = -np.log2(-model.score_samples(rows)) * _typical_path_length(model)
+        elif hasattr(model, "decision_function"):
+            values = model.decision_function(rows)
+        elif hasattr(model, "_predictors"):
+            values = model._raw_predict(rows)
+        else:
+            values = self.predictions(rows).values[:, int(len(self.classes() or []) == 2) :]
+        return exact_answer(MARGINS, values)
 
     def answers(self, sample: Any) -> list[Answer]:
         if hasattr(self.fitted, "score_samples"):
-            return [exact_answer("gpuforest_predict_all", -self.fitted.score_samples(sample))]
+            return [exact_answer(OUTPUTS, -self.fitted.score_samples(sample))]
         return super().answers(sample)

@@ -1,0 +1,7 @@
+"""python -m gpuforest"""
+
+import sys
+
+from gpuforest._command import main
+
+sys.exit(main())
