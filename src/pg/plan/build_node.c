@@ -98,33 +98,34 @@ over_child(Node *node, Lowering *lowering)
 	return expression_tree_mutator(node, over_child, lowering);
 }
 
-static Node *lower_argument(GpfNodeBuilder *builder, const GpfFoundCall *found, Node *argument);
+/* Puts an argument in terms of the child's columns, and has the child compute it if need be. */
+static Node *
+lower_argument(GpfNodeBuilder *builder, const GpfFoundCall *found, Node *argument)
+{
+	if (!found->child_has_arguments ||
+		!(gpf_expression_effects(builder->rewrite, argument) & GPF_NOT_EARLY))
+		return over_child(argument, &(Lowering){builder});
+	if (found->guard)
+		argument = gpf_make_case(found->guard, (Expr *) argument, NULL);
+	return from_child(builder, argument, OUTER_VAR);
+}
 
 /* Keeps ROW(...) or ARRAY[...] in the batch node, which reads its members without building it. */
 static Node *
-lower_members(GpfNodeBuilder *builder, const GpfFoundCall *found, Node *argument)
+lower_features(GpfNodeBuilder *builder, const GpfFoundCall *found, Node *features)
 {
-	Node *copy = copyObject(argument);
+	GpfEffects effects = gpf_expression_effects(builder->rewrite, features);
 	ListCell *cell;
+
+	if (!(IsA(features, RowExpr) || IsA(features, ArrayExpr)) || !(effects & GPF_NOT_EARLY) ||
+		(effects & GPF_WRITES))
+		return lower_argument(builder, found, features);
+
+	Node *copy = copyObject(features);
 
 	foreach (cell, IsA(copy, RowExpr) ? ((RowExpr *) copy)->args : ((ArrayExpr *) copy)->elements)
 		lfirst(cell) = lower_argument(builder, found, lfirst(cell));
 	return copy;
-}
-
-static Node *
-lower_argument(GpfNodeBuilder *builder, const GpfFoundCall *found, Node *argument)
-{
-	GpfEffects effects = gpf_expression_effects(builder->rewrite, argument);
-
-	if (!(effects & GPF_NOT_EARLY) || !found->child_has_arguments)
-		return over_child(argument, &(Lowering){builder});
-	if (argument == list_nth(found->call->args, GPF_FEATURES_ARG) && !(effects & GPF_WRITES) &&
-		(IsA(argument, RowExpr) || IsA(argument, ArrayExpr)))
-		return lower_members(builder, found, argument);
-	if (found->guard)
-		argument = gpf_make_case(found->guard, (Expr *) argument, NULL);
-	return from_child(builder, argument, OUTER_VAR);
 }
 
 static FuncExpr *
@@ -144,9 +145,10 @@ batch_call(GpfNodeBuilder *builder, const GpfFoundCall *found)
 	Use *use = palloc(sizeof(Use));
 	ListCell *cell;
 
-	foreach (cell, found->call->args)
+	use->model = lower_argument(builder, found, linitial(found->call->args));
+	call->args = list_make2(use->model, lower_features(builder, found, lsecond(found->call->args)));
+	for_each_from (cell, found->call->args, GPF_FIRST_EXTRA_ARG)
 		call->args = lappend(call->args, lower_argument(builder, found, lfirst(cell)));
-	use->model = linitial(call->args);
 
 	/* The batch node skips a row whose model is NULL, before it looks at the features. */
 	if (found->guard)
