@@ -10,7 +10,7 @@ typedef enum GpfWork
 {
 	GPF_SUMS,		  /* double[n_sums], added as GPF_GROUP_TREES describes */
 	GPF_LEAVES,		  /* int32_t[n_trees]: the id of the leaf reached in each tree */
-	GPF_CONTRIBUTIONS /* double[n_sums][n_features + 1], adding up to gpf_margins(); bias last */
+	GPF_CONTRIBUTIONS /* double[n_sums][n_features + 1], adding up to bare margins; bias last */
 } GpfWork;
 
 #define GPF_WORK_KINDS 3

@@ -191,10 +191,10 @@ transfer_steps(GpfCodec *codec, GpfOutputs *outputs)
 	bool has_steps = outputs->steps != NULL;
 
 	gpf_transfer_flag(codec, &has_steps);
-	if (!has_steps)
-		return;
-	if (codec->mode == GPF_READ)
+	if (has_steps && codec->mode == GPF_READ)
 		outputs->steps = GPF_NEW(codec->arena, GpfSteps, 1);
+	if (outputs->steps == NULL)
+		return;
 
 	GpfSteps *steps = outputs->steps;
 

@@ -102,6 +102,7 @@ run_by_row(const Block *block, const GpfStep *step)
 {
 	const GpfOutputs *member = &block->steps->members[step->member];
 	double *values = block->one_row;
+	uint32_t count = step->kind < GPF_STEP_LINEAR ? step->n_results : step->operands.count;
 
 	for (uint32_t row = 0; row < block->n_rows; row++)
 	{
@@ -114,14 +115,14 @@ run_by_row(const Block *block, const GpfStep *step)
 		else if (step->kind == GPF_STEP_PROBABILITY)
 			gpf_probabilities(member, sums, values);
 		else if (step->kind == GPF_STEP_CLASS)
-			mark_winner(values, step->n_results, gpf_winning_class(member, sums));
+			mark_winner(values, count, gpf_winning_class(member, sums));
 		else if (step->kind == GPF_STEP_SOFTMAX)
-			gpf_softmax(values, step->n_results);
+			gpf_softmax(values, count);
 		else if (step->kind == GPF_STEP_NORMALIZE)
-			normalize(values, step->n_results);
+			normalize(values, count);
 		else
-			mark_winner(values, step->n_results, first_largest(values, step->n_results));
-		for (uint32_t k = 0; k < step->n_results; k++)
+			mark_winner(values, count, first_largest(values, count));
+		for (uint32_t k = 0; k < count; k++)
 			numbers_at(block, step->first_result + k)[row] = values[k];
 	}
 }
@@ -281,6 +282,7 @@ gpf_decide(const GpfSteps *steps, const double *sums)
 	uint32_t n_classes = steps->results[GPF_RESULT_DECISION].count;
 	double *scores = alloca(sizeof(double) * n_classes);
 
+	memset(scores, 0, sizeof(double) * n_classes);
 	gpf_run_steps(steps, GPF_RESULT_DECISION, sums, 1, scores);
 	return first_largest(scores, n_classes);
 }
