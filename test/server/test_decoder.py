@@ -147,6 +147,9 @@ class Table:
             conn.execute(f"ALTER TABLE t ADD {added} DEFAULT {literal}")
         self.insert(20 if width < 100 else 5)
 
+        # A wide table that is thought to have few rows gets no batch node.
+        conn.execute("UPDATE pg_class SET reltuples = 10000, relpages = 1 WHERE oid = 't'::regclass")
+
     def new_column(self, kind=None):
         self.count += 1
         kind = kind or self.rng.choice(self.kinds)
@@ -269,8 +272,8 @@ def test_objects_with_many_sets_of_keys(cpu_conn):
     cpu_conn.load("probe", model)
     cpu_conn.execute("""
         CREATE TABLE t AS SELECT id, CASE WHEN id % 7 = 0 THEN jsonb_build_array(id) ELSE
-            jsonb_build_object('x', id, chr(97 + id % 23), 'other', 'k' || id % 3, '[1]'::jsonb) END AS f
-        FROM generate_series(0, 499) AS id""")
+            jsonb_build_object('x', id, chr(97 + id % 23), 'other', 'k' || id % 3, '[1]'::jsonb)
+        END AS f FROM generate_series(0, 499) AS id""")
     assert_margins(cpu_conn, "f", "t", expected)
 
 
@@ -296,7 +299,8 @@ def test_text_with_no_utf8_form_is_an_unknown_category(server, encoding, invalid
         model, _ = probe([[0.0, 1.0]], feature_names=["x"], category_names=[["a", "größer"]])
         conn.load("probe", model.encode())
         conn.execute(
-            f"CREATE TABLE t (id, x) AS VALUES (1, 'größer'), (2, 'a'), (3, E'{invalid}'), (4, 'größer')"
+            f"""CREATE TABLE t (id, x) AS
+            VALUES (1, 'größer'), (2, 'a'), (3, E'{invalid}'), (4, 'größer')"""
         )
         assert conn.column("SELECT gpuforest_try_predict('probe', t) FROM t") == [1, 0, None, 1]
         guarded = "SELECT CASE WHEN id <> 3 THEN gpuforest_predict('probe', t) END FROM t"
@@ -311,7 +315,8 @@ def test_a_vector_is_an_array(conn):
         conn.load(f"m{width}", random_model(width))
         conn.execute(f"""
             CREATE TABLE t{width} AS SELECT v, v::embedding AS e FROM generate_series(1, 50) AS id,
-            LATERAL (SELECT array_agg(random())::vector AS v FROM generate_series(1, {width}) WHERE id > 0) s""")
+            LATERAL (SELECT array_agg(random())::vector AS v
+                FROM generate_series(1, {width}) WHERE id > 0) s""")
         query = f"SELECT gpuforest_predict('m{width}', {{}}) FROM t{width}"
         expected = agreed_outcome(conn, query.format("v::real[]"))
         assert expected.error is None

@@ -50,7 +50,7 @@ split_row(const RowExpr *row, char ***names)
 
 /* The casts that gpf_apply_cast() can stand in for. */
 static bool
-is_widening_cast(const Expr *member)
+is_widening_cast(const Expr *member, bool is_always_read)
 {
 	switch (IsA(member, FuncExpr) ? ((const FuncExpr *) member)->funcid : InvalidOid)
 	{
@@ -58,11 +58,13 @@ is_widening_cast(const Expr *member)
 		case F_FLOAT8_INT4:
 		case F_FLOAT8_INT8:
 		case F_FLOAT8_FLOAT4:
-		case F_FLOAT8_NUMERIC:
 		case F_NUMERIC_INT2:
 		case F_NUMERIC_INT4:
 		case F_NUMERIC_INT8:
 			return true;
+		case F_FLOAT8_NUMERIC:
+			/* It can fail, which would go unseen in a column that the model does not read. */
+			return is_always_read;
 		default:
 			return false;
 	}
@@ -70,11 +72,11 @@ is_widening_cast(const Expr *member)
 
 /* What must be evaluated for a member, which is often just a column. Sets *type to its type. */
 static Expr *
-strip_member(Expr *member, GpfType *type)
+strip_member(Expr *member, bool is_always_read, GpfType *type)
 {
 	Oid cast_to = InvalidOid;
 
-	if (is_widening_cast(member))
+	if (is_widening_cast(member, is_always_read))
 	{
 		cast_to = exprType((Node *) member);
 		member = linitial(((FuncExpr *) member)->args);
@@ -104,7 +106,7 @@ create_features(Expr *expression, PlanState *node, ExprContext *context)
 	{
 		GpfType *type = &features->types[foreach_current_index(cell)];
 
-		lfirst(cell) = strip_member(lfirst(cell), type);
+		lfirst(cell) = strip_member(lfirst(cell), IsA(expression, ArrayExpr), type);
 		features->can_raise |= !IsA(lfirst(cell), Var) || OidIsValid(type->cast_to);
 	}
 	gpf_arguments_init(&features->fields, members, node, context);
