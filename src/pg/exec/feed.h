@@ -26,7 +26,7 @@ typedef struct GpfFeed
 	PlanState *child;
 	struct GpfHeapFeed *heap; /* NULL unless the child's pages are read directly */
 
-	/* For each wanted column, the GpfValue.bytes of each of the rows last fetched. */
+	/* For each column, the GpfValue.bytes of the rows last fetched. Unwanted ones are null. */
 	const char *const **values;
 	bool is_exhausted;
 	uint64 n_examined; /* rows, counting those that the child's filter is known to have rejected */
@@ -34,14 +34,22 @@ typedef struct GpfFeed
 	GpfColumns wanted;
 	GpfColumns evaluated; /* the wanted columns that expressions read from a slot */
 	TupleTableSlot *slot;
-	const char **bytes; /* what `values` point to, without a heap */
+
+	/* Without a heap: what `values` point to, and copies of the rows that the child has moved past.
+	 */
+	const char **bytes;
+	char *copies;
+	int most_at_once;
 } GpfFeed;
 
 /* Describes the columns with these numbers, which count from 1. */
 GpfColumns gpf_describe_columns(TupleDesc descriptor, const Bitmapset *numbers);
 
-/* For the child of `node`, in the current memory context. by_page needs gpf_can_read_pages(). */
-GpfFeed *gpf_feed_create(PlanState *node, bool by_page, const Bitmapset *wanted,
+/*
+ * For the child of `node`, in the current memory context, to fetch up to most_at_once rows at a
+ * time. by_page needs gpf_can_read_pages().
+ */
+GpfFeed *gpf_feed_create(PlanState *node, bool by_page, int most_at_once, const Bitmapset *wanted,
 						 const Bitmapset *evaluated);
 
 /* These go around each series of fetches. At other times the child can be read as usual. */
@@ -54,8 +62,7 @@ void gpf_feed_end(GpfFeed *feed);
  */
 int gpf_feed_fetch(GpfFeed *feed, int most);
 
-/* One of those rows: with the columns that expressions read, and with all the child's columns. */
-TupleTableSlot *gpf_feed_row(GpfFeed *feed, int row);
-TupleTableSlot *gpf_feed_whole_row(GpfFeed *feed, int row);
+/* After a fetch of one row: that row, with the columns that expressions read. */
+TupleTableSlot *gpf_feed_row(GpfFeed *feed);
 
 #endif

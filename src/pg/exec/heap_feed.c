@@ -65,8 +65,6 @@ struct GpfHeapFeed
 	Page page;
 	int next_tuple;
 	int n_tuples;
-
-	OffsetNumber lines[GPF_MOST_AT_ONCE]; /* of the rows last fetched */
 };
 
 /* The attribute that one of a scan's columns is, or 0 if it is not an ordinary one. */
@@ -141,7 +139,6 @@ create_filter(PlanState *node, List *qual, TupleDesc table)
 GpfHeapFeed *
 gpf_heap_feed_create(PlanState *node, GpfColumns wanted, const char *const **values)
 {
-	static const char *const nulls[GPF_MOST_AT_ONCE];
 	GpfHeapFeed *feed = palloc0(sizeof(GpfHeapFeed));
 	const Plan *plan = outerPlanState(node)->plan;
 	Bitmapset *attributes = NULL;
@@ -158,7 +155,8 @@ gpf_heap_feed_create(PlanState *node, GpfColumns wanted, const char *const **val
 	{
 		int attribute = attribute_of(list_nth(plan->targetlist, wanted.items[i].index));
 
-		values[wanted.items[i].index] = attribute ? gpf_deformed(feed->deformer, attribute) : nulls;
+		if (attribute != 0)
+			values[wanted.items[i].index] = gpf_deformed(feed->deformer, attribute);
 	}
 	if (plan->qual)
 		feed->filter = create_filter(node, plan->qual, table);
@@ -318,6 +316,7 @@ int
 gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_exhausted)
 {
 	HeapScanDesc heap = heap_scan(feed);
+	OffsetNumber passed[GPF_MOST_AT_ONCE];
 	int count = 0;
 
 	if (feed->next_tuple == feed->n_tuples && !turn_page(feed))
@@ -327,20 +326,19 @@ gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_ex
 	}
 
 	int tuple = feed->next_tuple;
+	const OffsetNumber *lines = feed->filter.qual ? passed : heap->rs_vistuples + tuple;
 
-	most = Min(most, GPF_MOST_AT_ONCE);
 	if (feed->filter.qual)
 	{
 		for (; count < most && tuple < feed->n_tuples; tuple++)
 		{
-			feed->lines[count] = heap->rs_vistuples[tuple];
+			passed[count] = heap->rs_vistuples[tuple];
 			count += passes_filter(feed, tuple);
 		}
 	}
 	else
 	{
 		count = Min(most, feed->n_tuples - tuple);
-		memcpy(feed->lines, heap->rs_vistuples + tuple, sizeof(OffsetNumber) * count);
 		tuple += count;
 	}
 	count_in_statistics(heap->rs_base.rs_rd, tuple - feed->next_tuple);
@@ -351,24 +349,7 @@ gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_ex
 	if (count == 0)
 		return 0;
 	prefetch_half(&feed->prefetch, count);
-	deform_lines(feed, feed->deformer, feed->lines, count);
+	deform_lines(feed, feed->deformer, lines, count);
 	prefetch_half(&feed->prefetch, count);
 	return count;
-}
-
-TupleTableSlot *
-gpf_heap_feed_whole_row(GpfHeapFeed *feed, int row)
-{
-	ScanState *scan = feed->scan;
-	HeapScanDesc heap = heap_scan(feed);
-	ItemId item = PageGetItemId(feed->page, feed->lines[row]);
-
-	heap->rs_ctup.t_data = (HeapTupleHeader) PageGetItem(feed->page, item);
-	heap->rs_ctup.t_len = ItemIdGetLength(item);
-	ItemPointerSetOffsetNumber(&heap->rs_ctup.t_self, feed->lines[row]);
-	ExecStoreBufferHeapTuple(&heap->rs_ctup, scan->ss_ScanTupleSlot, heap->rs_cbuf);
-	if (!scan->ps.ps_ProjInfo)
-		return scan->ss_ScanTupleSlot;
-	scan->ps.ps_ExprContext->ecxt_scantuple = scan->ss_ScanTupleSlot;
-	return ExecProject(scan->ps.ps_ProjInfo);
 }

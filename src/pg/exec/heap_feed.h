@@ -18,7 +18,6 @@ GpfHeapFeed *gpf_heap_feed_create(PlanState *node, GpfColumns wanted, const char
 void gpf_heap_feed_begin(GpfHeapFeed *feed);
 void gpf_heap_feed_end(GpfHeapFeed *feed);
 int gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_exhausted);
-TupleTableSlot *gpf_heap_feed_whole_row(GpfHeapFeed *feed, int row);
 
 /* A virtual slot of nulls that holds nothing but memory, and so goes with the current context. */
 TupleTableSlot *gpf_make_null_slot(TupleDesc descriptor);

@@ -6,7 +6,6 @@
 
 #include "access/relscan.h"
 #include "executor/executor.h"
-#include "port/pg_bitutils.h"
 
 #include "pg/exec/state.h"
 
@@ -113,13 +112,7 @@ add_rows(GpfNodeState *state, GpfRowBuffer *buffer, int count)
 	GpfOutcome outcome = gpf_scorer_add_rows(state->scorer, buffer, count);
 	uint32 first = buffer->n_rows;
 
-	gpf_buffer_add_rows(buffer, state->feed, count);
-	for (GpfRowSet left = outcome.left; left != 0; left &= left - 1)
-	{
-		int row = pg_rightmost_one_pos32(left);
-
-		gpf_buffer_keep_features(buffer, first + row, gpf_feed_whole_row(state->feed, row));
-	}
+	gpf_buffer_add_rows(buffer, state->feed, count, outcome.left);
 	if (state->tracks_row)
 	{
 		Assert(count == 1);
@@ -154,13 +147,10 @@ fill_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
 	uint64 search_end = wants_every_row(state) ? UNLIMITED : 2 * feed->n_examined + LEAST_SEARCH;
 	double saved_ns = 0;
 
-	/* A child that can fail must not get ahead of a row whose call may. */
-	int at_once = state->settings.child_can_fail ? 1 : gpf_scorer_most_at_once(state->scorer);
-
 	gpf_feed_begin(feed);
 	while (!buffer->is_closed && !feed->is_exhausted)
 	{
-		int count = gpf_feed_fetch(feed, (int) Min(at_once, buffer->most_rows - buffer->n_rows));
+		int count = gpf_feed_fetch(feed, (int) (buffer->most_rows - buffer->n_rows));
 
 		if (count > 0)
 			saved_ns += add_rows(state, buffer, count);

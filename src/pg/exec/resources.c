@@ -101,8 +101,13 @@ bind_and_connect(GpfNodeState *state, size_t most_bytes)
 
 	Bitmapset *wanted = gpf_scorer_columns(state->scorer, &evaluated);
 
+	/* A child that can fail must not get ahead of a row whose call may. */
+	bool goes_singly = state->settings.child_can_fail || state->tracks_row;
+
 	wanted = bms_add_members(wanted, state->settings.used_above);
-	state->feed = gpf_feed_create(&state->custom.ss.ps, gpf_reads_pages(state), wanted, evaluated);
+	state->feed = gpf_feed_create(&state->custom.ss.ps, gpf_reads_pages(state),
+								  goes_singly ? 1 : gpf_scorer_most_at_once(state->scorer), wanted,
+								  evaluated);
 	gpf_scorer_connect(state->scorer, state->feed);
 }
 

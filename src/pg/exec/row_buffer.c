@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
@@ -50,39 +51,31 @@ copy_value(GpfColumn column, const char *bytes)
 	return (NullableDatum){datumCopy(PointerGetDatum(bytes), false, column.length)};
 }
 
-void
-gpf_buffer_add_rows(GpfRowBuffer *buffer, const GpfFeed *feed, int count)
+static inline void
+copy_row(GpfColumns columns, const GpfFeed *feed, int row, NullableDatum *copies)
 {
-	GpfColumns columns = buffer->layout->kept;
-	NullableDatum *kept = buffer->kept + (size_t) buffer->n_rows * columns.count;
-	MemoryContext outer = MemoryContextSwitchTo(buffer->context);
-
-	Assert(buffer->n_rows + count <= buffer->most_rows);
-	for (int row = 0; columns.count > 0 && row < count; row++)
-	{
-		for (int i = 0; i < columns.count; i++)
-			*kept++ = copy_value(columns.items[i], feed->values[columns.items[i].index][row]);
-	}
-	buffer->n_rows += count;
-	MemoryContextSwitchTo(outer);
+	for (int i = 0; i < columns.count; i++)
+		copies[i] = copy_value(columns.items[i], feed->values[columns.items[i].index][row]);
 }
 
 void
-gpf_buffer_keep_features(GpfRowBuffer *buffer, uint32 row, const TupleTableSlot *slot)
+gpf_buffer_add_rows(GpfRowBuffer *buffer, const GpfFeed *feed, int count, GpfRowSet left)
 {
-	GpfColumns columns = buffer->layout->features;
+	GpfColumns kept = buffer->layout->kept;
+	GpfColumns features = buffer->layout->features;
 	MemoryContext outer = MemoryContextSwitchTo(buffer->context);
 
-	buffer->features[row] = palloc(sizeof(NullableDatum) * columns.count);
-	for (int i = 0; i < columns.count; i++)
+	Assert(buffer->n_rows + count <= buffer->most_rows);
+	for (int row = 0; kept.count > 0 && row < count; row++)
+		copy_row(kept, feed, row, buffer->kept + ((size_t) buffer->n_rows + row) * kept.count);
+	for (; left != 0; left &= left - 1)
 	{
-		GpfColumn column = columns.items[i];
+		int row = pg_rightmost_one_pos32(left);
 
-		buffer->features[row][i] = copy_value(
-			column, slot->tts_isnull[column.index]
-						? NULL
-						: gpf_datum_bytes(&slot->tts_values[column.index], column.by_value));
+		buffer->features[buffer->n_rows + row] = palloc(sizeof(NullableDatum) * features.count);
+		copy_row(features, feed, row, buffer->features[buffer->n_rows + row]);
 	}
+	buffer->n_rows += count;
 	MemoryContextSwitchTo(outer);
 }
 

@@ -61,11 +61,11 @@ size_t gpf_buffer_row_bytes(const GpfBufferLayout *layout);
 /* Makes room for most_rows in an empty buffer. */
 void gpf_buffer_reserve(GpfRowBuffer *buffer);
 
-/* Appends the kept columns of the rows that were last fetched. */
-void gpf_buffer_add_rows(GpfRowBuffer *buffer, const GpfFeed *feed, int count);
-
-/* Keeps the features of one of its rows, from a slot with all the child's columns. */
-void gpf_buffer_keep_features(GpfRowBuffer *buffer, uint32 row, const TupleTableSlot *slot);
+/*
+ * Appends the kept columns of the rows that were last fetched, and the features of those among them
+ * that are left to a single call. Columns of a row that its model does not read are kept as nulls.
+ */
+void gpf_buffer_add_rows(GpfRowBuffer *buffer, const GpfFeed *feed, int count, GpfRowSet left);
 
 /* Drops its rows and closes its batches. */
 void gpf_buffer_clear(GpfRowBuffer *buffer);

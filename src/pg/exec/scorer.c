@@ -108,10 +108,9 @@ feature_columns(const GpfNodeCall *call)
 	const GpfArguments *fields = &call->features->fields;
 	Bitmapset *columns = NULL;
 
-	if (!call->fixed || !call->features->is_split)
+	if (!call->fixed || !call->fixed->stream || !call->features->is_split)
 		return gpf_columns_in((Node *) fields->expressions);
-	for (uint32 i = 0;
-		 call->fixed->stream && i < call->fixed->call.decoder->head->inputs.n_features; i++)
+	for (uint32 i = 0; i < call->fixed->call.decoder->head->inputs.n_features; i++)
 		columns =
 			bms_add_member(columns, fields->places[call->fixed->call.decoder->steps[i].field] + 1);
 	return columns;
@@ -437,7 +436,7 @@ gpf_scorer_add_rows(GpfScorer *scorer, GpfRowBuffer *buffer, int count)
 	Assert(count > 0 && count <= gpf_scorer_most_at_once(scorer));
 	scorer->n_fetches++;
 	if (scorer->takes_one_row)
-		scorer->row_context->ecxt_outertuple = gpf_feed_row(scorer->feed, 0);
+		scorer->row_context->ecxt_outertuple = gpf_feed_row(scorer->feed);
 	for (int i = 0; i < scorer->n_calls; i++)
 	{
 		GpfNodeCall *call = &scorer->calls[i];

@@ -115,14 +115,6 @@ value_bytes(const GpfValue *value)
 	return value->type->length == -1 ? VARSIZE_ANY(value->bytes) : strlen(value->bytes) + 1;
 }
 
-/* What a pointer into memory refers to would be gone by the time that a copy is read. */
-static inline bool
-points_into_memory(const GpfValue *value)
-{
-	return value->bytes && value->type->length == -1 && VARATT_IS_EXTERNAL(value->bytes) &&
-		   !VARATT_IS_EXTERNAL_ONDISK(value->bytes);
-}
-
 const GpfValue *
 gpf_copy_values(const GpfValue *values, uint32 count, bool with_types)
 {
@@ -143,7 +135,8 @@ gpf_copy_values(const GpfValue *values, uint32 count, bool with_types)
 		copies[i] = (GpfValue){values[i].bytes ? next : NULL, values[i].type};
 		if (with_types)
 			copies[i].type = memcpy(&types[i], values[i].type, sizeof(GpfType));
-		if (unlikely(points_into_memory(&values[i])))
+		if (unlikely(length > 0 && values[i].type->length == -1 &&
+					 gpf_points_into_memory(values[i].bytes)))
 			copies[i].bytes =
 				(const char *) PG_DETOAST_DATUM_COPY(PointerGetDatum(values[i].bytes));
 		else if (length == sizeof(double))

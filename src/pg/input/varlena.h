@@ -15,6 +15,14 @@ gpf_is_short_varlena(const char *varlena)
 	return VARATT_IS_SHORT(varlena) && !VARATT_IS_EXTERNAL(varlena);
 }
 
+/* Whether it only refers to a value elsewhere in memory, which a copy of its bytes would outlive.
+ */
+static inline bool
+gpf_points_into_memory(const char *varlena)
+{
+	return VARATT_IS_EXTERNAL(varlena) && !VARATT_IS_EXTERNAL_ONDISK(varlena);
+}
+
 /* Finds its bytes, which need not be aligned. Returns false if it is compressed or out of line. */
 static pg_attribute_always_inline bool
 gpf_varlena_in_place(const char *varlena, const char **bytes, size_t *length)
