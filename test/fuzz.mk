@@ -16,6 +16,9 @@ FUZZ_PROGRAMS = build/fuzz/fuzz-import build/fuzz/fuzz-stored build/fuzz/encode
 # The engines are checked but not traced: the input has no say in which of them runs.
 $(foreach dir,base model forest import,build/fuzz/objects/src/$(dir)/%): FUZZ_TRACE = -fsanitize=fuzzer-no-link
 
+# Under the sanitizers Clang is very slow to optimize the kernels, which get only a few rows here.
+build/fuzz/objects/src/cpu/kernels_%.c.o: FUZZ_FLAGS += -O0
+
 # RapidJSON 1.1 adds to a null pointer, and only compares the result, before its first allocation.
 build/fuzz/objects/src/import/%.cpp.o: FUZZ_FLAGS += -fno-sanitize=pointer-overflow
 
