@@ -1,5 +1,6 @@
 """gpuforest_try_predict, gpuforest_check and gpuforest_reasons, and the jsonb that they write."""
 
+import json
 import random
 
 import pytest
@@ -44,6 +45,11 @@ def test_bad_rows_are_null_and_the_rest_are_batched(shop, features, where):
         ("""'{"amount": 1}'::jsonb""", "channel", None, "no key matches"),
         ("""'{"amount": [1], "channel": "web"}'""", "amount", "[1]", "JSON object or array"),
         ("'7'::jsonb", None, None, "not a scalar"),
+        ("'7'::json", None, None, "not a scalar"),
+        ("'{}'::json", "amount", None, "no key matches"),
+        ("'{1,x}'::text", None, None, "invalid input syntax"),
+        ("''::varchar", None, None, "malformed array"),
+        ("""'{"amount": '::text""", None, None, "invalid input syntax"),
     ],
 )
 def test_check_names_what_try_predict_passes_over(shop, features, feature, value, problem):
@@ -126,8 +132,67 @@ def test_an_explanation_is_the_jsonb_that_the_server_would_write(cpu_conn):
 
 
 def test_explained_records_may_differ_in_type(cpu_conn):
-    cpu_conn.load("m", random_model(2))
-    query = """SELECT gpuforest_explain('m', CASE WHEN i % 2 = 0 THEN ROW(i, 0.25)
-        ELSE ROW(0.75::float8, i::int2) END) FROM generate_series(1, 9) AS i"""
+    cpu_conn.load("m", random_model(3))
+    query = """SELECT gpuforest_explain('m', CASE WHEN i % 2 = 0 THEN ROW(i, 0.25, i::int8)
+        ELSE ROW(0.75::float8, i::int2, true) END) FROM generate_series(1, 9) AS i"""
     assert agreed_outcome(cpu_conn, query).error is None
     assert rows_scored(cpu_conn, query) == [9]
+
+
+def test_an_object_with_too_few_positions_is_a_bad_row(cpu_conn):
+    cpu_conn.load("m", plain_model(TREE, n_features=2))
+    query = "SELECT gpuforest_try_predict('m', f) FROM unnest(%s::jsonb[]) AS f"
+    assert cpu_conn.column(query, [['{"f1": 1}', '{"f1": 11, "f2": 0}']]) == [None, 3]
+    with raises("55000"):
+        cpu_conn.column(query, [['{"amount": 1, "channel": 0}']])
+
+
+@pytest.mark.parametrize(
+    ("features", "sqlstate"),
+    [
+        ("ARRAY[big, id]::float8[]", "22003"),
+        ("CASE WHEN id = 50 THEN ROW(id) ELSE ROW(id, id) END", "22023"),
+    ],
+)
+def test_an_error_of_try_predict_comes_before_a_later_rows(cpu_conn, features, sqlstate):
+    cpu_conn.load("m", random_model(2))
+    cpu_conn.execute("""CREATE TABLE t AS SELECT id, CASE WHEN id = 50 THEN 1e400 ELSE 1 END AS big
+        FROM generate_series(1, 3000) AS id; ANALYZE t""")
+    query = f"SELECT gpuforest_try_predict('m', {features}) FROM t WHERE 1 / (id - 200) < 9"
+    assert "GpuForest" in cpu_conn.plan(query)
+    assert agreed_outcome(cpu_conn, query).error[0] == sqlstate
+
+
+@pytest.mark.parametrize("missing", [{}, {"missing": -1}], ids=str)
+@pytest.mark.parametrize("features", ["t", "xs", "to_jsonb(t)"])
+def test_limits_hold_between_a_number_and_its_rounding(cpu_conn, features, missing):
+    """As float32, 0.7 is lower and 1.1 higher."""
+    member = json.loads(plain_model(Split(0, 1, 1, 2), n_features=1, input_precision="float32"))
+    model = {"format": "gpuforest", "version": 2, "members": [{"file": member, "options": missing}]}
+    model["features"] = [{"name": "x", "minimum": 0.7, "maximum": 1.1}]
+    cpu_conn.load("m", json.dumps(model))
+    cpu_conn.execute("""CREATE TABLE t AS SELECT x, ARRAY[x] AS xs
+        FROM unnest('{0.699999999, 0.7, 1.1, 1.100000001}'::float8[]) AS x""")
+    query = f"""SELECT gpuforest_try_predict('m', {features}),
+        gpuforest_check('m', {features}) IS NULL FROM t"""
+    assert cpu_conn.rows(query) == [(None, False), (1, True), (2, True), (None, False)]
+    with raises("22003", match="0.699999999 is out of range"):
+        cpu_conn.rows(f"SELECT gpuforest_predict('m', {features}) FROM t")
+    assert agreed_outcome(cpu_conn, query).error is None
+
+
+@pytest.mark.parametrize("label", ["", "pa", "paid up"])
+def test_a_class_is_named_in_full(cpu_conn, label):
+    cpu_conn.load("m", random_model(2, class_labels=["late", "paid"], link="sigmoid"))
+    with raises("22023", match="no class"):
+        cpu_conn.value("SELECT gpuforest_probability('m', ARRAY[0, 1], %s)", [label])
+
+
+def test_each_row_keeps_its_own_class(cpu_conn):
+    cpu_conn.load("m", random_model(2, outputs=3, class_labels=["a", "b", "c"], link="softmax"))
+    cpu_conn.execute("""CREATE TABLE t AS SELECT ARRAY[random(), random()] AS f,
+        (ARRAY['a', 'b', 'c'])[1 + id % 3] AS label FROM generate_series(1, 2000) AS id""")
+    for label in ("label", "label::char(2)::text"):
+        query = f"SELECT gpuforest_probability('m', f, {label}) FROM t"
+        assert agreed_outcome(cpu_conn, query).error is None
+        assert rows_scored(cpu_conn, query) == [2000]

@@ -3,7 +3,7 @@
 import pytest
 
 from support.batching import agreed_outcome, plan_nodes, rows_scored
-from support.memory import private_kilobytes
+from support.memory import peak_kilobytes, private_kilobytes
 from support.models import random_model
 
 SCORE = "gpuforest_predict('m', f)"
@@ -124,3 +124,24 @@ def test_a_query_that_may_stop_does_not_search_far_for_rows_to_read_ahead(cpu_co
         FROM generate_series(1, 50000) AS id; ANALYZE t""")
     query = f"SELECT id FROM t WHERE id < 3 AND {SCORE} > -100 LIMIT 2"
     assert plan_nodes(cpu_conn, query)[-1]["Rows Removed by Filter"] < 2000
+
+
+@pytest.mark.parametrize(
+    ("function", "value"),
+    [
+        ("predict", "jsonb_build_object('a', 1, 'b', 2, 'note', repeat('x', 2000000))"),
+        ("explain", "jsonb_build_object('a', 1, 'b', 2, 'note', repeat('x', 2000000))"),
+        ("try_predict", "array_fill(1::real, ARRAY[500000])"),
+    ],
+    ids=["object", "explained object", "overlong array"],
+)
+def test_large_values_are_detoasted_one_at_a_time(db, conn, function, value):
+    conn.load("m", random_model(2, feature_names=["a", "b"]))
+    conn.execute(f"""CREATE TABLE one AS SELECT {value} AS f;
+        CREATE TABLE t AS SELECT f FROM one, generate_series(1, 40)""")
+    reader = db.connect("cpu")
+    query = f"SELECT gpuforest_{function}('m', f) FROM t"
+    assert "GpuForest" in reader.plan(query)
+    before = peak_kilobytes(reader.info.backend_pid)
+    assert len(reader.rows(query)) == 40
+    assert peak_kilobytes(reader.info.backend_pid) - before < 30 * 1024

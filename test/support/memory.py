@@ -7,9 +7,20 @@ from pathlib import Path
 import pytest
 
 
-def private_kilobytes(pid):
-    """Where the kernel does not tell private from shared memory, both."""
+def _sizes(pid):
     if "GPUFOREST_SANITIZED" in os.environ:
         pytest.skip("ASan holds on to freed memory")
-    sizes = dict(re.findall(r"(\w+):\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()))
+    return dict(re.findall(r"(\w+):\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()))
+
+
+def private_kilobytes(pid):
+    """Where the kernel does not tell private from shared memory, both."""
+    sizes = _sizes(pid)
     return int(sizes.get("RssAnon", sizes["VmRSS"]))
+
+
+def peak_kilobytes(pid):
+    sizes = _sizes(pid)
+    if "VmHWM" not in sizes:
+        pytest.skip("the kernel does not report peak memory")
+    return int(sizes["VmHWM"])

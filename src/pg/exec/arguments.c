@@ -4,11 +4,11 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
 #include "pg/exec/arguments.h"
+#include "pg/input/problem.h"
 
 static ProjectionInfo *
 build_projection(const List *expressions, PlanState *node, ExprContext *context)
@@ -57,50 +57,11 @@ gpf_arguments_init(GpfArguments *arguments, List *expressions, PlanState *node,
 	arguments->nulls = arguments->projection->pi_state.resultslot->tts_isnull;
 }
 
-/* As opposed to a lack of memory or a failure to read, which must not be dismissed. */
-static bool
-is_about_values(int sqlstate)
+/* These expressions call only the functions in plan/early_functions.c. */
+static void
+project(void *projection)
 {
-	int category = ERRCODE_TO_CATEGORY(sqlstate);
-
-	return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_FEATURE_NOT_SUPPORTED ||
-		   category == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
-		   category == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
-}
-
-/*
- * An error may normally be dismissed only by aborting a subtransaction, which a parallel worker
- * cannot start. These expressions call only the functions in plan/early_functions.c, which hold
- * nothing but memory when they reject a value.
- *
- * Interrupts are held off, because servicing one can raise a parallel worker's error here, perhaps
- * while a toasted value is being fetched. Raising any error resets the counts of such holds.
- */
-static bool
-try_projection(ProjectionInfo *projection)
-{
-	MemoryContext context = CurrentMemoryContext;
-	uint32 interrupt_holds = InterruptHoldoffCount;
-	uint32 cancel_holds = QueryCancelHoldoffCount;
-	volatile bool succeeded = true;
-
-	HOLD_INTERRUPTS();
-	PG_TRY();
-	{
-		ExecProject(projection);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		if (!is_about_values(geterrcode()))
-			PG_RE_THROW();
-		FlushErrorState();
-		succeeded = false;
-	}
-	PG_END_TRY();
-	InterruptHoldoffCount = interrupt_holds;
-	QueryCancelHoldoffCount = cancel_holds;
-	return succeeded;
+	ExecProject(projection);
 }
 
 bool
@@ -115,7 +76,7 @@ gpf_project_arguments(GpfArguments *arguments)
 		if (params[lfirst_int(cell)].execPlan)
 			return false;
 	}
-	return try_projection(arguments->projection);
+	return gpf_try_on_values(project, arguments->projection, NULL);
 }
 
 static bool

@@ -292,16 +292,24 @@ decode_rows(GpfScorer *scorer, GpfStream *stream, GpfRowBuffer *buffer, int coun
 	buffer->is_closed |= batch->n_rows == batch->capacity;
 }
 
+/* Whether a refused row is at fault itself, rather than a cast or the type of its record. */
+static bool
+has_bad_values(const GpfNodeCall *call, GpfDecoder *decoder, int row)
+{
+	return gpf_split_row(decoder, &(GpfFields){call->features->values, row, 1}) ||
+		   decoder->problem.is_in_row;
+}
+
 /* Accounts for a row that the decoder refused. */
 static pg_noinline void
-note_refusal(const GpfNodeCall *call, int row, GpfOutcome *outcome)
+note_refusal(const GpfNodeCall *call, GpfDecoder *decoder, int row, GpfOutcome *outcome)
 {
 	const GpfFeaturesArgument *features = call->features;
 	bool is_null = !features->is_split && !features->values[0][row];
 
 	if (!is_null || features->can_raise)
 		outcome->left |= (GpfRowSet) 1 << row;
-	if (!is_null && !call->function->gives_null_for_bad_row)
+	if (!is_null && !(call->function->gives_null_for_bad_row && has_bad_values(call, decoder, row)))
 		outcome->may_raise |= (GpfRowSet) 1 << row;
 }
 
@@ -365,10 +373,14 @@ add_to_stream(GpfScorer *scorer, const GpfNodeCall *call, const GpfBinding *bind
 		if (refused >> row & 1)
 		{
 			results[row * step].call = NULL;
-			note_refusal(call, row, outcome);
+			note_refusal(call, stream->decoder, row, outcome);
 		}
 		else if (is_own_call)
 			results[row * step].call = keep_call(call, bound, row, buffer);
+
+		/* Either may detoast the row. Only a row that comes alone has computed arguments here. */
+		if (count > 1)
+			ResetExprContext(scorer->row_context);
 	}
 	outcome->saved_ns += (stream->batch->n_rows - stream->first_in_batch) * binding->single_call_ns;
 	if (unlikely(!bound->decoder->is_reviewed) && refused != gpf_all_rows(count))

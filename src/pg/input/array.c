@@ -247,6 +247,7 @@ gpf_convert_arrays(GpfDecoder *decoder, const char *const *arrays, int count, Gp
 		GpfElements elements;
 		const char *start = NULL;
 		size_t bytes = 0;
+		bool is_converted = false;
 
 		while (array && unlikely(!gpf_varlena_in_place(array, &start, &bytes)))
 			array = (const char *) PG_DETOAST_DATUM(PointerGetDatum(array));
@@ -254,12 +255,13 @@ gpf_convert_arrays(GpfDecoder *decoder, const char *const *arrays, int count, Gp
 				   find_elements(form, start, bytes, &elements) == cast.count))
 		{
 			cast_array(cast, elements, row);
-			if (likely(!is_checked) || !has_doubtful_number(decoder, row))
-				continue;
+			is_converted = likely(!is_checked) || !has_doubtful_number(decoder, row);
 		}
-		if (!array || !gpf_split_array(decoder, PointerGetDatum(array)) ||
-			!gpf_convert_values(decoder, row))
+		if (unlikely(!is_converted) &&
+			(!array || !gpf_convert_datum(decoder, PointerGetDatum(array), row)))
 			refused |= (GpfRowSet) 1 << i;
+		if (unlikely(array != arrays[i]))
+			pfree((void *) array);
 	}
 	return refused;
 }

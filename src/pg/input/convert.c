@@ -170,7 +170,8 @@ check_accepted(GpfDecoder *decoder, uint32 feature, double number)
 		return gpf_refuse_row(
 			&decoder->problem, (int) feature, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
 			"The model's preparation refuses such values. gpuforest_features() lists its limits.",
-			"%g is out of range for feature %s of model \"%s\"", number, label, model);
+			"%s is out of range for feature %s of model \"%s\"",
+			gpf_value_text(&(GpfValue){(const char *) &number, &gpf_float8_type}), label, model);
 	if (described->kind == GPF_HASHED)
 		return gpf_refuse_row(&decoder->problem, (int) feature, ERRCODE_NULL_VALUE_NOT_ALLOWED,
 							  "Use coalesce() to supply the placeholder that stood for a missing "

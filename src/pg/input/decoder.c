@@ -99,6 +99,8 @@ gpf_decoder_expect_type(GpfDecoder *decoder, Oid type)
 		expect_array(decoder, GPF_FORM_ARRAY, element_type);
 	else if (base == JSONBOID)
 		expect_any_types(decoder, GPF_FORM_JSONB);
+	else if (base == JSONOID)
+		expect_any_types(decoder, GPF_FORM_JSON);
 	else if (gpf_is_text_form(base))
 		expect_array(decoder, GPF_FORM_TEXT, FLOAT8OID);
 	else if (type_is_rowtype(base))
@@ -138,28 +140,6 @@ gpf_decoder_expect_fields(GpfDecoder *decoder, const GpfType *types, char **name
 	return true;
 }
 
-/* An array of numbers has a bracket or a colon only in its bounds, which "=" follows. */
-static bool
-looks_like_json(const char *text)
-{
-	text += strspn(text, " \t\r\n");
-	if (*text == '[')
-		return text[strspn(text, "[]:+-0123456789 \t\r\n")] != '=';
-	return *text == '{' && strchr(text, ':') != NULL;
-}
-
-static bool
-split_text(GpfDecoder *decoder, Datum features)
-{
-	char *literal = TextDatumGetCString(features);
-
-	if (looks_like_json(literal))
-		return gpf_split_jsonb(decoder, DirectFunctionCall1(jsonb_in, CStringGetDatum(literal)));
-	if (!decoder->positional)
-		gpf_prepare_steps(decoder, true);
-	return gpf_split_array(decoder, gpf_parse_array(literal));
-}
-
 bool
 gpf_split_datum(GpfDecoder *decoder, Datum features)
 {
@@ -170,8 +150,9 @@ gpf_split_datum(GpfDecoder *decoder, Datum features)
 			return gpf_split_record(decoder, features);
 		case GPF_FORM_JSONB:
 			return gpf_split_jsonb(decoder, features);
+		case GPF_FORM_JSON:
 		case GPF_FORM_TEXT:
-			return split_text(decoder, features);
+			return gpf_split_text(decoder, features);
 		default:
 			return gpf_split_array(decoder, features);
 	}
@@ -188,9 +169,22 @@ gpf_split_row(GpfDecoder *decoder, const GpfFields *input)
 
 		decoder->values[i] = (GpfValue){input->fields[step->field][input->first_row], &step->type};
 		if (OidIsValid(step->type.cast_to) && !gpf_apply_cast(&decoder->values[i]))
-			return false;
+			return gpf_refuse(&decoder->problem, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+							  "Leave out the cast.", "a feature is out of range for its cast");
 	}
 	return true;
+}
+
+/* A row may be far larger than its features, so only one is kept detoasted at a time. */
+bool
+gpf_convert_datum(GpfDecoder *decoder, Datum features, GpfTarget target)
+{
+	Datum whole = PointerGetDatum(PG_DETOAST_DATUM(features));
+	bool is_converted = gpf_split_datum(decoder, whole) && gpf_convert_values(decoder, target);
+
+	if (whole != features)
+		pfree(DatumGetPointer(whole));
+	return is_converted;
 }
 
 static GpfRowSet
@@ -206,8 +200,8 @@ convert_rows(GpfDecoder *decoder, const GpfFields *input, GpfTarget target)
 		return gpf_convert_arrays(decoder, datums, input->n_rows, target);
 	for (int i = 0; i < input->n_rows; i++)
 	{
-		if (!datums[i] || !gpf_split_datum(decoder, PointerGetDatum(datums[i])) ||
-			!gpf_convert_values(decoder, gpf_target_row(target, i)))
+		if (!datums[i] ||
+			!gpf_convert_datum(decoder, PointerGetDatum(datums[i]), gpf_target_row(target, i)))
 			refused |= (GpfRowSet) 1 << i;
 	}
 	return refused;

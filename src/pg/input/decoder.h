@@ -9,6 +9,7 @@
  *     a record                            record.c, by deforming it
  *     an array, or pgvector's vector      array.c
  *     a jsonb object or array             jsonb.c
+ *     text or json                        text.c, by parsing it as one of the last two
  *
  * A step handles the usual values itself, and sends any other, alone, to convert.c, which defines
  * what every value means. Nothing here raises an error about features: see problem.h.
@@ -31,7 +32,8 @@ typedef enum GpfForm
 	GPF_FORM_VECTOR,
 	GPF_FORM_RECORD,
 	GPF_FORM_JSONB,
-	GPF_FORM_TEXT /* an untyped literal or parameter, or json: parsed as an array or as jsonb */
+	GPF_FORM_JSON,
+	GPF_FORM_TEXT /* an untyped literal or parameter: parsed as an array or as jsonb */
 } GpfForm;
 
 /* How one feature is read. */
@@ -140,6 +142,9 @@ bool gpf_decode_values(GpfDecoder *decoder, void *row);
  */
 GpfRowSet gpf_decode_rows(GpfDecoder *decoder, const GpfFields *input, char *rows);
 
+/* Writes the features' numbers for one value, by splitting it. */
+bool gpf_convert_datum(GpfDecoder *decoder, Datum features, GpfTarget target);
+
 /* Only fills decoder->values: from one value, or from the input's first row. */
 bool gpf_split_datum(GpfDecoder *decoder, Datum features);
 bool gpf_split_row(GpfDecoder *decoder, const GpfFields *input);
@@ -198,10 +203,11 @@ void gpf_split_elements(GpfDecoder *decoder, GpfElements *elements);
 /* Parses an array literal as float8[]. */
 Datum gpf_parse_array(const char *literal);
 
-/* record.c and jsonb.c */
+/* record.c, jsonb.c and text.c */
 
 bool gpf_split_record(GpfDecoder *decoder, Datum record);
 bool gpf_split_jsonb(GpfDecoder *decoder, Datum jsonb);
+bool gpf_split_text(GpfDecoder *decoder, Datum features);
 
 /* match_names.c */
 

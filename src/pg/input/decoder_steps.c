@@ -10,14 +10,17 @@
 
 #include "pg/input/decoder.h"
 
-/* Rounding keeps order, so a number that is strictly inside a rounded limit was inside the limit.
+/*
+ * A step tests a number as it wrote it, which may be rounded to float32. Rounding keeps order, so a
+ * number that is strictly inside both the limits and their roundings was inside the limits.
  */
-static double
-rounded_limit(const GpfDecoder *decoder, const GpfFeature *feature, double limit)
+static void
+set_bounds(GpfDecoderStep *step, const GpfFeature *feature)
 {
-	if (!(feature->rules & GPF_HAS_LIMITS))
-		return NAN;
-	return decoder->head->inputs.float32_input ? (float) limit : limit;
+	bool has_limits = feature->rules & GPF_HAS_LIMITS;
+
+	step->lower = has_limits ? fmax(feature->minimum, (float) feature->minimum) : NAN;
+	step->upper = has_limits ? fmin(feature->maximum, (float) feature->maximum) : NAN;
 }
 
 void
@@ -32,8 +35,7 @@ gpf_prepare_steps(GpfDecoder *decoder, bool positional)
 
 		step->takes_names = gpf_takes_names(decoder, i);
 		step->refuses_missing = gpf_refuses_missing(feature);
-		step->lower = rounded_limit(decoder, feature, feature->minimum);
-		step->upper = rounded_limit(decoder, feature, feature->maximum);
+		set_bounds(step, feature);
 		step->is_checked = step->refuses_missing || (feature->rules & GPF_HAS_LIMITS);
 		decoder->takes_names |= step->takes_names;
 		decoder->is_checked |= step->is_checked;

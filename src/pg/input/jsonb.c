@@ -106,8 +106,9 @@ make_layout(GpfDecoder *decoder, const Container *object)
 
 	if (!fields)
 	{
-		/* Another row may have other keys, but that helps only a model that names its features. */
-		decoder->problem.is_in_row = decoder->head->inputs.features[0].name != NULL;
+		/* Another row may have other keys, but no names could match a model that has none. */
+		decoder->problem.is_in_row =
+			decoder->problem.sqlstate != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
 		return NULL;
 	}
 

@@ -30,6 +30,15 @@ bool gpf_refuse(GpfProblem *problem, int sqlstate, const char *hint, const char 
 bool gpf_refuse_row(GpfProblem *problem, int feature, int sqlstate, const char *hint,
 					const char *format, ...) pg_attribute_printf(5, 6);
 
+/*
+ * Returns false if the work raises an error about a value, and then sets *error unless that is
+ * NULL.
+ *
+ * An error may normally be dismissed only by aborting a subtransaction, which a parallel worker
+ * cannot start. So the work must hold nothing but memory when it rejects a value.
+ */
+bool gpf_try_on_values(void (*work)(void *), void *argument, ErrorData **error);
+
 void gpf_raise_problem(const GpfProblem *problem) __attribute__((noreturn));
 
 #endif

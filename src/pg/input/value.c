@@ -118,7 +118,7 @@ value_bytes(const GpfValue *value)
 const GpfValue *
 gpf_copy_values(const GpfValue *values, uint32 count, bool with_types)
 {
-	size_t list_bytes = (sizeof(GpfValue) + (with_types ? sizeof(GpfType) : 0)) * count;
+	size_t list_bytes = MAXALIGN((sizeof(GpfValue) + (with_types ? sizeof(GpfType) : 0)) * count);
 	size_t bytes = list_bytes;
 
 	for (uint32 i = 0; i < count; i++)

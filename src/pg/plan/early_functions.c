@@ -1,7 +1,7 @@
 /*
  * The functions that the batch node may call on rows that the query might never give them.
  *
- * The node dismisses their errors without a subtransaction (exec/arguments.c), which is sound only
+ * The node dismisses their errors without a subtransaction (input/problem.h), which is sound only
  * for a function that holds nothing but memory, keeps no state between calls, sends no message and
  * calls nothing that a user can define. Read its source before adding one.
  */
