@@ -148,7 +148,9 @@ class Table:
         self.insert(20 if width < 100 else 5)
 
         # A wide table that is thought to have few rows gets no batch node.
-        conn.execute("UPDATE pg_class SET reltuples = 10000, relpages = 1 WHERE oid = 't'::regclass")
+        conn.execute(
+            "UPDATE pg_class SET reltuples = 10000, relpages = 1 WHERE oid = 't'::regclass"
+        )
 
     def new_column(self, kind=None):
         self.count += 1
@@ -274,6 +276,14 @@ def test_objects_with_many_sets_of_keys(cpu_conn):
         CREATE TABLE t AS SELECT id, CASE WHEN id % 7 = 0 THEN jsonb_build_array(id) ELSE
             jsonb_build_object('x', id, chr(97 + id % 23), 'other', 'k' || id % 3, '[1]'::jsonb)
         END AS f FROM generate_series(0, 499) AS id""")
+    assert_margins(cpu_conn, "f", "t", expected)
+
+
+def test_objects_whose_keys_differ_only_in_their_letters(cpu_conn):
+    model, expected = probe([[1.0, 2.0]], feature_names=["m"])
+    cpu_conn.load("probe", model)
+    cpu_conn.execute("""CREATE TABLE t (id, f) AS
+        VALUES (1, '{"a": 9, "m": 1}'::jsonb), (2, '{"m": 2, "z": 9}')""")
     assert_margins(cpu_conn, "f", "t", expected)
 
 

@@ -184,3 +184,10 @@ def test_text_in_a_database_that_is_not_utf8(server, encoding, shown):
         assert conn.value("SELECT gpuforest_export('é')") == model("größe", "año").encode()
         with raises("55000", match='from "größe" to "año"'):
             conn.load("é", model("año", "größe"))
+
+
+def test_a_rollback_never_returns_to_the_active_version(conn):
+    for value in 1, 2, 3:
+        conn.load("back", constant_model(value))
+    conn.execute("SELECT gpuforest_activate('back', 2); SELECT gpuforest_drop('back', 3)")
+    assert conn.value("SELECT gpuforest_rollback('back')") == 1

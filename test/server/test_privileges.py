@@ -149,3 +149,14 @@ def test_default_privileges_do_not_reach_the_models(conn, role, user):
     conn.execute("DROP EXTENSION gpuforest; CREATE EXTENSION gpuforest")
     conn.load("m", constant_model(1))
     assert_denied(user, [*USES, *CHANGES, "DELETE FROM gpuforest_stored_files"])
+
+
+def test_a_kept_call_is_checked_again_for_another_role(conn, role):
+    conn.execute(f"""CREATE FUNCTION score() RETURNS float8 LANGUAGE plpgsql
+        AS $$BEGIN RETURN gpuforest_predict('m', ARRAY[1]); END$$;
+        CREATE FUNCTION lent_score() RETURNS float8 LANGUAGE plpgsql SECURITY DEFINER
+        AS $$BEGIN RETURN score(); END$$;
+        SET ROLE {role}""")
+    assert conn.value("SELECT lent_score()") == 1
+    assert_denied(conn, ["SELECT lent_score(), score()"])
+    conn.execute("RESET ROLE")

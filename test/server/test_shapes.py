@@ -267,3 +267,36 @@ def test_a_filter_holds_no_column_that_is_not_read_above(conn, query, score):
     assert outputs
     for output in outputs:
         assert not re.search(r"features|\*", output.partition("COALESCE")[0])
+
+
+def test_a_window_that_stops_reads_no_row_that_would_fail(conn):
+    query = f"""
+        SELECT * FROM (
+            SELECT s, row_number() OVER () AS n
+            FROM (SELECT {SCORE} AS s FROM t WHERE 1 / (id - 99) < 9 OFFSET 0) scored) w
+        WHERE n <= 50"""
+    assert "Run Condition" in conn.plan(query)
+    assert len(outcome(conn, query, "off")) == 50
+    assert outcome(conn, query, "on") == outcome(conn, query, "off")
+
+
+@pytest.mark.parametrize("operator", ["AND", "OR"])
+def test_a_null_operand_does_not_skip_the_call_after_it(conn, operator):
+    query = f"SELECT id, nullif(id % 3, 0) = 1 {operator} {SCORE} > 0 FROM t WHERE id <= 1800"
+    assert rows_scored(conn, query) == 1200
+
+
+def test_a_filter_stays_in_the_lookups_of_an_outer_join(conn):
+    """A node above the join could not make its calls, so moving it would gain nothing."""
+    conn.set(LOOPS)
+    query = f"SELECT pick, id FROM picks LEFT JOIN t ON id = pick AND {SCORE} > 0"
+    assert "Index Cond: (id = picks.pick)" in conn.plan(query)
+    assert "Join Filter" not in conn.plan(query)
+    assert outcome(conn, query, "on") == outcome(conn, query, "off")
+
+
+@pytest.mark.parametrize(
+    "condition", ["t IS NULL IS FALSE", "length(t::text) > 9", "ctid > '(0,0)'"]
+)
+def test_a_scans_filter_may_read_more_than_columns(conn, condition):
+    assert rows_scored(conn, f"SELECT id, {SCORE} FROM t WHERE {condition}") == ROWS

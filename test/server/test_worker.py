@@ -240,3 +240,14 @@ def test_a_missing_gpu_is_remembered(rig):
         conn.execute("SELECT count(gpuforest_contributions('m', features)) FROM t")
     assert 'starting background worker process "parallel worker' in rig.log()
     assert 'starting background worker process "gpuforest worker' not in rig.log()
+
+
+@on_both_routes
+def test_each_call_on_one_batch_gets_its_own_kind_of_result(rig, route):
+    calls = [f"gpuforest_{name}('m', features)" for name in ("predict_leaves", "predict")]
+    query = f"SELECT {', '.join(calls)} FROM t WHERE id <= 600 ORDER BY id"
+    conn = rig.connect(route)
+    rows = conn.rows(query)
+    assert "Rows Scored: 600" in conn.plan(query, "ANALYZE")
+    conn.set({"gpuforest.enable_batching": "off", "gpuforest.device": "cpu"})
+    assert rows == conn.rows(query)
