@@ -6,6 +6,7 @@
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 
 #include "pg/exec/arguments.h"
 #include "pg/input/problem.h"
@@ -92,5 +93,5 @@ find_variable(Node *node, void *context)
 bool
 gpf_varies(Node *expression)
 {
-	return find_variable(expression, NULL);
+	return find_variable(expression, NULL) || contain_mutable_functions(expression);
 }

@@ -23,7 +23,7 @@ void gpf_arguments_init(GpfArguments *arguments, List *expressions, PlanState *n
 
 bool gpf_project_arguments(GpfArguments *arguments);
 
-/* Whether the expression can have another value on another row, or after a rescan. */
+/* Whether the expression can have another value on another row, after a rescan or after a SET. */
 bool gpf_varies(Node *expression);
 
 /* The row must be the context's outer tuple. Returns false, raising nothing, if that fails. */

@@ -189,7 +189,7 @@ gpf_subplan_consumer(const GpfRewrite *rewrite, int plan_id)
 	bool is_cte = bms_is_member(plan_id, rewrite->cte_plan_ids);
 	GpfConsumer consumer = {.extent = is_cte ? GPF_READS_ALL_IF_FETCHED : GPF_MAY_STOP,
 							.limit_id = GPF_NO_LIMIT,
-							.pauses = rewrite->is_cursor,
+							.pauses = rewrite->pauses,
 							.interleaved = rewrite->all_effects,
 							.n_processes = 1,
 							.n_siblings = 1,

@@ -25,6 +25,14 @@ is_opening_cursor(const PlannedStmt *statement)
 		   list_member_ptr(ActivePortal->stmts, statement);
 }
 
+/* Such a function returns each row to the query that calls it before it fetches the next. */
+static bool
+is_lazy_sql_function(const QueryDesc *query, int eflags)
+{
+	return query->dest && query->dest->mydest == DestSQLFunction &&
+		   (eflags & EXEC_FLAG_SKIP_TRIGGERS);
+}
+
 /*
  * The cost of batched calls is no reason to JIT-compile the query, which would not speed them up.
  */
@@ -60,7 +68,10 @@ batch_statement(const QueryDesc *query, int eflags)
 	gpf_survey(&rewrite, statement, query->params, eflags);
 	if (subplans == NIL && gpf_is_lookup(&rewrite, statement->planTree))
 		return statement;
-	rewrite.is_cursor = is_opening_cursor(original);
+
+	bool is_cursor = is_opening_cursor(original);
+
+	rewrite.pauses = is_cursor || is_lazy_sql_function(query, eflags);
 
 	/* A subplan comes after those that it reads, so in this order the recursion stays shallow. */
 	for (int id = 1; id <= list_length(subplans); id++)
@@ -69,9 +80,9 @@ batch_statement(const QueryDesc *query, int eflags)
 
 	GpfConsumer client = {.extent = GPF_READS_AS_FETCHED,
 						  .limit_id = GPF_NO_LIMIT,
-						  .tracks_row = rewrite.is_cursor,
+						  .tracks_row = is_cursor,
 						  .scans_backward = (eflags & EXEC_FLAG_BACKWARD) != 0,
-						  .pauses = rewrite.is_cursor,
+						  .pauses = rewrite.pauses,
 						  .n_processes = 1,
 						  .n_siblings = 1,
 						  .fraction = 1};

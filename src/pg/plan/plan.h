@@ -31,7 +31,7 @@
 typedef struct GpfRewrite
 {
 	PlannedStmt *statement;
-	bool is_cursor;
+	bool pauses; /* other code may run between two rows of the result */
 	int last_node_id;
 
 	Bitmapset *pruned;	/* children of Appends that the executor will remove at its start */
@@ -81,7 +81,7 @@ typedef struct GpfConsumer
 
 	bool restores_marks; /* as a merge join does on its inner side */
 	bool scans_backward; /* a cursor may do so */
-	bool pauses;		 /* the client may run other statements between two rows */
+	bool pauses;		 /* as in GpfRewrite, between two rows of this node */
 	bool below_gather;
 
 	/* Of everything else that may run between two of the node's rows. */
