@@ -110,7 +110,19 @@ lower_argument(GpfNodeBuilder *builder, const GpfFoundCall *found, Node *argumen
 	return from_child(builder, argument, OUTER_VAR);
 }
 
-/* Keeps ROW(...) or ARRAY[...] in the batch node, which reads its members without building it. */
+static bool
+is_implicit_cast(const Node *node)
+{
+	const FuncExpr *cast = (const FuncExpr *) node;
+
+	return IsA(node, FuncExpr) && cast->funcformat == COERCE_IMPLICIT_CAST &&
+		   list_length(cast->args) == 1 && !(gpf_function_effects(cast->funcid) & GPF_NOT_EARLY);
+}
+
+/*
+ * Keeps ROW(...) or ARRAY[...] in the batch node, which reads its members without building it. The
+ * casts that the parser gave the members stay too, since a warning is about those.
+ */
 static Node *
 lower_features(GpfNodeBuilder *builder, const GpfFoundCall *found, Node *features)
 {
@@ -124,7 +136,12 @@ lower_features(GpfNodeBuilder *builder, const GpfFoundCall *found, Node *feature
 	Node *copy = copyObject(features);
 
 	foreach (cell, IsA(copy, RowExpr) ? ((RowExpr *) copy)->args : ((ArrayExpr *) copy)->elements)
-		lfirst(cell) = lower_argument(builder, found, lfirst(cell));
+	{
+		ListCell *member =
+			is_implicit_cast(lfirst(cell)) ? list_head(lfirst_node(FuncExpr, cell)->args) : cell;
+
+		lfirst(member) = lower_argument(builder, found, lfirst(member));
+	}
 	return copy;
 }
 
