@@ -97,7 +97,11 @@ bind_and_connect(GpfNodeState *state, size_t most_bytes)
 {
 	Bitmapset *evaluated;
 
+	/* The scorer measures its context against most_bytes, so nothing else may be in it. */
+	MemoryContextSwitchTo(
+		AllocSetContextCreate(state->context, "gpuforest bindings", CONTEXT_SIZES));
 	gpf_scorer_bind(state->scorer, most_bytes);
+	MemoryContextSwitchTo(state->context);
 
 	Bitmapset *wanted = gpf_scorer_columns(state->scorer, &evaluated);
 
@@ -133,7 +137,6 @@ gpf_acquire_resources(GpfNodeState *state)
 		create_scorer(state);
 	state->context = AllocSetContextCreate(estate->es_query_cxt, "gpuforest node", CONTEXT_SIZES);
 	gpf_open_account(&state->account, state->context);
-	MemoryContextSwitchTo(state->context);
 	bind_and_connect(state, share);
 	for (int i = 0; i < GPF_BUFFERS; i++)
 		state->buffers[i] = (GpfRowBuffer){
