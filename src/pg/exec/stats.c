@@ -55,8 +55,12 @@ gpf_initialize_dsm(CustomScanState *node, ParallelContext *parallel, void *memor
 	state->shared->stats = (GpfQueueStats){0};
 	SpinLockInit(&state->shared->lock);
 	gpf_prepare_node(state);
-	if (parallel->nworkers > 0 && state->query && gpf_acquire_resources(state))
-		gpf_scorer_prepare_parallel(state->scorer);
+	if (parallel->nworkers == 0 || !state->query || state->context || !gpf_acquire_resources(state))
+		return;
+	gpf_scorer_prepare_parallel(state->scorer);
+
+	/* Every partition's node comes here, and the leader may never run this one. */
+	gpf_release_resources(state);
 }
 
 void
