@@ -15,7 +15,11 @@
 #define LEAST_FIRST_ROWS 256
 #define MOST_FIRST_ROWS 16384
 
-/* For any other, buffers start at one row and double, and overlap only after this many. */
+/*
+ * Any other may stop, and waste what was read ahead. So its buffers start at one row and grow to
+ * a third of the rows read so far. Several are filled at once only when each is down to an eighth.
+ */
+#define BUFFERS_BEFORE_GROWTH 3
 #define BUFFERS_BEFORE_OVERLAP 8
 
 /* Such a buffer may search this many rows for matches, and as many again as all before it have. */
@@ -23,13 +27,6 @@
 
 /* A scan that was shorter than this last time starts by passing that many rows through. */
 #define FEW_ROWS 16
-
-/*
- * What it costs to buffer a row rather than pass it through. A node goes idle when the single calls
- * that it saves would cost less, and it reconsiders that every so many rows.
- */
-#define BUFFERING_NS 30
-#define IDLE_ROWS 1024
 
 static bool
 are_joins_committed(const GpfNodeState *state)
@@ -69,16 +66,28 @@ apply_limit(GpfNodeState *state)
 					  outerPlanState(state));
 }
 
+static uint32
+first_rows(const GpfNodeState *state)
+{
+	return (uint32) Max(LEAST_FIRST_ROWS, Min(2 * state->settings.rows, MOST_FIRST_ROWS));
+}
+
 static void
 start(GpfNodeState *state)
 {
 	gpf_prepare_node(state);
 	apply_limit(state);
 	state->is_started = true;
-	state->buffer_rows = 1;
-	if (wants_every_row(state))
-		state->buffer_rows =
-			(uint32) Max(LEAST_FIRST_ROWS, Min(2 * state->settings.rows, MOST_FIRST_ROWS));
+	state->buffer_rows = wants_every_row(state) ? first_rows(state) : 1;
+}
+
+/* How many more of the child's rows the client's present FETCH is sure to take. */
+static uint64
+rows_owed(const GpfNodeState *state)
+{
+	if (state->settings.extent != GPF_READS_AS_FETCHED || state->n_buffers > 0)
+		return 0;
+	return gpf_query_rows_owed(state->query);
 }
 
 /* How many rows may be read now, before they are asked for, with no effect that could be seen. */
@@ -92,9 +101,7 @@ allowance(const GpfNodeState *state)
 		return 0;
 	if (!state->settings.child_can_fail || wants_every_row(state))
 		return rows;
-	if (state->settings.extent == GPF_READS_AS_FETCHED && state->n_buffers == 0)
-		return Min(rows, gpf_query_rows_owed(state->query));
-	return 0;
+	return Min(rows, rows_owed(state));
 }
 
 ItemPointerData
@@ -128,7 +135,8 @@ static bool
 open_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
 {
 	size_t row_bytes = gpf_buffer_row_bytes(&state->layout) + gpf_scorer_row_bytes(state->scorer);
-	uint64 rows = Min(allowance(state), state->buffer_rows);
+	uint64 owed = Min(rows_owed(state), first_rows(state));
+	uint64 rows = Min(allowance(state), Max(state->buffer_rows, owed));
 
 	buffer->most_bytes = gpf_buffer_share(state);
 	buffer->most_rows = (uint32) Min(rows, buffer->most_bytes / 2 / row_bytes);
@@ -137,6 +145,14 @@ open_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
 	gpf_scorer_begin(state->scorer, buffer);
 	gpf_buffer_reserve(buffer);
 	return true;
+}
+
+static void
+grow_buffers(GpfNodeState *state)
+{
+	uint64 most = wants_every_row(state) ? UNLIMITED : state->rows_read / BUFFERS_BEFORE_GROWTH;
+
+	state->buffer_rows = (uint32) Max(1, Min(2 * state->buffer_rows, most));
 }
 
 static void
@@ -156,7 +172,7 @@ fill_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
 			saved_ns += add_rows(state, buffer, count);
 		if (buffer->n_rows == buffer->most_rows ||
 			(buffer->n_rows > 0 &&
-			 (feed->n_examined > search_end ||
+			 (feed->n_examined > search_end || gpf_exceeds_credit(&state->idle, buffer, saved_ns) ||
 			  array_bytes + buffer->batch_bytes + buffer->context->mem_allocated >
 				  buffer->most_bytes)))
 			buffer->is_closed = true;
@@ -166,23 +182,24 @@ fill_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
 
 	state->is_exhausted = feed->is_exhausted;
 	state->rows_read += buffer->n_rows;
-	state->is_idle =
-		buffer->n_rows >= LEAST_FIRST_ROWS && saved_ns < (double) buffer->n_rows * BUFFERING_NS;
-	if (buffer->n_rows == state->buffer_rows)
-		state->buffer_rows *= 2;
+	gpf_settle_credit(&state->idle, buffer, saved_ns);
+	if (buffer->n_rows >= state->buffer_rows)
+		grow_buffers(state);
 }
 
 static bool
 should_read_further(const GpfNodeState *state)
 {
-	if (state->is_exhausted || state->is_idle || state->n_buffers == GPF_BUFFERS ||
+	if (state->is_exhausted || gpf_is_idle(&state->idle) || state->n_buffers == GPF_BUFFERS ||
 		allowance(state) == 0)
 		return false;
 	if (state->n_buffers == 0)
 		return true;
+
+	uint64 rows = Max(state->buffer_rows, state->buffers[state->oldest].n_rows);
+
 	return !state->is_held_up &&
-		   (wants_every_row(state) ||
-			state->rows_read >= (uint64) BUFFERS_BEFORE_OVERLAP * state->buffer_rows);
+		   (wants_every_row(state) || state->rows_read >= BUFFERS_BEFORE_OVERLAP * rows);
 }
 
 static void
@@ -229,8 +246,8 @@ gpf_next_buffer(GpfNodeState *state)
 		return NULL;
 	if (state->n_buffers > 0)
 		drop_oldest_buffer(state);
-	else if (gpf_single_calls_ns - state->single_calls_ns > 2.0 * BUFFERING_NS * IDLE_ROWS)
-		state->is_idle = false;
+	else
+		gpf_consider_waking(&state->idle);
 	read_ahead(state);
 	if (state->n_buffers > 0)
 	{
@@ -242,11 +259,11 @@ gpf_next_buffer(GpfNodeState *state)
 		gpf_release_resources(state);
 
 	/* The allowance can grow with any row, as when a hash join builds its table. */
-	state->rows_to_pass = state->is_exhausted	  ? 0
-						  : allowance(state) == 0 ? 1
-						  : state->is_idle		  ? IDLE_ROWS
-												  : FEW_ROWS;
-	state->single_calls_ns = gpf_single_calls_ns;
+	state->rows_to_pass = state->is_exhausted		  ? 0
+						  : allowance(state) == 0	  ? 1
+						  : gpf_is_idle(&state->idle) ? state->idle.rows
+													  : FEW_ROWS;
+	gpf_begin_passing(&state->idle);
 	return NULL;
 }
 
@@ -281,8 +298,7 @@ gpf_follow_direction(GpfNodeState *state)
 void
 gpf_restart_reading(GpfNodeState *state)
 {
-	/* Each batch has a fixed cost, which the inner side of a nested loop would pay over and over.
-	 */
+	/* The inner side of a nested loop would pay a batch's fixed cost over and over. */
 	if (state->is_started)
 	{
 		state->was_rescanned = true;

@@ -38,7 +38,6 @@ gpf_buffer_reserve(GpfRowBuffer *buffer)
 		buffer->positions = (ItemPointerData *) (buffer->features + rows);
 		buffer->capacity = rows;
 	}
-	memset(buffer->features, 0, sizeof(NullableDatum *) * rows);
 }
 
 static inline NullableDatum
@@ -66,6 +65,7 @@ gpf_buffer_add_rows(GpfRowBuffer *buffer, const GpfFeed *feed, int count, GpfRow
 	MemoryContext outer = MemoryContextSwitchTo(buffer->context);
 
 	Assert(buffer->n_rows + count <= buffer->most_rows);
+	memset(buffer->features + buffer->n_rows, 0, sizeof(NullableDatum *) * count);
 	for (int row = 0; kept.count > 0 && row < count; row++)
 		copy_row(kept, feed, row, buffer->kept + ((size_t) buffer->n_rows + row) * kept.count);
 	for (; left != 0; left &= left - 1)

@@ -8,6 +8,8 @@
 #ifndef GPF_ROW_BUFFER_H
 #define GPF_ROW_BUFFER_H
 
+#include "nodes/memnodes.h"
+
 #include "pg/dispatch/queue.h"
 #include "pg/exec/feed.h"
 #include "pg/functions/scoring.h"

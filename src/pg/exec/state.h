@@ -7,6 +7,7 @@
 #include "access/parallel.h"
 
 #include "pg/exec/budget.h"
+#include "pg/exec/idle.h"
 #include "pg/exec/node.h"
 #include "pg/exec/scorer.h"
 
@@ -54,9 +55,8 @@ typedef struct GpfNodeState
 	uint32 buffer_rows; /* how many the next buffer should get */
 
 	/* Passing rows straight through, to single calls. */
-	uint32 rows_to_pass;	/* before the node considers reading ahead again */
-	bool is_idle;			/* It passes rows because so few of them need a score. */
-	double single_calls_ns; /* gpf_single_calls_ns when it last considered that */
+	uint32 rows_to_pass; /* before the node considers reading ahead again */
+	GpfIdleState idle;
 
 	GpfQueueStats stats;		   /* of this process, and not yet shared */
 	struct GpfSharedStats *shared; /* in a parallel query */

@@ -1,0 +1,108 @@
+"""Reading ahead wastes little where it does not pay, and heeds what changes between two fetches."""
+
+import pytest
+
+from support.batching import agreed_outcome, plan_nodes, rows_scored
+from support.database import Database
+from support.models import random_model
+
+ROWS = 30000
+SCORE = "gpuforest_predict('m0', f)"
+NEXT_ZONE = "CASE current_setting('timezone') WHEN 'UTC' THEN 'Asia/Tokyo' ELSE 'UTC' END"
+
+
+@pytest.fixture(scope="module")
+def tables():
+    with Database.create() as database:
+        conn = database.connect("cpu")
+        conn.execute(f"""
+            CREATE TABLE t AS SELECT id, ARRAY[random(), random()] AS f, 'x' AS note,
+                                     timestamptz '2020-01-01 UTC' AS seen
+            FROM generate_series(1, {ROWS}) AS id; ANALYZE t""")
+        conn.set({"max_parallel_workers_per_gather": 0, "jit": "off", "timezone": "UTC"})
+        for seed in range(2):
+            conn.load(f"m{seed}", random_model(2, seed=seed))
+        yield conn
+
+
+@pytest.fixture
+def conn(tables):
+    with tables.transaction(force_rollback=True):
+        yield tables
+
+
+def batch_node(conn, query):
+    (node,) = [node for node in plan_nodes(conn, query) if "Batches" in node]
+    return node
+
+
+def test_a_node_whose_every_row_ends_a_buffer_goes_idle(conn):
+    # The second call would fail, so the child, which could too, may not run ahead of it.
+    query = f"""SELECT count(CASE WHEN {SCORE} > 1000 THEN gpuforest_predict_class('m0', f) END)
+        FROM t WHERE length(note) > 0"""
+    assert agreed_outcome(conn, query).error is None
+    assert 0 < batch_node(conn, query)["Batches"] < ROWS / 10
+
+
+def test_a_node_whose_every_row_has_its_own_model_goes_idle(conn):
+    conn.execute(
+        "SELECT count(gpuforest_load('n' || i, %s::text)) FROM generate_series(0, 999) AS i",
+        [random_model(2, trees=1, depth=1)],
+    )
+    query = "SELECT sum(gpuforest_predict('n' || id % 1000, f)) FROM t"
+    assert agreed_outcome(conn, query).error is None
+    assert 0 < batch_node(conn, query)["Rows Scored"] < ROWS / 4
+
+
+def test_a_model_that_first_comes_late_is_batched(conn):
+    conn.execute("SET LOCAL gpuforest.batch_memory = '1MB'")
+    model = f"CASE WHEN id < {ROWS // 2} THEN 'm0' ELSE 'm1' END"
+    assert rows_scored(conn, f"SELECT *, gpuforest_predict({model}, f) FROM t") == [ROWS]
+
+
+@pytest.mark.parametrize("wanted", [2, 4, 17, 128, 1025])
+def test_a_query_that_stops_has_scored_a_third_more_at_most(conn, wanted):
+    query = f"SELECT id FROM t WHERE {SCORE} > -1000 LIMIT {wanted}"
+    assert wanted <= batch_node(conn, query)["Rows Scored"] <= wanted * 4 / 3
+
+
+@pytest.mark.parametrize("wanted", [2, 100])
+def test_a_first_fetch_does_not_search_beyond_its_rows(conn, wanted):
+    read = "SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 't'"
+    before = conn.value(read)
+    conn.execute(f"DECLARE c CURSOR FOR SELECT {SCORE} FROM t WHERE id <= {wanted}")
+    assert len(conn.rows(f"FETCH {wanted} FROM c")) == wanted
+    assert conn.value(read) - before == wanted
+
+
+def test_a_model_that_depends_on_a_setting_follows_it_between_fetches(conn):
+    model = "CASE WHEN extract(timezone FROM now()) = 0 THEN 'm0' ELSE 'm1' END"
+    declare = f"DECLARE c CURSOR FOR SELECT gpuforest_predict({model}, f) FROM t"
+    before = f"{declare}; FETCH 20 FROM c; SET LOCAL timezone = 'Asia/Tokyo'"
+    assert len(agreed_outcome(conn, "FETCH 20 FROM c", before).rows) == 20
+
+
+def test_an_sql_function_follows_a_setting_that_its_caller_changes(conn):
+    conn.execute(f"""CREATE FUNCTION midnights() RETURNS SETOF float8 STABLE STRICT LANGUAGE sql AS
+        $$SELECT {SCORE} FROM t WHERE id <= 300 AND (id < 20 OR seen = timestamp '2020-01-01')$$""")
+    query = f"SELECT midnights(), set_config('timezone', {NEXT_ZONE}, true)"
+    assert len(agreed_outcome(conn, query).rows) < 300
+
+
+def test_an_array_that_the_child_helps_to_compute_is_warned_about(conn):
+    query = "SELECT sum(gpuforest_predict('m0', ARRAY[f[1]::real, length(note)])) FROM t"
+    assert len(agreed_outcome(conn, query).notices) == 1
+    assert rows_scored(conn, query) == [ROWS]
+
+
+def test_a_leader_holds_no_memory_for_partitions_that_it_does_not_read(conn):
+    conn.execute("CREATE TABLE p (LIKE t) PARTITION BY HASH (id)")
+    for i in range(8):
+        conn.execute(f"CREATE TABLE p{i} PARTITION OF p FOR VALUES WITH (modulus 8, remainder {i})")
+    conn.execute("""INSERT INTO p TABLE t; ANALYZE p; SET LOCAL max_parallel_workers_per_gather = 2;
+        SET LOCAL parallel_setup_cost = 0; SET LOCAL min_parallel_table_scan_size = 0;
+        SET LOCAL parallel_leader_participation = off""")
+    held = "SELECT count(*) FROM pg_get_backend_memory_contexts() WHERE name = 'gpuforest node'"
+    query = f"SELECT ({held} AND s IS NOT NULL) FROM (SELECT sum({SCORE}) AS s FROM p) z"
+    assert "Gather" in conn.plan(query)
+    assert conn.value(query) == 0
