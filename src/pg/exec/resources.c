@@ -16,9 +16,6 @@
 /* With less than this for a part, batches would be too small to repay their upkeep. */
 #define LEAST_PART_BYTES 8192
 
-/* Small blocks, so that what a context holds is close to what is in it. */
-#define CONTEXT_SIZES 0, ALLOCSET_SMALL_INITSIZE, 64 * 1024
-
 static GpfBufferLayout
 choose_layout(const GpfNodeState *state)
 {
@@ -135,13 +132,12 @@ gpf_acquire_resources(GpfNodeState *state)
 	estate->es_jit_flags = PGJIT_NONE;
 	if (!state->scorer)
 		create_scorer(state);
-	state->context = AllocSetContextCreate(estate->es_query_cxt, "gpuforest node", CONTEXT_SIZES);
+	state->context = AllocSetContextCreate(estate->es_query_cxt, "gpuforest node", 0,
+										   ALLOCSET_SMALL_INITSIZE, GPF_MOST_BLOCK_BYTES);
 	gpf_open_account(&state->account, state->context);
 	bind_and_connect(state, share);
 	for (int i = 0; i < GPF_BUFFERS; i++)
-		state->buffers[i] = (GpfRowBuffer){
-			.layout = &state->layout,
-			.context = AllocSetContextCreate(state->context, "gpuforest rows", CONTEXT_SIZES)};
+		gpf_buffer_init(&state->buffers[i], &state->layout);
 	estate->es_jit_flags = jit_flags;
 	MemoryContextSwitchTo(outer);
 	gpf_charge_memory(state);

@@ -16,6 +16,40 @@ gpf_buffer_row_bytes(const GpfBufferLayout *layout)
 		   sizeof(NullableDatum *) + (layout->tracks_row ? sizeof(ItemPointerData) : 0);
 }
 
+static MemoryContext
+create_context(MemoryContext parent, size_t kept_bytes)
+{
+	return AllocSetContextCreate(parent, "gpuforest rows", kept_bytes, ALLOCSET_SMALL_INITSIZE,
+								 GPF_MOST_BLOCK_BYTES);
+}
+
+void
+gpf_buffer_init(GpfRowBuffer *buffer, const GpfBufferLayout *layout)
+{
+	*buffer = (GpfRowBuffer){.layout = layout, .context = create_context(CurrentMemoryContext, 0)};
+}
+
+/*
+ * Memory that is freed goes back to the system, and touching it again costs more than copying
+ * values into it. So the context's first block, which a reset keeps, is made as large as the last
+ * values were.
+ */
+static void
+keep_room_for_values(GpfRowBuffer *buffer)
+{
+	MemoryContext old = buffer->context;
+	size_t others = gpf_buffer_bytes(buffer) - old->mem_allocated;
+	size_t room = buffer->most_bytes - Min(buffer->most_bytes, others);
+	size_t wanted = MAXALIGN_DOWN(Min(buffer->last_value_bytes, room));
+
+	if (old->mem_allocated <= Max(room, ALLOCSET_SMALL_INITSIZE) &&
+		wanted <= old->mem_allocated + GPF_MOST_BLOCK_BYTES)
+		return;
+	buffer->context =
+		create_context(MemoryContextGetParent(old), wanted < GPF_MOST_BLOCK_BYTES ? 0 : wanted);
+	MemoryContextDelete(old);
+}
+
 void
 gpf_buffer_reserve(GpfRowBuffer *buffer)
 {
@@ -38,6 +72,7 @@ gpf_buffer_reserve(GpfRowBuffer *buffer)
 		buffer->positions = (ItemPointerData *) (buffer->features + rows);
 		buffer->capacity = rows;
 	}
+	keep_room_for_values(buffer);
 }
 
 static inline NullableDatum
@@ -86,7 +121,9 @@ gpf_buffer_clear(GpfRowBuffer *buffer)
 
 	foreach (cell, buffer->batches)
 		gpf_batch_close(lfirst(cell));
+	list_free(buffer->batches);
 	buffer->batches = NIL;
+	buffer->last_value_bytes = buffer->context->mem_allocated;
 	buffer->batch_bytes = 0;
 	buffer->n_rows = buffer->next_row = 0;
 	buffer->is_closed = false;

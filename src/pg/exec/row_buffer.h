@@ -14,6 +14,9 @@
 #include "pg/exec/feed.h"
 #include "pg/functions/scoring.h"
 
+/* Memory contexts grow by small blocks, so that what they hold is close to what is in them. */
+#define GPF_MOST_BLOCK_BYTES ((size_t) 64 * 1024)
+
 /* One call's result for one row. */
 typedef struct GpfResult
 {
@@ -37,7 +40,8 @@ typedef struct GpfBufferLayout
 typedef struct GpfRowBuffer
 {
 	const GpfBufferLayout *layout;
-	MemoryContext context; /* for its rows' values, and the list of batches */
+	MemoryContext context; /* for its rows' values */
+	size_t last_value_bytes;
 	uint32 n_rows;
 	uint32 next_row; /* to be returned */
 
@@ -57,10 +61,13 @@ typedef struct GpfRowBuffer
 	ItemPointerData *positions;
 } GpfRowBuffer;
 
+/* In the current memory context. */
+void gpf_buffer_init(GpfRowBuffer *buffer, const GpfBufferLayout *layout);
+
 /* What each row takes in those arrays. */
 size_t gpf_buffer_row_bytes(const GpfBufferLayout *layout);
 
-/* Makes room for most_rows in an empty buffer. */
+/* Makes room for most_rows in an empty buffer, whose first batches are open. */
 void gpf_buffer_reserve(GpfRowBuffer *buffer);
 
 /*

@@ -210,7 +210,6 @@ open_batch(GpfScorer *scorer, GpfStream *stream, GpfRowBuffer *buffer, uint32 mo
 										 scorer->expected_rows, scorer->stats);
 	stream->batch = gpf_batch_open(stream->queue, Min(stream->batch_rows, most_rows));
 	scorer->filling = lappend(scorer->filling, stream);
-	MemoryContextSwitchTo(buffer->context);
 	buffer->batches = lappend(buffer->batches, stream->batch);
 	buffer->batch_bytes += gpf_batch_bytes(stream->queue, stream->batch->capacity);
 	MemoryContextSwitchTo(outer);
