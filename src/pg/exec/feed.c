@@ -9,6 +9,9 @@
 #include "pg/exec/heap_feed.h"
 #include "pg/input/deform.h"
 
+/* With fewer there is little work between prefetches of the next page, so those are kept short. */
+#define FEW_COLUMNS 4
+
 /* For copies of the rows of one fetch. A row that does not fit is the last, and needs none. */
 #define COPY_BYTES_PER_COLUMN 512
 #define LEAST_COPY_BYTES 4096
@@ -51,6 +54,8 @@ gpf_feed_create(PlanState *node, bool by_page, int most_at_once, const Bitmapset
 		feed->values[i] = nulls;
 	if (by_page)
 	{
+		if (feed->wanted.count < FEW_COLUMNS)
+			feed->most_at_once = Min(most_at_once, GPF_MOST_AT_ONCE / 2);
 		feed->heap = gpf_heap_feed_create(node, feed->wanted, feed->values);
 		feed->slot = gpf_make_null_slot(descriptor);
 		return feed;

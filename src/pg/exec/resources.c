@@ -16,6 +16,8 @@
 /* With less than this for a part, batches would be too small to repay their upkeep. */
 #define LEAST_PART_BYTES 8192
 
+#define CONTEXT_SIZES 0, ALLOCSET_SMALL_INITSIZE, GPF_MOST_BLOCK_BYTES
+
 static GpfBufferLayout
 choose_layout(const GpfNodeState *state)
 {
@@ -132,8 +134,7 @@ gpf_acquire_resources(GpfNodeState *state)
 	estate->es_jit_flags = PGJIT_NONE;
 	if (!state->scorer)
 		create_scorer(state);
-	state->context = AllocSetContextCreate(estate->es_query_cxt, "gpuforest node", 0,
-										   ALLOCSET_SMALL_INITSIZE, GPF_MOST_BLOCK_BYTES);
+	state->context = AllocSetContextCreate(estate->es_query_cxt, "gpuforest node", CONTEXT_SIZES);
 	gpf_open_account(&state->account, state->context);
 	bind_and_connect(state, share);
 	for (int i = 0; i < GPF_BUFFERS; i++)

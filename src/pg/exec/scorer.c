@@ -265,13 +265,6 @@ compute_features(const GpfScorer *scorer, GpfFeaturesArgument *features)
 	return features->is_computed;
 }
 
-static inline void
-prefetch_for_writing(const void *start, size_t bytes)
-{
-	for (size_t offset = 0; offset < Min(bytes, PREFETCH_BYTES); offset += GPF_CACHE_LINE)
-		__builtin_prefetch((const char *) start + PREFETCH_BYTES + offset, 1);
-}
-
 static void
 decode_rows(GpfScorer *scorer, GpfStream *stream, GpfRowBuffer *buffer, int count)
 {
@@ -282,7 +275,6 @@ decode_rows(GpfScorer *scorer, GpfStream *stream, GpfRowBuffer *buffer, int coun
 	char *rows = batch->rows + batch->n_rows * stream->decoder->row_bytes;
 
 	Assert(batch->n_rows + count <= batch->capacity);
-	prefetch_for_writing(rows, count * stream->decoder->row_bytes);
 	stream->decoded_for = scorer->n_fetches;
 	stream->first_in_batch = batch->n_rows;
 	stream->refused =

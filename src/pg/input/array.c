@@ -15,7 +15,8 @@
 
 #include "pg/input/decoder.h"
 
-#define COPY_UNIT 32
+#define COPY_UNIT 64
+#define PREFETCH_BYTES 4096
 
 /* What follows the length word of a one-dimensional array. */
 typedef struct ArrayHeader
@@ -200,6 +201,10 @@ cast_array(Cast cast, GpfElements elements, GpfTarget target)
 	GpfTypeKind kind = cast.kind;
 	size_t width = cast.width;
 
+	/* A batch outgrows a core's cache, and a row is copied faster than its place can be fetched. */
+	for (size_t offset = 0; offset < target.stride; offset += GPF_CACHE_LINE)
+		__builtin_prefetch(target.first + PREFETCH_BYTES + offset, 1);
+
 	/* The commonest cases are compiled apart, with constants. */
 	if (kind <= GPF_TYPE_FLOAT8 && width == target.type && !elements.nulls)
 		copy_row(target.first, elements.data, target.stride);
@@ -213,6 +218,27 @@ cast_array(Cast cast, GpfElements elements, GpfTarget target)
 		cast_elements(cast, GPF_TYPE_INT4, sizeof(int32), elements, target);
 	else
 		cast_elements(cast, kind, width, elements, target);
+}
+
+/*
+ * Casts arrays for as long as they have the size and the shape of one without nulls, whose elements
+ * then lie at the same offset. Returns how many. Sizes are compared before anything else is read.
+ */
+static pg_attribute_always_inline int
+cast_alike(Cast cast, const char *first, ptrdiff_t offset, const char *const *arrays, int count,
+		   GpfTarget target)
+{
+	/* Whatever the length word's width, these twenty bytes reach past the number of elements. */
+	uint64 header[] = {gpf_load_bytes(first, 8), gpf_load_bytes(first + 8, 8),
+					   gpf_load_bytes(first + 16, 4)};
+	int done = 0;
+
+	for (; done < count && arrays[done] && gpf_load_bytes(arrays[done], 8) == header[0] &&
+		   gpf_load_bytes(arrays[done] + 8, 8) == header[1] &&
+		   gpf_load_bytes(arrays[done] + 16, 4) == header[2];
+		 done++)
+		cast_array(cast, (GpfElements){arrays[done] + offset}, gpf_target_row(target, done));
+	return done;
 }
 
 static bool
@@ -244,7 +270,7 @@ gpf_convert_arrays(GpfDecoder *decoder, const char *const *arrays, int count, Gp
 	{
 		const char *array = arrays[i];
 		GpfTarget row = gpf_target_row(target, i);
-		GpfElements elements;
+		GpfElements elements = {NULL};
 		const char *start = NULL;
 		size_t bytes = 0;
 		bool is_converted = false;
@@ -262,6 +288,9 @@ gpf_convert_arrays(GpfDecoder *decoder, const char *const *arrays, int count, Gp
 			refused |= (GpfRowSet) 1 << i;
 		if (unlikely(array != arrays[i]))
 			pfree((void *) array);
+		else if (is_converted && !is_checked && form == GPF_FORM_ARRAY && !elements.nulls)
+			i += cast_alike(cast, array, elements.data - array, arrays + i + 1, count - i - 1,
+							gpf_target_row(target, i + 1));
 	}
 	return refused;
 }

@@ -127,8 +127,9 @@ pass_fixed_width(const Attribute *attribute, int bit, Cursors *cursors, int coun
 	}
 }
 
+/* Nothing follows the last attribute that is wanted, so its length need not be read. */
 static pg_attribute_always_inline void
-pass_variable_width(const Attribute *attribute, int bit, Cursors *cursors, int count)
+pass_variable_width(const Attribute *attribute, int bit, bool is_last, Cursors *cursors, int count)
 {
 	const char **found = attribute->found;
 	uintptr_t present = (uintptr_t) 1 << bit;
@@ -142,15 +143,15 @@ pass_variable_width(const Attribute *attribute, int bit, Cursors *cursors, int c
 
 		if (unlikely(!(cursors->present[i] & present)))
 			value = NULL;
-		else if (likely(is_varlena && gpf_is_short_varlena(value)))
+		else if (!is_last && likely(is_varlena && gpf_is_short_varlena(value)))
 			cursors->next[i] += VARSIZE_SHORT(value);
 		else
 		{
-			/* Only what has a one-byte length word goes unaligned, and padding is never such a
-			 * byte. */
-			value += VARATT_IS_EXTERNAL(value) ? 0 : -(uintptr_t) value & mask;
-			cursors->next[i] =
-				(uintptr_t) value + (is_varlena ? VARSIZE_ANY(value) : strlen(value) + 1);
+			/* Padding is zeros, and a length word that needs no alignment is not. */
+			value += VARATT_NOT_PAD_BYTE(value) ? 0 : -(uintptr_t) value & mask;
+			if (!is_last)
+				cursors->next[i] =
+					(uintptr_t) value + (is_varlena ? VARSIZE_ANY(value) : strlen(value) + 1);
 		}
 		found[i] = value;
 	}
@@ -191,8 +192,10 @@ gpf_deform(GpfDeformer *deformer, const HeapTupleHeader *tuples, int count)
 			cursors.present[i] = present_bits(deformer, tuples[i], number);
 		if (attribute->length > 0)
 			pass_fixed_width(attribute, number % WORD_BITS, &cursors, count);
+		else if (number < deformer->n_attributes - 1)
+			pass_variable_width(attribute, number % WORD_BITS, false, &cursors, count);
 		else
-			pass_variable_width(attribute, number % WORD_BITS, &cursors, count);
+			pass_variable_width(attribute, number % WORD_BITS, true, &cursors, count);
 	}
 	if (deformer->has_missing)
 		fill_in_missing(deformer, tuples, count);
