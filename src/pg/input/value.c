@@ -135,15 +135,16 @@ gpf_copy_values(const GpfValue *values, uint32 count, bool with_types)
 		copies[i] = (GpfValue){values[i].bytes ? next : NULL, values[i].type};
 		if (with_types)
 			copies[i].type = memcpy(&types[i], values[i].type, sizeof(GpfType));
-		if (unlikely(length > 0 && values[i].type->length == -1 &&
-					 gpf_points_into_memory(values[i].bytes)))
+		if (!values[i].bytes)
+			continue;
+		if (unlikely(values[i].type->length == -1 && gpf_points_into_memory(values[i].bytes)))
 			copies[i].bytes =
 				(const char *) PG_DETOAST_DATUM_COPY(PointerGetDatum(values[i].bytes));
 		else if (length == sizeof(double))
 			memcpy(next, values[i].bytes, sizeof(double));
 		else if (length == sizeof(int32))
 			memcpy(next, values[i].bytes, sizeof(int32));
-		else if (length > 0)
+		else
 			memcpy(next, values[i].bytes, length);
 		next += MAXALIGN(length);
 	}
