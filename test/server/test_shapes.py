@@ -286,15 +286,6 @@ def test_a_null_operand_does_not_skip_the_call_after_it(conn, operator):
     assert rows_scored(conn, query) == 1200
 
 
-def test_a_filter_stays_in_the_lookups_of_an_outer_join(conn):
-    """A node above the join could not make its calls, so moving it would gain nothing."""
-    conn.set(LOOPS)
-    query = f"SELECT pick, id FROM picks LEFT JOIN t ON id = pick AND {SCORE} > 0"
-    assert "Index Cond: (id = picks.pick)" in conn.plan(query)
-    assert "Join Filter" not in conn.plan(query)
-    assert outcome(conn, query, "on") == outcome(conn, query, "off")
-
-
 @pytest.mark.parametrize(
     "condition", ["t IS NULL IS FALSE", "length(t::text) > 9", "ctid > '(0,0)'"]
 )

@@ -251,3 +251,10 @@ def test_each_call_on_one_batch_gets_its_own_kind_of_result(rig, route):
     assert "Rows Scored: 600" in conn.plan(query, "ANALYZE")
     conn.set({"gpuforest.enable_batching": "off", "gpuforest.device": "cpu"})
     assert rows == conn.rows(query)
+
+
+def test_a_batch_that_the_cpu_takes_in_slices_gives_the_same_results(rig):
+    """Explaining the whole table takes several slices' time, and 100 rows a small part of one."""
+    query = """SELECT sum(hash_array(gpuforest_contributions('m', features))::bigint * id) FROM t"""
+    sliced, whole = (rig.connect(device="cpu", batch_rows=rows) for rows in (ROWS, 100))
+    assert sliced.value(query) == whole.value(query)
