@@ -141,7 +141,7 @@ DECLARE
 	ranges integer := batch_rows(job) / 10000;
 	last_key text;
 BEGIN
-	CALL prepare_tables(job);
+	CALL check_tables(job);
 	key := key_sql_of(job);
 	-- Row security may have been switched on since the last batch.
 	job.sees_every_row := job.sees_every_row AND sees_every_row(job);

@@ -57,17 +57,35 @@ BEGIN
 END
 $$;
 
--- Every batch starts with this, since anything can have happened to the tables after the last one.
-CREATE PROCEDURE gpuforest_internal.prepare_tables(job gpuforest_internal.job_state)
+-- Gives the table of scores the key's present type. If its keys cannot be cast to that, their
+-- scores go, and the full pass that follows a change of columns makes them again.
+CREATE PROCEDURE gpuforest_internal.follow_key_type(job gpuforest_internal.job_state)
 LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
 DECLARE
 	key record := base_type(job.key);
+	alter_key text := format('ALTER TABLE %s ALTER %I TYPE %s USING ', relation_of(job.scores),
+		name_of(job.scores), key.declaration);
+BEGIN
+	IF key.declaration <> (base_type(job.scores)).declaration THEN
+		EXECUTE alter_key || format('CAST(%I AS %s)', name_of(job.scores), key.bare_name);
+	END IF;
+EXCEPTION WHEN cannot_coerce OR data_exception OR unique_violation THEN
+	EXECUTE format('TRUNCATE ONLY %s', relation_of(job.scores));
+	EXECUTE alter_key || 'NULL';
+END
+$$;
+
+-- Every batch starts with this, since anything can have happened to the tables after the last one.
+CREATE PROCEDURE gpuforest_internal.check_tables(job gpuforest_internal.job_state)
+LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
 BEGIN
 	CALL check_not_dropped(job);
 	CALL check_no_untrusted_code(job);
-	IF key.declaration <> (base_type(job.scores)).declaration THEN
-		EXECUTE format('ALTER TABLE %1$s ALTER %2$I TYPE %3$s USING CAST(%2$I AS %4$s)',
-			relation_of(job.scores), name_of(job.scores), key.declaration, key.bare_name);
+	-- The new type may sort in another order than the ranges that are already done.
+	IF (base_type(job.key)).declaration <> (base_type(job.scores)).declaration THEN
+		RAISE serialization_failure USING
+			MESSAGE = format('the key of job "%s" changed its type during the run', job.name),
+			HINT = 'Run the job again.';
 	END IF;
 END
 $$;
@@ -126,7 +144,9 @@ DECLARE
 	model text;
 BEGIN
 	job.caller_search_path := caller_search_path;
-	CALL prepare_tables(job);
+	CALL check_not_dropped(job);
+	CALL check_no_untrusted_code(job);
+	CALL follow_key_type(job);
 	EXECUTE format('SELECT %s.gpuforest_resolve($1)', schema) INTO model USING job.model;
 	job.model := model;
 	job.sees_every_row := sees_every_row(job);

@@ -206,6 +206,38 @@ def test_renames_and_a_wider_key(conn, track_changes):
 
 
 @pytest.mark.parametrize(
+    "change",
+    [
+        "ALTER TABLE loans ALTER id TYPE uuid USING md5(id::text)::uuid",
+        "DELETE FROM loans WHERE id > 20; ALTER TABLE loans ALTER id TYPE integer",
+        "DELETE FROM loans WHERE id <> 10; ALTER TABLE loans ALTER id TYPE numeric(12, -1)",
+    ],
+    ids=["no cast", "out of range", "now equal"],
+)
+def test_a_key_whose_old_values_do_not_fit_its_new_type(conn, change):
+    conn.execute("INSERT INTO loans VALUES (1e10, 1, 'north')")
+    create_job(conn, track_changes=True)
+    run_job(conn)
+    conn.execute(change)
+    run_job(conn)
+    assert_up_to_date(conn)
+
+
+def test_a_key_that_changes_its_type_during_a_run(device_db, conn):
+    add_loans(conn, 21, BATCH_ROWS + 20)
+    create_job(conn)
+    with device_db.connect() as runner, device_db.connect() as owner:
+        with stalling_at(device_db, 1):
+            running = start(runner)
+            wait_until_blocked(conn, runner)
+            altering = start(owner, "ALTER TABLE loans ALTER id TYPE text")
+            wait_until_blocked(conn, owner)
+        assert altering.exception() is None
+        assert isinstance(running.exception(), psycopg.errors.SerializationFailure)
+    assert run_job(conn) == (BATCH_ROWS + 20, 20, 0, 0)
+
+
+@pytest.mark.parametrize(
     ("drop", "sqlstate", "message"),
     [
         ("DROP TABLE loans; CREATE TABLE loans (id bigint)", "42P01", "source of job"),
