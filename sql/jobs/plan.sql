@@ -117,17 +117,20 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS
 		UNION
 		SELECT inhrelid FROM tables JOIN pg_inherits ON inhparent = oid AND NOT inhdetachpending
 	), types (oid) AS (
-		SELECT atttypid FROM pg_attribute WHERE attrelid = relation_of(job.key)
+		-- The source's row type, and every type within it.
+		SELECT reltype FROM pg_class WHERE oid = relation_of(job.key)
 		UNION
-		SELECT typbasetype FROM types JOIN pg_type USING (oid)
+		SELECT unnest(ARRAY[typbasetype, typelem, atttypid])
+		FROM types JOIN pg_type USING (oid) LEFT JOIN pg_attribute ON attrelid = typrelid
 	)
 	SELECT sha256(convert_to(concat(
 		job.model,
 		-- TRUNCATE and rewrites give a table a new file.
 		array_agg((c.oid, c.relfilenode, t.oid, t.xmin) ORDER BY c.oid),
 		(SELECT relfilenode FROM pg_class WHERE oid = relation_of(job.scores)),
-		-- Columns and the labels of enums are matched to the model's by name.
-		ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = relation_of(job.key) ORDER BY attnum),
+		-- Columns, fields and the labels of enums are matched to the model's by name.
+		ARRAY(SELECT a.xmin FROM types JOIN pg_type USING (oid)
+			JOIN pg_attribute AS a ON attrelid = typrelid ORDER BY attrelid, attnum),
 		ARRAY(SELECT e.xmin FROM types JOIN pg_enum AS e ON enumtypid = types.oid ORDER BY e.oid)
 	), 'UTF8'))
 	FROM tables JOIN pg_class AS c USING (oid)

@@ -77,6 +77,27 @@ def test_what_fires_no_trigger_brings_a_full_pass(partitioned, change):
     assert_up_to_date(partitioned)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "ALTER TYPE terms RENAME ATTRIBUTE amount TO old;"
+        " ALTER TYPE terms RENAME ATTRIBUTE due TO amount",
+        "ALTER TYPE region RENAME VALUE 'north' TO 'south'",
+    ],
+)
+def test_so_does_a_change_within_a_composite_column(cpu_conn, change):
+    cpu_conn.load("risk", risk_model())
+    cpu_conn.execute("""
+        CREATE TYPE region AS ENUM ('north');
+        CREATE TYPE terms AS (amount float8, due float8, region region);
+        CREATE TABLE loans AS SELECT 1 AS id, (1, 900, 'north')::terms AS terms""")
+    create_job(cpu_conn, features="terms", track_changes=True)
+    run_job(cpu_conn)
+    cpu_conn.execute(change)
+    assert run_job(cpu_conn) == (1, 1, 0, 0)
+    assert_up_to_date(cpu_conn, "(SELECT id, (terms).* FROM loans)")
+
+
 def test_a_row_that_commits_late_or_from_an_old_snapshot(device_db, cpu_conn):
     create_loans(cpu_conn)
     with device_db.connect() as writer:
