@@ -138,6 +138,21 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS
 	HAVING bool_and(relkind IN ('r', 'p') AND tgenabled IS NOT DISTINCT FROM 'A')
 $$;
 
+-- DISABLE TRIGGER and then ENABLE TRIGGER, as around a bulk load, does not bring back ALWAYS.
+CREATE PROCEDURE gpuforest_internal.warn_of_disabled_trigger(job gpuforest_internal.job_state)
+LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
+BEGIN
+	IF EXISTS (SELECT FROM pg_trigger WHERE tgname = trigger_name(job.name) AND tgenabled <> 'A')
+	THEN
+		RAISE WARNING USING ERRCODE = 'object_not_in_prerequisite_state',
+			MESSAGE = format('job "%s" reads every row, because its trigger does not always fire',
+				job.name),
+			HINT = format('To mend it: ALTER TABLE %s ENABLE ALWAYS TRIGGER %I;',
+				relation_of(job.key), trigger_name(job.name));
+	END IF;
+END
+$$;
+
 CREATE FUNCTION gpuforest_internal.plan_run(
 	job gpuforest_internal.job_state, caller_search_path text
 ) RETURNS gpuforest_internal.job_state
@@ -157,6 +172,9 @@ BEGIN
 	-- The recorded keys include those of rows that a policy would hide.
 	IF job.track_changes AND job.sees_every_row THEN
 		job.fingerprint := fingerprint_of(job);
+		IF job.fingerprint IS NULL THEN
+			CALL warn_of_disabled_trigger(job);
+		END IF;
 	END IF;
 	RETURN job;
 END

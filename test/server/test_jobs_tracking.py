@@ -98,6 +98,17 @@ def test_so_does_a_change_within_a_composite_column(cpu_conn, change):
     assert_up_to_date(cpu_conn, "(SELECT id, (terms).* FROM loans)")
 
 
+@pytest.mark.parametrize("table", ["loans", "low"])
+def test_a_trigger_that_was_enabled_again_draws_a_hint_that_works(partitioned, table):
+    hints = []
+    partitioned.add_notice_handler(lambda notice: hints.append(notice.message_hint))
+    partitioned.execute(f"ALTER TABLE {table} DISABLE TRIGGER ALL, ENABLE TRIGGER ALL")
+    assert run_job(partitioned) == (20, 0, 0, 0)
+    partitioned.execute(hints.pop().partition(": ")[2])
+    assert [run_job(partitioned)[0] for _ in range(2)] == [20, 0]
+    assert hints == []
+
+
 def test_a_row_that_commits_late_or_from_an_old_snapshot(device_db, cpu_conn):
     create_loans(cpu_conn)
     with device_db.connect() as writer:
