@@ -58,6 +58,13 @@ BEGIN
 		RAISE invalid_parameter_value USING
 			MESSAGE = format('model "%s" has no class "%s"', job.model, job.class),
 			HINT = format('Its first classes are %s.', class_labels[:10]);
+	ELSIF (base_type(job.features)).type IN ('text'::regtype, 'varchar'::regtype, 'json'::regtype)
+	THEN
+		RAISE datatype_mismatch USING
+			MESSAGE = format('the features of a job cannot be of type %s',
+				(base_type(job.features)).type),
+			DETAIL = 'One value that does not parse as features would stop every run.',
+			HINT = 'Use an array or jsonb column, or make the source a view that casts this one.';
 	ELSIF name_of(job.key) = 'scored_at'
 		OR name_of(job.key) = ANY (string_to_array(result_columns(job, ''), ', '))
 	THEN

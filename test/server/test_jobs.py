@@ -281,6 +281,7 @@ def test_dropping_a_job_keeps_the_scores(conn):
         ("'j', 'risk', 'v', 'id', track_changes => true", "42809", "cannot track changes"),
         ("'j', 'risk', 'v', 'score'", "42701", "cannot be called"),
         ("'j', 'risk', 'v', 'id'", "42703", 'feature "amount"'),
+        ("'j', 'risk', 'loans', 'id', 'region'", "42804", "cannot be of type text"),
         ("'j', 'risk', 'loans', 'id', class => 'late'", "22023", "has no class"),
         ("'j', 'risk', 'loans', 'id', reasons => -1", "22023", "negative"),
         ("repeat('j', 64), 'risk', 'loans', 'id'", "22023", "1 to 63 bytes"),
