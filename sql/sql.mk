@@ -2,7 +2,8 @@
 
 PREVIOUS_VERSION = 0.1.0
 SQL_PARTS = $(patsubst %,sql/%.sql,preamble models scoring inspect devices \
-	internal grants $(addprefix jobs/,tables statements create plan batches records interface) \
+	internal grants \
+	$(addprefix jobs/,tables statements create superuser plan batches records interface) \
 	privileges)
 
 SQL_INSTALL = sql/gpuforest--$(EXTVERSION).sql

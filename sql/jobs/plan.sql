@@ -23,40 +23,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION gpuforest_internal.is_superuser(role oid) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
-	SELECT rolsuper FROM pg_roles WHERE oid = role
-$$;
-
--- A scheduler that runs every job as a superuser must not run whatever their owners write. The
--- table of scores is locked, so nothing can be added to it before the batch ends.
-CREATE PROCEDURE gpuforest_internal.check_no_untrusted_code(job gpuforest_internal.job_state)
-LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
-DECLARE
-	scores pg_class := (SELECT c FROM pg_class AS c WHERE oid = relation_of(job.scores));
-BEGIN
-	IF is_superuser(job.caller) AND NOT is_superuser(scores.relowner) AND (
-		scores.relchecks > 0 OR scores.relhasrules
-		OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = scores.oid)
-		OR EXISTS (SELECT FROM pg_attrdef WHERE adrelid = scores.oid)
-		OR EXISTS (SELECT FROM pg_index
-			WHERE indrelid = scores.oid AND coalesce(indexprs, indpred) IS NOT NULL)
-		OR EXISTS (SELECT FROM pg_type WHERE NOT is_superuser(typowner) AND oid = ANY (
-			ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = scores.oid)
-			|| (base_type(job.key)).type::oid))
-		OR EXISTS (SELECT FROM pg_class
-			WHERE oid = relation_of(job.key) AND relkind = 'v' AND NOT is_superuser(relowner)))
-	THEN
-		RAISE insufficient_privilege USING
-			MESSAGE = format('a superuser cannot run job "%s", which belongs to role %s', job.name,
-				scores.relowner::regrole),
-			DETAIL = 'Its source is a view, or its table of scores has triggers, rules, checks, '
-				'defaults, index expressions or types whose code would run as a superuser.',
-			HINT = 'Run it from a connection of that role.';
-	END IF;
-END
-$$;
-
 -- Gives the table of scores the key's present type. If its keys cannot be cast to that, their
 -- scores go, and the full pass that follows a change of columns makes them again.
 CREATE PROCEDURE gpuforest_internal.follow_key_type(job gpuforest_internal.job_state)
@@ -81,6 +47,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
 BEGIN
 	CALL check_not_dropped(job);
 	CALL check_no_untrusted_code(job);
+	CALL check_owner_may_read(job);
 	-- The new type may sort in another order than the ranges that are already done.
 	IF (base_type(job.key)).declaration <> (base_type(job.scores)).declaration THEN
 		RAISE serialization_failure USING

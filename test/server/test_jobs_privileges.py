@@ -115,6 +115,9 @@ def test_row_security_hides_rows_and_keeps_their_scores(conn, role, user, source
         "ALTER TABLE scores ADD CHECK (score >= 0)",
         "ALTER TABLE scores ADD who text DEFAULT current_user",
         "CREATE INDEX ON scores (abs(score))",
+        "CREATE STATISTICS sizes ON (abs(score)) FROM scores",
+        """CREATE TABLE parent (LIKE scores) PARTITION BY RANGE (abs(id));
+           ALTER TABLE parent ATTACH PARTITION scores FOR VALUES FROM (0) TO (100)""",
         "CREATE DOMAIN note AS text; ALTER TABLE scores ADD note note",
     ],
 )
@@ -134,6 +137,25 @@ def test_nor_that_of_their_view(conn, role, user):
     create_job(user, "mine")
     with raises("42501", match="a superuser cannot run"):
         conn.execute(RUN)
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "ALTER TABLE loans ENABLE ROW LEVEL SECURITY",
+        """ALTER TABLE loans OWNER TO {role};
+           ALTER TABLE loans ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY""",
+        "REVOKE SELECT ON loans FROM {role}; GRANT SELECT (id, region) ON loans TO {role}",
+        "SELECT gpuforest_revoke('risk', '{role}')",
+    ],
+)
+def test_a_superusers_run_shows_the_owner_no_more_than_their_own(conn, role, user, limit):
+    allow_reading(conn, role)
+    create_job(user, reasons=2)
+    conn.execute(limit.format(role=role))
+    with raises("42501", match="a superuser cannot run"):
+        conn.execute(RUN)
+    assert user.rows("TABLE scores") == []
 
 
 def test_nothing_on_the_search_path_takes_part(conn):
