@@ -99,6 +99,11 @@ BEGIN
 	WHERE job = state.name AND run = state.run - 1 AND outcome IS NULL;
 	DELETE FROM runs WHERE job = state.name AND run <= state.run - runs_kept;
 
+	-- A restore may have left a materialized view known only by name. From now on, follow renames.
+	UPDATE jobs SET key = key::text::column_reference, features = features::text::column_reference
+	WHERE name = state.name
+		AND EXISTS (SELECT FROM pg_class WHERE oid = relation_of(state.key) AND relkind = 'm');
+
 	INSERT INTO runs (job, run, run_by, pid, started_at)
 	VALUES (state.name, state.run, pg_get_userbyid(state.caller), pg_backend_pid(),
 		clock_timestamp())

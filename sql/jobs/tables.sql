@@ -16,7 +16,7 @@ AS 'MODULE_PATHNAME', 'gpuforest_column_reference_out' LANGUAGE C STABLE STRICT;
 CREATE TYPE gpuforest_internal.column_reference (
 	INPUT = gpuforest_internal.column_reference_in,
 	OUTPUT = gpuforest_internal.column_reference_out,
-	INTERNALLENGTH = 8
+	INTERNALLENGTH = VARIABLE
 );
 
 -- These two give NULL for what has been dropped.

@@ -185,3 +185,14 @@ def test_a_job_whose_source_is_gone_does_not_fail_a_restore(db, conn, tmp_path):
         assert restored.column("SELECT source FROM gpuforest_jobs") == [None, None]
         with raises("42P01", match="source of job"):
             restored.execute(RUN)
+
+
+def test_a_materialized_view_that_is_restored_after_its_job(db, conn, tmp_path):
+    create_loans(conn)
+    conn.execute("CREATE MATERIALIZED VIEW totals AS SELECT * FROM loans GROUP BY id")
+    create_job(conn, "totals")
+    with Database.create(extension=False) as target:
+        restored = dump_and_restore(db, target, tmp_path / "dump")
+        assert run_job(restored) == (20, 20, 0, 0)
+        restored.execute("ALTER MATERIALIZED VIEW totals RENAME TO sums")
+        assert run_job(restored) == (20, 0, 0, 0)

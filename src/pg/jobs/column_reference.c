@@ -7,6 +7,7 @@
 #include "access/htup_details.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_attribute.h"
+#include "catalog/pg_class.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -18,6 +19,44 @@ PG_FUNCTION_INFO_V1(gpuforest_column_reference_in);
 PG_FUNCTION_INFO_V1(gpuforest_column_reference_out);
 PG_FUNCTION_INFO_V1(gpuforest_referenced_relation);
 PG_FUNCTION_INFO_V1(gpuforest_referenced_name);
+
+typedef struct StoredReference
+{
+	int32 length_word;
+	GpfColumnReference numbers;
+	char names[FLEXIBLE_ARRAY_MEMBER]; /* the text, if its relation was not found; else empty */
+} StoredReference;
+
+static GpfColumnReference
+look_up(const char *text)
+{
+	GpfColumnReference reference = {0};
+	List *names;
+
+	if (!SplitIdentifierString(pstrdup(text), '.', &names) || list_length(names) > 3)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+				errmsg("invalid column reference: \"%s\"", text),
+				errhint("Write it as schema.relation.column."));
+	if (list_length(names) >= 2)
+		reference.relation =
+			get_relname_relid(lsecond(names), get_namespace_oid(linitial(names), true));
+	if (list_length(names) == 3)
+		reference.column = get_attnum(reference.relation, lthird(names));
+	return reference;
+}
+
+GpfColumnReference
+gpf_column_reference(Datum datum)
+{
+	const StoredReference *stored = (const StoredReference *) PG_DETOAST_DATUM(datum);
+
+	if (OidIsValid(stored->numbers.relation))
+		return stored->numbers;
+
+	GpfColumnReference late = look_up(stored->names);
+
+	return get_rel_relkind(late.relation) == RELKIND_MATVIEW ? late : stored->numbers;
+}
 
 char *
 gpf_referenced_name(GpfColumnReference reference)
@@ -36,20 +75,15 @@ gpf_referenced_name(GpfColumnReference reference)
 Datum
 gpuforest_column_reference_in(PG_FUNCTION_ARGS)
 {
-	GpfColumnReference *reference = palloc0(sizeof(GpfColumnReference));
-	List *names;
+	GpfColumnReference numbers = look_up(PG_GETARG_CSTRING(0));
+	const char *names = OidIsValid(numbers.relation) ? "" : PG_GETARG_CSTRING(0);
+	size_t size = offsetof(StoredReference, names) + strlen(names) + 1;
+	StoredReference *stored = palloc(size);
 
-	if (!SplitIdentifierString(pstrdup(PG_GETARG_CSTRING(0)), '.', &names) ||
-		list_length(names) > 3)
-		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
-				errmsg("invalid column reference: \"%s\"", PG_GETARG_CSTRING(0)),
-				errhint("Write it as schema.relation.column."));
-	if (list_length(names) >= 2)
-		reference->relation =
-			get_relname_relid(lsecond(names), get_namespace_oid(linitial(names), true));
-	if (list_length(names) == 3)
-		reference->column = get_attnum(reference->relation, lthird(names));
-	PG_RETURN_POINTER(reference);
+	SET_VARSIZE(stored, size);
+	stored->numbers = numbers;
+	memcpy(stored->names, names, strlen(names) + 1);
+	PG_RETURN_POINTER(stored);
 }
 
 Datum
