@@ -132,9 +132,11 @@ END
 $$;
 
 -- The keys are deleted in the transaction that scores their rows, so an abort puts them back.
+-- A plan that was kept from when the table was small must not compare every row with every ctid.
 CREATE FUNCTION gpuforest_internal.take_changes(state gpuforest_internal.job_state)
 RETURNS gpuforest_internal.job_state
-LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp
+SET enable_seqscan = off AS $$
 DECLARE
 	wanted bigint := batch_rows(state);
 BEGIN

@@ -129,6 +129,19 @@ def test_more_changes_than_a_batch(cpu_conn):
     assert run_job(cpu_conn) == (BATCH_ROWS + 10, BATCH_ROWS + 10, 0, 0)
 
 
+def test_changes_are_not_taken_by_a_plan_that_suits_only_a_few(partitioned):
+    def sequential_scans():
+        partitioned.execute("SELECT pg_stat_force_next_flush()")
+        return partitioned.value(
+            "SELECT seq_scan FROM pg_stat_all_tables WHERE relname = 'changes'"
+        )
+
+    partitioned.execute("UPDATE loans SET amount = 0; ANALYZE gpuforest_internal.changes")
+    before = sequential_scans()
+    assert run_job(partitioned)[0] == 20
+    assert sequential_scans() == before
+
+
 def test_a_subscription_is_tracked_and_a_publication_is_not_upset(new_cluster):
     cluster = new_cluster({"wal_level": "logical"})
     publisher = cluster.create_database(extension=False)
