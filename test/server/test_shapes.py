@@ -167,19 +167,19 @@ def test_a_limit_is_kept_in_a_parallel_worker(conn):
 
 
 @pytest.mark.parametrize(
-    ("query", "passes"),
+    "query",
     [
-        ("SELECT {x}, CASE WHEN {x} > 1 THEN gpuforest_explain('m', t) END FROM t", 1),
-        ("SELECT id FROM t WHERE {x} > 1 AND {why} > 0", 1),
-        ("SELECT max({why}) FROM t WHERE {x} > 1", 1),
-        ("SELECT max({why}) FILTER (WHERE {x} > 1) FROM t", 2),
+        "SELECT {x}, CASE WHEN {x} > 1 THEN gpuforest_explain('m', t) END FROM t",
+        "SELECT id FROM t WHERE {x} > 1 AND {why} > 0",
+        "SELECT max({why}) FROM t WHERE {x} > 1",
+        "SELECT max({why}) FILTER (WHERE {x} > 1) FROM t",
     ],
 )
-def test_rows_are_explained_only_if_they_pass_the_guard(conn, query, passes):
+def test_rows_are_explained_only_if_they_pass_the_guard(conn, query):
     flagged = conn.value(f"SELECT count(*) FROM t WHERE {SCORE} > 1")
     query = query.format(x=SCORE, why="(gpuforest_contributions('m', features))[1]")
     assert 0 < flagged < ROWS / 2
-    assert rows_scored(conn, query) == passes * ROWS + flagged
+    assert rows_scored(conn, query) == ROWS + flagged
 
 
 @pytest.mark.parametrize("settings", [HASHES, PARALLEL | HASHES], ids=str)

@@ -227,7 +227,7 @@ leave_guard_inputs_to_child(GpfNodeBuilder *builder)
 	{
 		Node *input = ((const GpfFoundCall *) lfirst(cell))->guard_input;
 
-		if (gpf_expression_effects(builder->rewrite, input) & GPF_UNLISTED)
+		if (gpf_expression_effects(builder->rewrite, input) & (GPF_UNLISTED | GPF_SCORES))
 			builder->left_to_child = list_append_unique_ptr(builder->left_to_child, input);
 	}
 }
