@@ -11,6 +11,7 @@
 #include "access/sysattr.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -133,11 +134,11 @@ conditions_on_input(const List *conditions, Merge *merge)
 	return usable;
 }
 
-/* Rewrites an action's qual or target list. The second is evaluated only if `qual` holds. */
+/* Rewrites an action's qual or target list, which is evaluated only if the `outer` conditions hold.
+ */
 static List *
-find_calls(Node **expression, List *qual, Merge *merge)
+find_calls(Node **expression, const List *outer, Merge *merge)
 {
-	GpfCondition action = {make_ands_explicit(qual)};
 	List *found;
 	ListCell *cell;
 
@@ -149,7 +150,7 @@ find_calls(Node **expression, List *qual, Merge *merge)
 	foreach (cell, found)
 	{
 		GpfFoundCall *each = lfirst(cell);
-		List *conditions = list_copy(each->conditions);
+		List *conditions = list_concat_copy(outer, each->conditions);
 		ListCell *item;
 
 		/* Once on the input, the test of prefer_input() would compare the ctid with itself. */
@@ -158,11 +159,83 @@ find_calls(Node **expression, List *qual, Merge *merge)
 			if (is_ctid_test(((GpfCondition *) lfirst(item))->test))
 				conditions = foreach_delete_current(conditions, item);
 		}
-		if (gpf_uses_only((Node *) each->call, INNER_VAR))
-			each->conditions =
-				conditions_on_input(qual ? lcons(&action, conditions) : conditions, merge);
+		if (!gpf_uses_only((Node *) each->call, INNER_VAR))
+			continue;
+		each->conditions = conditions_on_input(conditions, merge);
+
+		/* Explanations cost too much to make for rows that may not need them. */
+		if (each->function->work == GPF_CONTRIBUTIONS &&
+			list_length(each->conditions) < list_length(conditions))
+			found = foreach_delete_current(found, cell);
 	}
 	return found;
+}
+
+static List *
+add_condition(List *conditions, void *test)
+{
+	GpfCondition *condition = palloc0(sizeof(GpfCondition));
+
+	condition->test = test;
+	return lappend(conditions, condition);
+}
+
+/* A row is offered, in order, to the actions of one kind. */
+static int
+kind_of(const MergeAction *action)
+{
+#if PG_VERSION_NUM >= 170000
+	return action->matchKind;
+#else
+	return action->matched;
+#endif
+}
+
+static bool
+needs_target_row(const MergeAction *action)
+{
+#if PG_VERSION_NUM >= 170000
+	return action->matchKind != MERGE_WHEN_NOT_MATCHED_BY_TARGET;
+#else
+	return action->matched;
+#endif
+}
+
+/* That a row is of the action's kind, and that no earlier action has taken it. */
+static List *
+conditions_to_reach(const MergeAction *action, const List *actions, const Merge *merge)
+{
+	AttrNumber position = ExecFindJunkAttributeInTlist(merge->input->targetlist, "ctid");
+	List *conditions = NIL;
+	ListCell *cell;
+
+	if (position != InvalidAttrNumber)
+	{
+		NullTest *test = makeNode(NullTest);
+
+		test->arg =
+			(Expr *) gpf_make_reference(INNER_VAR, position, gpf_column(merge->input, position));
+		test->nulltesttype = needs_target_row(action) ? IS_NOT_NULL : IS_NULL;
+		test->location = -1;
+		conditions = add_condition(conditions, test);
+	}
+	foreach (cell, actions)
+	{
+		const MergeAction *earlier = lfirst(cell);
+
+		if (earlier == action)
+			break;
+		if (kind_of(earlier) != kind_of(action))
+			continue;
+
+		BooleanTest *test = makeNode(BooleanTest);
+
+		test->arg = make_ands_explicit((List *) earlier->qual);
+		test->booltesttype = IS_NOT_TRUE;
+		test->location = -1;
+		conditions = add_condition(conditions, test);
+	}
+	return conditions;
 }
 
 List *
@@ -181,10 +254,13 @@ gpf_find_merge_calls(GpfRewrite *rewrite, ModifyTable *plan)
 		foreach (cell, (List *) lfirst(table))
 		{
 			MergeAction *action = lfirst(cell);
+			List *conditions = conditions_to_reach(action, lfirst(table), &merge);
 
-			found = list_concat(found, find_calls(&action->qual, NIL, &merge));
-			found = list_concat(
-				found, find_calls((Node **) &action->targetList, (List *) action->qual, &merge));
+			found = list_concat(found, find_calls(&action->qual, conditions, &merge));
+			if (action->qual)
+				conditions = add_condition(conditions, make_ands_explicit((List *) action->qual));
+			found =
+				list_concat(found, find_calls((Node **) &action->targetList, conditions, &merge));
 		}
 	}
 	return found;
