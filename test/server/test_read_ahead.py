@@ -1,5 +1,7 @@
 """Reading ahead wastes little where it does not pay, and heeds what changes between two fetches."""
 
+import re
+
 import pytest
 
 from support.batching import agreed_outcome, plan_nodes, rows_scored
@@ -106,3 +108,54 @@ def test_a_leader_holds_no_memory_for_partitions_that_it_does_not_read(conn):
     query = f"SELECT ({held} AND s IS NOT NULL) FROM (SELECT sum({SCORE}) AS s FROM p) z"
     assert "Gather" in conn.plan(query)
     assert conn.value(query) == 0
+
+
+@pytest.mark.parametrize(
+    ("actions", "scored"),
+    [
+        ("WHEN NOT MATCHED THEN INSERT VALUES (t.id, {0})", [300]),
+        ("WHEN MATCHED AND t.id > 50 THEN DO NOTHING WHEN MATCHED THEN UPDATE SET e = {0}", [50]),
+        ("WHEN MATCHED AND r.id > 50 THEN DO NOTHING WHEN MATCHED THEN UPDATE SET e = {0}", [50]),
+        ("WHEN MATCHED AND t.id::text LIKE '777%' THEN UPDATE SET e = {0}", []),
+        (
+            "WHEN MATCHED AND t.id <= 50 THEN UPDATE SET e = {0}"
+            " WHEN NOT MATCHED THEN INSERT VALUES (t.id, {0})",
+            [350],
+        ),
+    ],
+)
+def test_merge_explains_only_the_rows_that_reach_an_action(conn, actions, scored):
+    conn.execute("""CREATE TABLE r AS SELECT id, NULL::jsonb AS e FROM t WHERE id <= 700;
+        CREATE TABLE arrivals AS SELECT * FROM t WHERE id <= 1000; ANALYZE r, arrivals""")
+    actions = actions.format("gpuforest_explain('m0', f)")
+    merge = f"MERGE INTO r USING arrivals t ON r.id = t.id {actions}"
+    assert agreed_outcome(conn, merge, after="SELECT * FROM r ORDER BY id").error is None
+    assert rows_scored(conn, merge) == scored
+
+
+def test_a_window_scores_none_of_the_rows_that_its_run_condition_skips(conn):
+    query = f"""SELECT sum(s) FROM (SELECT row_number() OVER w AS n, max({SCORE}) OVER w AS s FROM t
+        WINDOW w AS (PARTITION BY id / 1000 ORDER BY id)) z WHERE n <= 2"""
+    assert "Run Condition" in conn.plan(query)
+    assert sum(rows_scored(conn, query)) < 100
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT {others} FROM t WHERE {score} > 1000",
+        "SELECT CASE WHEN {score} > 1000 THEN {others} END FROM t",
+        "SELECT sum({others}) FILTER (WHERE {score} > 1000) FROM t",
+        "SELECT CASE WHEN gpuforest_predict('m0', ARRAY[id, id]) > 1000 THEN {others} END FROM t",
+    ],
+)
+def test_few_models_are_scored_in_case_they_are_needed(conn, query):
+    for i in range(10):
+        conn.load(f"n{i}", random_model(2, seed=i))
+    others = " + ".join(f"gpuforest_predict('n{i}', f)" for i in range(10))
+    query = query.format(score=SCORE, others=others)
+    assert agreed_outcome(conn, query).error is None
+    models = [node["Model"] for node in plan_nodes(conn, query) if node.get("Rows Scored")]
+    unguarded = re.findall(r"(?:^|, )(\w+)(?=,|$)", ", ".join(models))
+    assert unguarded.count("m0") == 1
+    assert len(unguarded) <= 5

@@ -28,18 +28,41 @@ cost_of(GpfFoundCall *found)
 	return found->cost;
 }
 
-/* Whether it is affordable to score `found` needlessly, for rows that `other` is scored for. */
-static bool
-is_cheap_beside(GpfFoundCall *found, GpfFoundCall *other)
-{
-	return found->function->work != GPF_CONTRIBUTIONS &&
-		   cost_of(found) <= AFFORDABLE_MULTIPLE * cost_of(other);
-}
-
 static Node *
 argument(const GpfFoundCall *found, int number)
 {
 	return number < list_length(found->call->args) ? list_nth(found->call->args, number) : NULL;
+}
+
+static bool
+is_same_work(const GpfFoundCall *a, const GpfFoundCall *b)
+{
+	return equal(argument(a, GPF_MODEL_ARG), argument(b, GPF_MODEL_ARG)) &&
+		   a->function->work == b->function->work;
+}
+
+/*
+ * Whether `found` may be scored needlessly, for the rows that `other` is scored for. All the calls
+ * that are so accepted must be affordable together.
+ */
+static bool
+accept_beside(GpfFoundCall *found, GpfFoundCall *other)
+{
+	Cost total = 0;
+	ListCell *cell;
+
+	if (found->function->work == GPF_CONTRIBUTIONS)
+		return false;
+	foreach (cell, other->companions)
+	{
+		if (is_same_work(found, lfirst(cell)))
+			return true;
+		total += cost_of(lfirst(cell));
+	}
+	if (total + cost_of(found) > AFFORDABLE_MULTIPLE * cost_of(other))
+		return false;
+	other->companions = lappend(other->companions, found);
+	return true;
 }
 
 static bool
@@ -61,14 +84,13 @@ can_accompany(GpfRewrite *rewrite, GpfFoundCall *found, GpfFoundCall *other)
 			!equal(argument(found, i), argument(other, i)))
 			return false;
 	}
-	if (equal(argument(found, GPF_MODEL_ARG), argument(other, GPF_MODEL_ARG)) &&
-		found->function->work == other->function->work)
+	if (is_same_work(found, other))
 		return true;
 
 	/*
 	 * If `other` is a policy's, the time taken by a model of the reader's could show hidden rows.
 	 */
-	return !gpf_has_barrier(rewrite) && is_cheap_beside(found, other);
+	return !gpf_has_barrier(rewrite) && accept_beside(found, other);
 }
 
 bool
@@ -105,12 +127,18 @@ choose_for_every_row(GpfFoundCall *found)
  * and quicker to ignore the condition, if the call is cheap and its arguments are mere columns.
  */
 static bool
-can_ignore(GpfRewrite *rewrite, const GpfCondition *condition, GpfFoundCall *found)
+can_ignore(GpfRewrite *rewrite, const GpfCondition *condition, GpfFoundCall *found, const List *all)
 {
 	List *calls = gpf_find_calls((Node *) condition->test, false);
 
-	return calls != NIL && is_cheap_beside(found, linitial(calls)) &&
-		   !(gpf_expression_effects(rewrite, (Node *) found->call->args) & GPF_CAN_FAIL);
+	if (calls == NIL ||
+		(gpf_expression_effects(rewrite, (Node *) found->call->args) & GPF_CAN_FAIL))
+		return false;
+
+	GpfFoundCall *tested = linitial(calls);
+	GpfFoundCall *known = gpf_find_among((Node *) tested->call, all);
+
+	return accept_beside(found, known ? known : tested);
 }
 
 static bool
@@ -123,7 +151,7 @@ child_can_compute(GpfRewrite *rewrite, const GpfCondition *condition)
 
 /* Returns false if the call must stay scalar. */
 static bool
-choose_guard(GpfRewrite *rewrite, GpfFoundCall *found)
+choose_guard(GpfRewrite *rewrite, GpfFoundCall *found, const List *all)
 {
 	List *tests = NIL;
 	ListCell *cell;
@@ -135,7 +163,7 @@ choose_guard(GpfRewrite *rewrite, GpfFoundCall *found)
 
 		if (gpf_expression_effects(rewrite, (Node *) condition->test) & GPF_NOT_EARLY)
 		{
-			if (can_ignore(rewrite, condition, found))
+			if (can_ignore(rewrite, condition, found, all))
 				continue;
 			if (!child_can_compute(rewrite, condition))
 				return false;
@@ -188,7 +216,7 @@ gpf_choose_calls(GpfRewrite *rewrite, const List *found)
 			continue;
 		if (gpf_is_certain(each) || gpf_can_accompany(rewrite, each, found))
 			choose_for_every_row(each);
-		else if (!choose_guard(rewrite, each))
+		else if (!choose_guard(rewrite, each, found))
 			continue;
 		chosen = lappend(chosen, each);
 	}

@@ -161,14 +161,24 @@ evaluates_once_in_order(const Plan *plan)
 		   (aggregate->aggstrategy == AGG_PLAIN || aggregate->aggstrategy == AGG_SORTED);
 }
 
+static bool
+evaluates_on_input(const Plan *plan)
+{
+	const WindowAgg *window = (const WindowAgg *) plan;
+
+	/* Once its run condition fails, a window evaluates nothing for the rest of the partition. */
+	if (IsA(plan, WindowAgg))
+		return !window->runCondition || (window->partNumCols == 0 && window->topWindow);
+	return IsA(plan, Agg) || IsA(plan, ProjectSet) || IsA(plan, HashJoin) || is_merge(plan);
+}
+
 CustomScan *
 gpf_batch_input_calls(GpfRewrite *rewrite, Plan *plan, GpfConsumer consumer)
 {
 	Plan *input = plan->lefttree;
 
-	if (!(IsA(plan, Agg) || IsA(plan, WindowAgg) || IsA(plan, ProjectSet) || IsA(plan, HashJoin) ||
-		  is_merge(plan)) ||
-		gpf_is_lookup(rewrite, input) || !gpf_is_worth_trying(rewrite, consumer, input->plan_rows))
+	if (!evaluates_on_input(plan) || gpf_is_lookup(rewrite, input) ||
+		!gpf_is_worth_trying(rewrite, consumer, input->plan_rows))
 		return NULL;
 
 	int varno = is_merge(plan) ? INNER_VAR : OUTER_VAR;

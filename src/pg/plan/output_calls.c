@@ -257,13 +257,13 @@ batch_targetlist(GpfRewrite *rewrite, Plan *plan, List *found, const List *qual_
 	foreach (cell, chosen)
 	{
 		GpfFoundCall *each = lfirst(cell);
-		bool accompanies = gpf_can_accompany(rewrite, each, below);
 
-		if (accompanies && (gpf_is_certain(each) || repeats(each, below)))
+		if ((gpf_is_certain(each) || repeats(each, below)) &&
+			gpf_can_accompany(rewrite, each, below))
 			builder.left_to_child = lappend(builder.left_to_child, each->call);
 		else
 			builder.chosen = lappend(builder.chosen, each);
-		is_needed = is_needed || !accompanies;
+		is_needed = is_needed || !gpf_can_accompany(rewrite, each, qual_calls);
 	}
 	return is_needed ? move_up(&builder, plan, NULL, consumer) : NULL;
 }

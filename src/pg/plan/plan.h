@@ -112,6 +112,8 @@ typedef struct GpfFoundCall
 	List *conditions;  /* GpfConditions, in the order of evaluation */
 	bool is_exact;	   /* the query evaluates it for every row that meets the conditions */
 	Cost cost;		   /* 0 until it is needed */
+	List *
+		companions; /* GpfFoundCalls of other models, scored for its rows in case they are needed */
 
 	/* Set by gpf_choose_calls(). */
 	Expr *guard;			  /* the batch node scores only rows that pass this; NULL for all */
