@@ -22,7 +22,10 @@
 #define BUFFERS_BEFORE_GROWTH 3
 #define BUFFERS_BEFORE_OVERLAP 8
 
-/* Such a buffer may search this many rows for matches, and as many again as all before it have. */
+/*
+ * Such a buffer is closed part-filled once the scan's filter has examined this many rows for it,
+ * plus as many as for all earlier buffers. Only the heap feed can count the rows that are rejected.
+ */
 #define LEAST_SEARCH 1000
 
 /* A scan that was shorter than this last time starts by passing that many rows through. */

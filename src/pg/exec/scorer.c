@@ -483,8 +483,10 @@ is_prediction(const GpfNodeCall *call)
 	return FLOAT8PASSBYVAL && call->function->result == gpf_predict_function.result;
 }
 
-/* Finishes a call's results for as long as they are next to each other in a batch. Returns the
- * next. */
+/*
+ * Turns one call's sums into predictions, from `first` for as long as they lie next to each other
+ * in a batch. Returns the first result that it has not done.
+ */
 static GpfResult *
 finish_predictions(GpfResult *first, const GpfResult *end, ptrdiff_t step)
 {

@@ -84,7 +84,10 @@ move_quals(Loop *loop)
 	join->joinqual = list_concat((List *) over_join((Node *) quals.moved, loop), join->joinqual);
 }
 
-/* The scan is not told when the new parameter changes: those that the call used change with it. */
+/*
+ * Has the outer side make the call, and hand the result to the inner scan as a new parameter. That
+ * need not join the scan's allParam: the parameters that the call used still cause each rescan.
+ */
 static Node *
 pass_as_parameter(Node *call, Loop *loop)
 {

@@ -33,7 +33,8 @@ static bool
 repays_setup(const GpfRewrite *rewrite, GpfConsumer consumer, double rows)
 {
 	/*
-	 * How soon a qual on a score satisfies a Limit is a mere guess, and no reason to have no node.
+	 * The planner can only guess how soon a qual on a score will satisfy a Limit. So a statement's
+	 * first node is judged by all its rows, and not by the fraction that is expected to be read.
 	 */
 	if (rewrite->n_batch_nodes == 0 && consumer.limit_id == GPF_NO_LIMIT &&
 		consumer.extent == GPF_MAY_STOP)
@@ -236,7 +237,8 @@ gpf_place_nodes(GpfRewrite *rewrite, Plan *plan, GpfConsumer consumer)
 		if (!(node = gpf_batch_output_calls(rewrite, *link, &consumer)))
 			break;
 
-		/* The number of rows that the client has yet to fetch includes those in this node. */
+		/* A node below cannot go by the client's FETCH count: this one may hold those rows already.
+		 */
 		if (consumer.extent == GPF_READS_AS_FETCHED)
 			consumer.extent = GPF_READS_ALL_IF_FETCHED;
 		consumer.interleaved |= batch_node_effects(rewrite, node);
