@@ -85,10 +85,11 @@ def test_a_model_that_depends_on_a_setting_follows_it_between_fetches(conn):
 
 
 def test_an_sql_function_follows_a_setting_that_its_caller_changes(conn):
-    conn.execute(f"""CREATE FUNCTION midnights() RETURNS SETOF float8 STABLE STRICT LANGUAGE sql AS
-        $$SELECT {SCORE} FROM t WHERE id <= 300 AND (id < 20 OR seen = timestamp '2020-01-01')$$""")
-    query = f"SELECT midnights(), set_config('timezone', {NEXT_ZONE}, true)"
-    assert len(agreed_outcome(conn, query).rows) < 300
+    model = "CASE WHEN extract(timezone FROM seen) = 0 THEN 'm0' ELSE 'm1' END"
+    conn.execute(f"""CREATE FUNCTION scores() RETURNS SETOF float8 STABLE LANGUAGE sql AS
+        $$SELECT gpuforest_predict({model}, f) FROM t WHERE id <= 300$$""")
+    query = f"SELECT scores(), set_config('timezone', {NEXT_ZONE}, true)"
+    assert len(agreed_outcome(conn, query).rows) == 300
 
 
 def test_an_array_that_the_child_helps_to_compute_is_warned_about(conn):
