@@ -134,6 +134,7 @@ class Limits:
     """What the steps and the trees take of a raw feature, as one pass finds it."""
 
     is_read: bool = False
+    hashed_by: list[bool] = field(default_factory=list)  # whether each tree input hashes its names
     takes_missing: bool = True
     takes_unknown: bool = True
     refused_codes: set[int] = field(default_factory=set)

@@ -17,6 +17,9 @@ Json = dict[str, Any]
 # Limits beyond this only keep out overflows, and are not worth a test of every row.
 WIDEST_LIMIT = 1e30
 
+# CatBoost tests for single names only in a feature that has no more than this.
+MOST_ONE_HOT_NAMES = 255
+
 
 def _around(numbers: list[Any]) -> Floats:
     values = np.array(numbers, dtype=np.float64)
@@ -32,6 +35,14 @@ def _edges(wanted: Input) -> Floats | None:
     return as_edges(np.append(wanted.cuts, _around([0] if wanted.zero_is_missing else [])))
 
 
+def _names_tested(feature: Feature, wanted: Input) -> list[Any]:
+    """CatBoost keeps only the hashes of its names, so the sample's must stand in for them."""
+    if wanted.names is not None:
+        return wanted.names
+    seen = list(dict.fromkeys(feature.values))
+    return seen if len(seen) <= MOST_ONE_HOT_NAMES else []
+
+
 def learn_from_inputs(columns: list[Column], inputs: list[Input]) -> None:
     """A tree model, too, may show that a raw feature is a category, or that it is a number."""
     is_news = False
@@ -45,7 +56,7 @@ def learn_from_inputs(columns: list[Column], inputs: list[Input]) -> None:
                 f"feature {feature.label} holds neither numbers nor text; {USE_A_VIEW}"
             )
         if wanted.names is not None or wanted.is_hashed:
-            is_news |= feature.learn_categories(wanted.names or [], are_certain=True)
+            is_news |= feature.learn_categories(_names_tested(feature, wanted), are_certain=True)
             is_news |= wanted.names is not None and not feature.has_category_type
             feature.has_category_type |= wanted.names is not None
         elif feature.categories is not None:
@@ -63,6 +74,9 @@ def join(column: Column, wanted: Input, trace: Trace) -> None:
     """Asks for the column's values at the trees' cuts, and refuses what the trees do."""
     trace.note_read([column])
     trace.tree_inputs.append(column)
+    if column.feature:
+        is_hashed = wanted.is_hashed and column.passes_unknown
+        trace.limits[column.feature].hashed_by.append(is_hashed)
     if wanted.is_in_linear_leaf and column.feature and not _is_raw_number(column, wanted):
         step = column.changed_by or "the step that fills in missing values"
         raise UnsupportedModelError(
@@ -190,7 +204,8 @@ def _name(category: Any) -> Any:
 
 def describe_feature(feature: Feature, limits: Limits, *, is_named: bool) -> Json:
     described: Json = {"name": feature.name} if is_named else {}
-    if feature.categories is not None or not limits.is_read:
+    needs_no_names = set(limits.hashed_by) == {True} and limits.takes_unknown
+    if (feature.categories is not None and not needs_no_names) or not limits.is_read:
         names = list(feature.categories or ())
         described["categories"] = [_name(names[code]) for code in _codes_kept(feature, limits)]
         described["unknown"] = "other" if limits.takes_unknown else "error"
