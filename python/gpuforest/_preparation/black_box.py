@@ -40,6 +40,12 @@ def _first_row(rows: Any) -> Array:
     return _frames.objects([_frames.column(first, at)[0] for at in range(_frames.width(rows))])
 
 
+def _as_boolean(value: Any) -> Any:
+    if not is_missing(value) and value not in (0, 1):
+        raise ValueError(f"{value!r} is not a boolean")
+    return value if is_missing(value) else bool(value)
+
+
 def _as_matrix(output: Any) -> Any:
     """An array of float64 or of objects, or a sparse matrix that is stored by column."""
     if _frames.is_sparse(output):
@@ -124,6 +130,31 @@ class BlackBox:
             self._types = _float_types(self._dtypes)
         for position in keep_whole:
             self._types[position] = None
+        self.booleans: set[int] = set()  # the columns that are given only False, True or no value
+        self._keep_booleans()
+
+    def _holds_booleans(self, position: int) -> bool:
+        if not (isinstance(self.base[position], bool) or is_missing(self.base[position])):
+            return False
+        values = [v for v in _frames.column(self._rows, position) if not is_missing(v)]
+        return bool(values) and all(isinstance(value, bool) for value in values)
+
+    def _keep_booleans(self) -> None:
+        """Booleans are tried as numbers, unless the step tells True from 1.0."""
+        if _frames.is_sparse(self._rows):
+            return
+        both = {
+            at: np.array([0.0, 1.0]) for at in range(len(self.base)) if self._holds_booleans(at)
+        }
+        if not both:
+            return
+        as_numbers, types = self.run(both) if self.takes(both) else None, self._types
+        self.booleans = set(both)
+        self._types = [None if at in both else each for at, each in enumerate(types)]
+        if not self.takes(both) or (
+            as_numbers is not None and not differing_columns(self.run(both), as_numbers).any()
+        ):
+            self.booleans, self._types = set(), types
 
     def refusal(self, problem: str) -> UnsupportedModelError:
         return UnsupportedModelError(f"{self.label} {problem}; {USE_A_VIEW}")
@@ -139,7 +170,11 @@ class BlackBox:
             present = (value for value in values.tolist() if not is_missing(value))
             known = list(dict.fromkeys([*dtype.categories, *present]))
             return pandas.Categorical(values, categories=known, ordered=dtype.ordered)
-        return pandas.Series(values, dtype=dtype if dtype.kind == "O" else object)
+        if position in self.booleans and dtype.kind == "b":
+            is_held = dtype.name != "bool" or not any(map(is_missing, values))
+        else:
+            is_held = dtype.kind == "O"
+        return pandas.Series(values, dtype=dtype if is_held else object)
 
     def _polars_column(self, position: int, values: Array) -> Any:
         polars = import_module("polars")
@@ -159,9 +194,13 @@ class BlackBox:
             matrix[:] = self.base
             for position, values in columns.items():
                 matrix[: len(values), position] = values
+            for position in self.booleans:
+                matrix[:, position] = list(map(_as_boolean, matrix[:, position]))
             if _frames.is_sparse(rows):
                 return type(rows)(matrix)
             if not _frames.is_frame(rows):
+                if self.booleans and (matrix == matrix).all():
+                    matrix = matrix.astype(rows.dtype)
                 return matrix if rows.ndim == 2 else matrix[:, 0]
             library = import_module("pandas" if _frames.is_pandas(rows) else "polars")
             if _frames.is_pandas(rows) and is_numeric and len(types) == 1 and rows.ndim == 2:

@@ -46,7 +46,7 @@ class Domain:
     low: float = -np.inf
     high: float = np.inf
     takes_missing: bool = True
-    only: Floats | None = None  # all that it takes, if it is an encoder that refuses the unknown
+    only: Floats | None = None  # all that it takes: booleans, or an encoder's known categories
 
     def _rounded(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -97,7 +97,10 @@ def find_domains(box: BlackBox, domains: dict[int, Domain], own: dict[int, Float
     """Narrows each to what the step takes. `own` has the constants that belong to each column."""
     for position in box.refusing({position: np.array([np.nan]) for position in domains}):
         domains[position].takes_missing = False
-    between = {at: own[at][:1] + 0.4321 for at in domains if len(own[at])}
+    for position in box.booleans & domains.keys():
+        domain = domains[position]
+        domain.only, domain.low, domain.high = np.array([0.0, 1.0]), 0, 1
+    between = {at: own[at][:1] + 0.4321 for at in domains.keys() - box.booleans if len(own[at])}
     for position in box.refusing(between):
         taken = own[position][~box.refused_values(position, own[position])]
         if len(taken) and not box.takes({position: taken[-1:] + 0.4321}):

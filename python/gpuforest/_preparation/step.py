@@ -147,7 +147,8 @@ class Step:
         for at, domain in self._domains.items():
             column, own, probes = self._inputs[at], self._own[at], self._probes[at]
             assert column.feature is not None
-            if column.changed_by or column.feature.must_be_number or not len(own):
+            is_settled = column.feature.must_be_number or at in self._box.booleans
+            if column.changed_by or is_settled or not len(own):
                 continue
             known = domain.only
             if known is None:
