@@ -10,13 +10,17 @@ from gpuforest import _frames
 from gpuforest._composition.estimators import is_whole
 from gpuforest._composition.whole import WholeModel
 from gpuforest._composition.wrappers import raw_names, unwrapped, with_weights
-from gpuforest._libraries import tree_model
+from gpuforest._libraries import tree_model, warn_of_overrides
 from gpuforest._model import Model
 from gpuforest._sample import check_sample, own_columns
 
 
 def wrap(model: Any, sample: Any) -> Model:
-    return WholeModel(model, sample) if is_whole(model) else tree_model(unwrapped(model))
+    if is_whole(model):
+        return WholeModel(model, sample)
+    trees = tree_model(unwrapped(model))
+    warn_of_overrides(trees.fitted)
+    return trees
 
 
 def _takes_polars(model: Any, sample: Any) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gpuforest._catboost import CatBoost
-from gpuforest._errors import UnsupportedModelError
+from gpuforest._errors import UnsupportedModelError, warn
 from gpuforest._lightgbm import LightGBM
 from gpuforest._model import TreeModel
 from gpuforest._sklearn import ScikitLearn
@@ -23,6 +23,17 @@ def not_fitted(model: Any) -> UnsupportedModelError:
         f"this {type(model).__name__} has not been fitted, or is not a model; pass what training "
         "returned"
     )
+
+
+def warn_of_overrides(fitted: Any) -> None:
+    """Only the trees are exported, so what a subclass does to their answers is lost."""
+    for method in ("predict", "predict_proba"):
+        owner = next((base for base in type(fitted).__mro__ if method in vars(base)), None)
+        if owner and owner.__module__.partition(".")[0] not in LIBRARIES:
+            warn(
+                f"{owner.__name__} has its own {method}(), which is not exported: the database "
+                "gives the answers of the library's class, so do in SQL whatever it adds"
+            )
 
 
 def tree_model(fitted: Any) -> TreeModel:

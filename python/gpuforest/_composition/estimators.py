@@ -22,7 +22,7 @@ from gpuforest._composition.stacking import stacked
 from gpuforest._composition.targets import untransformed
 from gpuforest._composition.wrappers import Average, fitted_part, raw_names, unwrapped
 from gpuforest._errors import UnsupportedModelError
-from gpuforest._libraries import tree_model
+from gpuforest._libraries import tree_model, warn_of_overrides
 from gpuforest._model import Floats, Input, TreeModel, label_text
 from gpuforest._preparation.columns import Column, Data, Trace
 from gpuforest._preparation.inputs import join, learn_from_inputs
@@ -70,6 +70,7 @@ class Composer:
     def _member(self, fitted: Any, data: Data) -> Prediction:
         if id(fitted) not in self._models:
             self._models[id(fitted)] = tree_model(fitted)
+            warn_of_overrides(fitted)
         model = self._models[id(fitted)]
         if model.n_features() != len(data.columns):
             raise ValueError(

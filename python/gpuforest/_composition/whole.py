@@ -57,6 +57,17 @@ def _own_outputs(model: Any, rows: Any, *, is_anomaly: bool) -> Floats | None:
     return None if hasattr(model, "classes_") else as_table(model.predict(rows))
 
 
+def _check_types_were_guessed_right(member: Member) -> None:
+    """An input that varied in training is constant if a step was given the wrong type."""
+    for position, (column, wanted) in enumerate(zip(member.columns, member.inputs, strict=True)):
+        if column.feature is None and (wanted.cuts is not None or len(wanted.names or ()) > 1):
+            raise UnsupportedModelError(
+                f"the steps do not show the type of the raw column that makes feature "
+                f"{position + 1} of the {type(member.model.fitted).__name__}; pass a sample of "
+                "rows, with the types of training"
+            )
+
+
 class WholeModel(Model):
     """Takes the model apart when it is made. A sample shows the raw features' types."""
 
@@ -84,6 +95,9 @@ class WholeModel(Model):
             except StartAgain:
                 continue
         self._members = composer.members
+        if sample is None:
+            for member in self._members:
+                _check_types_were_guessed_right(member)
 
     def is_fitted(self) -> bool:
         return True

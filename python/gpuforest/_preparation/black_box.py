@@ -172,8 +172,8 @@ class BlackBox:
             return pandas.Categorical(values, categories=known, ordered=dtype.ordered)
         if position in self.booleans and dtype.kind == "b":
             is_held = dtype.name != "bool" or not any(map(is_missing, values))
-        else:
-            is_held = dtype.kind == "O"
+        else:  # pandas' own type for text would turn None into NaN
+            is_held = dtype.kind == "O" and None not in values.tolist()
         return pandas.Series(values, dtype=dtype if is_held else object)
 
     def _polars_column(self, position: int, values: Array) -> Any:
@@ -232,6 +232,18 @@ class BlackBox:
         except StepFailed:
             return False
         return True
+
+    def tells_from_floats(self, integers: Mapping[int, Array]) -> bool:
+        """Whether the step takes them both as they are and as floats, and gives other outputs."""
+        types = self._types
+        try:
+            as_floats = self.run(integers)
+            self._types = [None if at in integers else each for at, each in enumerate(types)]
+            return bool(differing_columns(self.run(integers), as_floats).any())
+        except StepFailed:
+            return False
+        finally:
+            self._types = types
 
     def refusing(self, columns: Mapping[int, Array]) -> list[int]:
         """The columns in which the step refuses some value."""

@@ -110,6 +110,7 @@ def find_domains(box: BlackBox, domains: dict[int, Domain], own: dict[int, Float
     _narrow(box, ranges, "high", HIGHEST)
     _narrow(box, ranges, "low", LOWEST)
     if not all(domain.low < domain.high for domain in ranges.values()):
+        box.run({})  # which says why, if the fault is not in the numbers
         raise box.refusal("takes only some numbers, and which cannot be told")
 
 

@@ -34,6 +34,7 @@ class Feature:
     certain: set[Any] = field(default_factory=set)  # the other categories are guesses
     must_be_number: bool = False  # something computes with it, even if it is also encoded
     is_spelled_out: bool = False  # a step turns its numbers into text, where 2 is not 2.0
+    is_boolean: bool = False  # as a step shows, where there is no sample
     has_category_type: bool = False  # a tree model needs it as a pandas category
     example: Any = "?"  # a category that some step is known to take
     null: Any = np.nan  # what NULL is to the steps, some of which tell None from NaN
@@ -147,10 +148,11 @@ def made_up_rows(features: list[Feature], n_rows: int = 2) -> Any:
     """Rows to stand in for a sample."""
 
     def column(feature: Feature) -> list[Any]:
-        return [1.0 if feature.categories is None else feature.example] * n_rows
+        number = True if feature.is_boolean else 1.0
+        return [number if feature.categories is None else feature.example] * n_rows
 
     if not isinstance(features[0].name, str):
-        is_numeric = not any(feature.is_text for feature in features)
+        is_numeric = not any(feature.is_text or feature.is_boolean for feature in features)
         return np.array([column(each) for each in features], float if is_numeric else object).T
     frame = import_module("pandas").DataFrame({each.name: column(each) for each in features})
     return frame.astype({each.name: "category" for each in features if each.has_category_type})

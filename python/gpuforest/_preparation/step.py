@@ -6,15 +6,23 @@ import numpy as np
 
 from gpuforest import _frames
 from gpuforest._frames import Array, is_missing, is_number, objects
+from gpuforest._model import Floats
 from gpuforest._preparation.bisection import Search, bisect
 from gpuforest._preparation.black_box import BlackBox, column_of, differing_columns
 from gpuforest._preparation.columns import Column, Data, Trace, constant
 from gpuforest._preparation.constants import Constants
 from gpuforest._preparation.domain import Domain, find_domains, numbers_among, refused_levels
 from gpuforest._preparation.features import StartAgain
+from gpuforest._preparation.raw_types import (
+    learn_booleans,
+    learn_names,
+    learn_spelled_integers,
+    numbers_in_names,
+)
 
 PROBES = 300
 FEWEST_ROWS = 256
+ROWS_OF_CONSTANTS = 512
 
 
 def _is_same(before: Any, after: Any) -> bool:
@@ -22,32 +30,14 @@ def _is_same(before: Any, after: Any) -> bool:
     return bool(before == after) or (isinstance(after, str) and after == str(before))
 
 
-def _learn_names(constants: Constants, columns: list[Column]) -> None:
-    """The text that a step holds may be categories of the raw features that reach it."""
-    shared = [value for value in constants.shared if isinstance(value, str)]
-    is_news = False
-    for position, column in enumerate(columns):
-        feature, own = column.feature, constants.own.get(position, [])
-        is_guess = feature and not feature.values and column.changed_by is None
-        if not feature or not (column.passes_unknown or is_guess):
-            continue
-        names = [value for value in own if value is None or isinstance(value, str)]
-        if any(name is not None for name in names):
-            is_news |= feature.learn_categories(names, are_certain=True)
-        if feature.is_text:
-            is_news |= feature.learn_categories(shared, are_certain=False)
-        elif feature.categories is not None:
-            whole = [v for v in own if is_number(v) and float(v).is_integer()]
-            is_news |= feature.learn_categories(whole, are_certain=False)
-    if is_news:
-        raise StartAgain
-
-
-def _sources(box: BlackBox, probes: dict[int, Array]) -> tuple[Array, Any, dict[int, Array]]:
+def _sources(
+    box: BlackBox, probes: dict[int, Array], turns: dict[int, Floats]
+) -> tuple[Array, Any, dict[int, Array]]:
     """The input that each output depends on, or -1; a run's output; and the probes' rows in it.
 
     One bit of each input's number says whether it is moved down a row in one run. An output of one
-    input then either moves or stays, and so spells that number.
+    input then either moves or stays, and so spells that number. The last rows bring the step's
+    constants together, for a rule such as `a == 5 and b == 17`.
     """
     rng = np.random.default_rng(0)
     n_rows = max([FEWEST_ROWS, *map(len, probes.values())])
@@ -56,7 +46,10 @@ def _sources(box: BlackBox, probes: dict[int, Array]) -> tuple[Array, Any, dict[
         # The last is the missing value, if there is one, and it must meet many of the others.
         more = np.minimum(rng.integers(len(values) * 9 // 8 + 1, size=n_rows), len(values) - 1)
         order = rng.permutation(np.concatenate([np.arange(len(values)), more])[: n_rows + 64])
-        order = np.resize(order, n_rows + 64)
+        special = np.arange(len(values))
+        if position in turns:
+            special = np.append(np.flatnonzero(np.isin(values, turns[position])), len(values) - 1)
+        order = np.append(np.resize(order, n_rows + 64), rng.choice(special, ROWS_OF_CONSTANTS))
         inputs[position], rows[position] = values[order], np.unique(order, return_index=True)[1]
     output = box.run(inputs)
     moved = output[np.roll(np.arange(output.shape[0]), 1)]
@@ -88,15 +81,18 @@ class Step:
     def __init__(self, label: str, step: Any, data: Data, trace: Trace) -> None:
         self._trace, self._inputs = trace, data.columns
         constants = Constants(step, _frames.names(data.rows), len(data.columns))
-        _learn_names(constants, data.columns)
+        learn_names(constants, data.columns)
         spelled = [
             c.feature and c.feature.is_spelled_out and c.passes_unknown for c in self._inputs
         ]
         self._box = BlackBox(label, step, data.rows, {at for at, is_ in enumerate(spelled) if is_})
+        learn_booleans(self._box, constants, data.columns)
+        learn_spelled_integers(self._box, data.columns)
         self._searches: list[Search] = []
         self._unchanged: list[Column] = []
         self._probes = self._probe_levels() | self._probe_numbers(constants, data.rows)
-        sources, self._matrix, self._rows = _sources(self._box, self._probes)
+        turns = {at: domain.turns() for at, domain in self._domains.items()}
+        sources, self._matrix, self._rows = _sources(self._box, self._probes, turns)
         if _frames.is_sparse(self._matrix):
             self._matrix = self._matrix.tocsc()
         self._find_encoded_numbers(sources)
@@ -127,7 +123,9 @@ class Step:
         self._domains = {
             at: Domain(
                 self._box.float_type(at),
-                np.append(self._own[at], shared),
+                np.concatenate(
+                    [self._own[at], shared, numbers_in_names(constants, self._inputs[at])]
+                ),
                 numbers_among(read(real, at)[:2000].tolist()),
             )
             for at in positions
