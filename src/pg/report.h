@@ -21,8 +21,8 @@ void gpf_notify(const GpfError *notice);
 char *gpf_message_text(const char *utf8);
 
 /*
- * Converts a value between valid UTF-8 and the server's encoding, or raises an error. Either may return
- * its argument, so the result is terminated only if that was.
+ * Converts a value between valid UTF-8 and the server's encoding, or raises an error. Either may
+ * return its argument, so the result is terminated only if that was.
  */
 const char *gpf_from_utf8(const char *utf8);
 const char *gpf_to_utf8(const char *text, int length, int *utf8_length);

@@ -70,9 +70,12 @@ each_step_gives_its_function(void **state)
 	check_step("\"curve\", \"of\": [1, 2], \"x\": [1, 2], \"y\": [7, 9]", 7, 9);
 }
 
-#define THRESHOLDED                                                                                \
-	MARGIN_STEPS                                                                                   \
-		", {\"step\": \"probability\", \"member\": 0}, {\"step\": \"at_least\", \"of\": [5], \"threshold\": 0.9}, {\"step\": \"linear\", \"of\": [6], \"weights\": [-1], \"constant\": 1}, {\"step\": \"linear\", \"of\": [0, 2], \"weights\": [3, 1], \"constant\": 2, \"divisor\": 4}"
+#define THRESHOLDING                                                                               \
+	", {\"step\": \"probability\", \"member\": 0}"                                                 \
+	", {\"step\": \"at_least\", \"of\": [5], \"threshold\": 0.9}"                                  \
+	", {\"step\": \"linear\", \"of\": [6], \"weights\": [-1], \"constant\": 1}"                    \
+	", {\"step\": \"linear\", \"of\": [0, 2], \"weights\": [3, 1], \"constant\": 2, \"divisor\": 4}"
+#define THRESHOLDED MARGIN_STEPS THRESHOLDING
 #define BINARY "\"task\": \"binary\", \"outputs\": [4, 5], \"decision\": [7, 6]"
 
 static void

@@ -27,7 +27,7 @@ typedef struct Columns
 	gpf_copy_items(&(columns)->composer->head->arena, items, count, sizeof(*(items)))
 
 static void
-add_features_and_lookups(Columns *columns, GpfFedMember *member)
+add_features_and_lookups(Columns *columns, GpfMappedMember *member)
 {
 	const GpfInputs *inputs = &member->forest->head.inputs;
 	uint32_t n_lookups = inputs->derived != NULL ? inputs->derived->n_lookups : 0;
@@ -35,18 +35,18 @@ add_features_and_lookups(Columns *columns, GpfFedMember *member)
 	member->columns = GPF_NEW(columns->composer->scratch, uint32_t, inputs->n_columns);
 	for (uint32_t column = 0; column < inputs->n_features + n_lookups; column++)
 	{
-		const GpfFeed *feed = gpf_feed_of(member, column);
+		const GpfMapping *mapping = gpf_mapping_of(member, column);
 
-		if (feed->kind != GPF_FEED_DIRECT)
+		if (mapping->kind != GPF_MAPPING_DIRECT)
 			member->columns[column] = GPF_NO_COLUMN;
 		else if (column < inputs->n_features)
-			member->columns[column] = feed->map.intervals.feature;
+			member->columns[column] = mapping->map.intervals.feature;
 		else
 		{
 			const GpfLookup *lookup = &inputs->derived->lookups[column - inputs->n_features];
 
 			*APPEND(columns, lookups, n_lookups, lookup_room) =
-				(GpfLookup){.feature = feed->map.intervals.feature,
+				(GpfLookup){.feature = mapping->map.intervals.feature,
 							.n_values = lookup->n_values,
 							.values = KEEP(columns, lookup->values, lookup->n_values)};
 			member->columns[column] = columns->composer->head->inputs.n_columns++;
@@ -54,32 +54,32 @@ add_features_and_lookups(Columns *columns, GpfFedMember *member)
 	}
 }
 
-/* What a part of a key must read to get the feed's value: see GpfKeyPart.feature. */
+/* What a part of a key must read to get the mapping's value: see GpfKeyPart.feature. */
 static uint32_t
-key_source(Columns *columns, GpfFeed *feed)
+key_source(Columns *columns, GpfMapping *mapping)
 {
-	GpfMap map = feed->map;
+	GpfMap map = mapping->map;
 
-	if (feed->kind == GPF_FEED_DIRECT && isnan(map.if_missing))
+	if (mapping->kind == GPF_MAPPING_DIRECT && isnan(map.if_missing))
 		return map.intervals.feature;
-	if (feed->key_source != 0)
-		return feed->key_source;
+	if (mapping->key_source != 0)
+		return mapping->key_source;
 
 	/* A constant, and a hashed feature whose missing values are filled, have one interval. */
-	if (feed->kind != GPF_FEED_MAPPED)
+	if (mapping->kind != GPF_MAPPING_MAPPED)
 	{
 		map.values = &map.if_missing;
-		map.hashes_other = feed->kind == GPF_FEED_DIRECT;
+		map.hashes_other = mapping->kind == GPF_MAPPING_DIRECT;
 	}
 	map.intervals.edges = KEEP(columns, map.intervals.edges, map.intervals.n_edges);
 	map.values = KEEP(columns, map.values, map.intervals.n_edges + 1);
-	feed->key_source = columns->composer->head->inputs.n_features + columns->derived.n_maps;
+	mapping->key_source = columns->composer->head->inputs.n_features + columns->derived.n_maps;
 	*APPEND(columns, maps, n_maps, map_room) = map;
-	return feed->key_source;
+	return mapping->key_source;
 }
 
 static void
-add_tables(Columns *columns, GpfFedMember *member)
+add_tables(Columns *columns, GpfMappedMember *member)
 {
 	const GpfDerived *own = member->forest->head.inputs.derived;
 
@@ -96,7 +96,7 @@ add_tables(Columns *columns, GpfFedMember *member)
 		};
 
 		for (uint32_t k = 0; k < table.n_parts; k++)
-			table.parts[k].feature = key_source(columns, &member->feeds[table.parts[k].feature]);
+			table.parts[k].feature = key_source(columns, &member->mappings[table.parts[k].feature]);
 		for (uint32_t k = 0; k < table.n_columns; k++)
 			member->columns[from->first_column + k] = columns->composer->head->inputs.n_columns++;
 		*APPEND(columns, tables, n_tables, table_room) = table;
@@ -105,7 +105,7 @@ add_tables(Columns *columns, GpfFedMember *member)
 
 /* Adds to each raw feature's list the edges that a member's splits need its bins to have. */
 static void
-list_bin_edges(GpfComposer *composer, const GpfFedMember *member, GpfNumbers *edges)
+list_bin_edges(GpfComposer *composer, const GpfMappedMember *member, GpfNumbers *edges)
 {
 	const GpfForest *forest = member->forest;
 
@@ -116,24 +116,24 @@ list_bin_edges(GpfComposer *composer, const GpfFedMember *member, GpfNumbers *ed
 		if (gpf_is_leaf(node) || member->columns[gpf_node_column(node)] != GPF_NO_COLUMN)
 			continue;
 
-		GpfFeed *feed = gpf_feed_of(member, gpf_node_column(node));
-		const GpfIntervals *raw = &feed->map.intervals;
+		GpfMapping *mapping = gpf_mapping_of(member, gpf_node_column(node));
+		const GpfIntervals *raw = &mapping->map.intervals;
 
-		if (feed->kind != GPF_FEED_MAPPED ||
+		if (mapping->kind != GPF_MAPPING_MAPPED ||
 			composer->head->inputs.features[raw->feature].kind == GPF_NAMED)
 			continue;
-		gpf_find_sides(composer, forest, node, feed);
+		gpf_find_sides(composer, forest, node, mapping);
 		if (composer->sides.n_cuts < 2)
 			continue;
-		if (feed->bounds_bin == NULL)
-			feed->bounds_bin = GPF_NEW(composer->scratch, bool, raw->n_edges);
+		if (mapping->bounds_bin == NULL)
+			mapping->bounds_bin = GPF_NEW(composer->scratch, bool, raw->n_edges);
 		for (size_t k = 0; k < composer->sides.n_cuts; k++)
 		{
 			uint32_t cut = composer->sides.cuts[k];
 
-			if (!feed->bounds_bin[cut])
+			if (!mapping->bounds_bin[cut])
 				gpf_add_number(composer->builder, &edges[raw->feature], raw->edges[cut]);
-			feed->bounds_bin[cut] = true;
+			mapping->bounds_bin[cut] = true;
 		}
 	}
 }

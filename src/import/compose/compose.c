@@ -12,7 +12,7 @@
 typedef struct Tree
 {
 	GpfComposer *composer;
-	const GpfFedMember *member;
+	const GpfMappedMember *member;
 	uint32_t root;
 	uint32_t n_copies; /* more than 1 if leaves that are vectors become a tree for each sum */
 	uint32_t copy;
@@ -147,7 +147,7 @@ add_to_set(Tree *tree, uint32_t first, uint32_t last, GpfSourceNode *node)
 static void
 copy_split(Tree *tree, const GpfNode *split, GpfSourceNode *node)
 {
-	const GpfFedMember *member = tree->member;
+	const GpfMappedMember *member = tree->member;
 	const GpfInputs *inputs = &member->forest->head.inputs;
 	uint32_t column = gpf_node_column(split);
 
@@ -158,7 +158,7 @@ copy_split(Tree *tree, const GpfNode *split, GpfSourceNode *node)
 	/* A lookup of a hashed feature is missing just when the feature is, which may be filled. */
 	if (column >= inputs->n_features && column - inputs->n_features < inputs->derived->n_lookups)
 		node->missing_is_true =
-			gpf_sends_left(member->forest, split, gpf_feed_of(member, column)->map.if_missing);
+			gpf_sends_left(member->forest, split, gpf_mapping_of(member, column)->map.if_missing);
 	if (!(split->test & GPF_CATEGORICAL))
 	{
 		node->threshold = split->threshold;
@@ -226,13 +226,13 @@ note_decimal_edges(const Tree *tree, const GpfIntervals *intervals)
 }
 
 static void
-rewrite_split(Tree *tree, const GpfNode *split, const GpfFeed *feed, GpfSourceNode *node)
+rewrite_split(Tree *tree, const GpfNode *split, const GpfMapping *mapping, GpfSourceNode *node)
 {
 	GpfComposer *composer = tree->composer;
-	const GpfIntervals *intervals = &feed->map.intervals;
+	const GpfIntervals *intervals = &mapping->map.intervals;
 	const GpfSides *sides = &composer->sides;
 
-	gpf_find_sides(composer, tree->member->forest, split, feed);
+	gpf_find_sides(composer, tree->member->forest, split, mapping);
 	note_decimal_edges(tree, intervals);
 
 	bool true_is_left = sides->first_goes_left;
@@ -251,12 +251,12 @@ rewrite_split(Tree *tree, const GpfNode *split, const GpfFeed *feed, GpfSourceNo
 }
 
 /* NULL if the split's column is in the new forest. */
-static const GpfFeed *
-feed_of_split(const GpfFedMember *member, const GpfNode *split)
+static const GpfMapping *
+mapping_of_split(const GpfMappedMember *member, const GpfNode *split)
 {
 	uint32_t column = gpf_node_column(split);
 
-	return member->columns[column] == GPF_NO_COLUMN ? gpf_feed_of(member, column) : NULL;
+	return member->columns[column] == GPF_NO_COLUMN ? gpf_mapping_of(member, column) : NULL;
 }
 
 /* A split on a constant gives way to the child that every row reaches. */
@@ -267,12 +267,12 @@ skip_constant_splits(const Tree *tree, const GpfNode *node)
 
 	while (!gpf_is_leaf(node))
 	{
-		const GpfFeed *feed = feed_of_split(tree->member, node);
+		const GpfMapping *mapping = mapping_of_split(tree->member, node);
 
-		if (feed == NULL || feed->kind != GPF_FEED_CONSTANT)
+		if (mapping == NULL || mapping->kind != GPF_MAPPING_CONSTANT)
 			break;
 		node = &forest->nodes[tree->root + node->left +
-							  !gpf_sends_left(forest, node, feed->map.if_missing)];
+							  !gpf_sends_left(forest, node, mapping->map.if_missing)];
 	}
 	return node;
 }
@@ -293,16 +293,16 @@ read_node(void *argument, int64_t index, GpfSourceNode *node)
 		return;
 	}
 
-	const GpfFeed *feed = feed_of_split(tree->member, own);
+	const GpfMapping *mapping = mapping_of_split(tree->member, own);
 
 	if (forest->gains != NULL)
 		node->gain = (double) forest->gains[own - forest->nodes] / tree->n_copies;
 	node->if_true = own->left;
 	node->if_false = own->left + 1;
-	if (feed == NULL)
+	if (mapping == NULL)
 		copy_split(tree, own, node);
 	else
-		rewrite_split(tree, own, feed, node);
+		rewrite_split(tree, own, mapping, node);
 }
 
 static void
@@ -332,12 +332,12 @@ gpf_compose_trees(GpfBuilder *builder, const GpfMember *members, uint32_t n_memb
 		.scratch = gpf_builder_scratch(builder),
 		.head = &gpf_builder_forest(builder)->head,
 		.n_members = n_members,
-		.members = GPF_NEW(gpf_builder_scratch(builder), GpfFedMember, n_members),
+		.members = GPF_NEW(gpf_builder_scratch(builder), GpfMappedMember, n_members),
 	};
 	Tree tree = {.composer = &composer};
 	uint32_t first_sum = 0;
 
-	gpf_make_feeds(&composer, members);
+	gpf_make_mappings(&composer, members);
 	gpf_compose_columns(&composer);
 	for (uint32_t m = 0; m < n_members; m++)
 	{

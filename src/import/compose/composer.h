@@ -9,17 +9,17 @@
 
 #define GPF_HINT_MEMBERS "See the manual's page on the plain forest format."
 
-typedef enum GpfFeedKind
+typedef enum GpfMappingKind
 {
-	GPF_FEED_CONSTANT, /* map.if_missing */
-	GPF_FEED_DIRECT,   /* the member sees the raw column itself, so its splits can be copied */
-	GPF_FEED_MAPPED
-} GpfFeedKind;
+	GPF_MAPPING_CONSTANT, /* map.if_missing */
+	GPF_MAPPING_DIRECT,	  /* the member sees the raw column itself, so its splits can be copied */
+	GPF_MAPPING_MAPPED
+} GpfMappingKind;
 
-/* How a raw feature feeds one of a member's, after the member's rounding and missing value. */
-typedef struct GpfFeed
+/* How a raw feature becomes one of a member's, after the member's rounding and missing value. */
+typedef struct GpfMapping
 {
-	GpfFeedKind kind;
+	GpfMappingKind kind;
 	GpfMap map; /* if direct, only the feature, and a hashed one's if_missing */
 
 	/* A run is consecutive intervals over which a threshold split changes sides at most once. */
@@ -28,19 +28,19 @@ typedef struct GpfFeed
 
 	bool *bounds_bin;	 /* for each edge: some split needs it to be an edge of the bins */
 	uint32_t key_source; /* what the tables' keys read it as; 0 until it has a stored map */
-} GpfFeed;
+} GpfMapping;
 
-typedef struct GpfFedMember
+typedef struct GpfMappedMember
 {
 	const GpfForest *forest;
-	GpfFeed *feeds; /* for each of its features */
+	GpfMapping *mappings; /* for each of its features */
 	uint32_t
 		*columns; /* for each of its columns, the same one in the new forest, or GPF_NO_COLUMN */
-} GpfFedMember;
+} GpfMappedMember;
 
 #define GPF_NO_COLUMN UINT32_MAX
 
-/* Where a split sends the intervals of its feed. */
+/* Where a split sends the intervals of its mapping. */
 typedef struct GpfSides
 {
 	bool first_goes_left;
@@ -56,27 +56,27 @@ typedef struct GpfComposer
 	GpfArena *scratch;
 	GpfHead *head;
 	uint32_t n_members;
-	GpfFedMember *members;
+	GpfMappedMember *members;
 	uint32_t *bin_columns; /* for each raw feature; 0 if it has no bins */
 	GpfSides sides;		   /* of the split in hand */
 } GpfComposer;
 
-/* feeds.c: settles what the head says of the raw features, and makes every member's feeds. */
-void gpf_make_feeds(GpfComposer *composer, const GpfMember *members);
+/* mappings.c: settles what the head says of the raw features, and makes every member's mappings. */
+void gpf_make_mappings(GpfComposer *composer, const GpfMember *members);
 
 /* sides.c */
 
-void gpf_find_runs(GpfComposer *composer, GpfFeed *feed);
+void gpf_find_runs(GpfComposer *composer, GpfMapping *mapping);
 
-/* The feed of a column that is one of the member's features, or a lookup of one. */
-GpfFeed *gpf_feed_of(const GpfFedMember *member, uint32_t column);
+/* The mapping of a column that is one of the member's features, or a lookup of one. */
+GpfMapping *gpf_mapping_of(const GpfMappedMember *member, uint32_t column);
 
 /* Where a split on such a column sends a value of the member's feature. */
 bool gpf_sends_left(const GpfForest *forest, const GpfNode *node, double value);
 
-/* Sets composer->sides, for a split whose feed is mapped. */
+/* Sets composer->sides, for a split on a feature that is mapped by intervals. */
 void gpf_find_sides(GpfComposer *composer, const GpfForest *forest, const GpfNode *node,
-					const GpfFeed *feed);
+					const GpfMapping *mapping);
 
 /* columns.c: adds the derived columns, and fills in each member's `columns`. */
 void gpf_compose_columns(GpfComposer *composer);

@@ -14,26 +14,26 @@ kind_of(double x)
 }
 
 void
-gpf_find_runs(GpfComposer *composer, GpfFeed *feed)
+gpf_find_runs(GpfComposer *composer, GpfMapping *mapping)
 {
-	uint32_t n_edges = feed->map.intervals.n_edges;
-	const double *values = feed->map.values;
+	uint32_t n_edges = mapping->map.intervals.n_edges;
+	const double *values = mapping->map.values;
 	int direction = 0;
 
-	feed->run_ends = GPF_NEW(composer->scratch, uint32_t, n_edges + 1);
+	mapping->run_ends = GPF_NEW(composer->scratch, uint32_t, n_edges + 1);
 	for (uint32_t i = 0; i < n_edges; i++)
 	{
 		int next = (values[i + 1] > values[i]) - (values[i + 1] < values[i]);
 
 		if (kind_of(values[i]) != kind_of(values[i + 1]) || next * direction < 0)
 		{
-			feed->run_ends[feed->n_runs++] = i;
+			mapping->run_ends[mapping->n_runs++] = i;
 			direction = 0;
 		}
 		else if (next != 0)
 			direction = next;
 	}
-	feed->run_ends[feed->n_runs++] = n_edges;
+	mapping->run_ends[mapping->n_runs++] = n_edges;
 }
 
 static const GpfLookup *
@@ -43,12 +43,12 @@ lookup_of(const GpfInputs *inputs, uint32_t column)
 									   : &inputs->derived->lookups[column - inputs->n_features];
 }
 
-GpfFeed *
-gpf_feed_of(const GpfFedMember *member, uint32_t column)
+GpfMapping *
+gpf_mapping_of(const GpfMappedMember *member, uint32_t column)
 {
 	const GpfLookup *lookup = lookup_of(&member->forest->head.inputs, column);
 
-	return &member->feeds[lookup != NULL ? lookup->feature : column];
+	return &member->mappings[lookup != NULL ? lookup->feature : column];
 }
 
 bool
@@ -96,22 +96,22 @@ bisect(const GpfForest *forest, const GpfNode *node, const double *values, uint3
 
 void
 gpf_find_sides(GpfComposer *composer, const GpfForest *forest, const GpfNode *node,
-			   const GpfFeed *feed)
+			   const GpfMapping *mapping)
 {
 	GpfSides *sides = &composer->sides;
-	const double *values = feed->map.values;
+	const double *values = mapping->map.values;
 	bool is_threshold =
 		!(node->test & GPF_CATEGORICAL) && gpf_node_column(node) < forest->head.inputs.n_features;
-	uint32_t n_runs = is_threshold ? feed->n_runs : feed->map.intervals.n_edges + 1;
+	uint32_t n_runs = is_threshold ? mapping->n_runs : mapping->map.intervals.n_edges + 1;
 	bool goes_left = gpf_sends_left(forest, node, values[0]);
 
 	gpf_check_cancel();
 	sides->first_goes_left = goes_left;
-	sides->missing_goes_left = gpf_sends_left(forest, node, feed->map.if_missing);
+	sides->missing_goes_left = gpf_sends_left(forest, node, mapping->map.if_missing);
 	sides->n_cuts = 0;
 	for (uint32_t run = 0, first = 0; run < n_runs; run++)
 	{
-		uint32_t last = is_threshold ? feed->run_ends[run] : run;
+		uint32_t last = is_threshold ? mapping->run_ends[run] : run;
 
 		if (gpf_sends_left(forest, node, values[first]) != goes_left)
 		{

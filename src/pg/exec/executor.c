@@ -67,7 +67,7 @@ store_features(GpfNodeState *state, const NullableDatum *kept, TupleTableSlot *s
 }
 
 static inline void
-store_results(GpfNodeState *state, const GpfResult *results, TupleTableSlot *slot)
+store_results(GpfNodeState *state, const GpfCallResult *results, TupleTableSlot *slot)
 {
 	Datum *values = slot->tts_values + state->settings.n_columns;
 	bool *nulls = slot->tts_isnull + state->settings.n_columns;
@@ -85,7 +85,8 @@ store_results(GpfNodeState *state, const GpfResult *results, TupleTableSlot *slo
 	MemoryContext outer =
 		MemoryContextSwitchTo(state->custom.ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
 
-	gpf_scorer_values(state->scorer, results, values, nulls);
+	gpf_result_values(gpf_scorer_calls(state->scorer), state->layout.n_calls, results, values,
+					  nulls);
 	MemoryContextSwitchTo(outer);
 }
 

@@ -35,7 +35,8 @@ typedef struct GpfFeed
 	GpfColumns evaluated; /* the wanted columns that expressions read from a slot */
 	TupleTableSlot *slot;
 
-	/* Without a heap: what `values` point to, and copies of the rows that the child has moved past.
+	/*
+	 * Without a heap: what `values` point to, and copies of the rows that the child has moved past.
 	 */
 	const char **bytes;
 	char *copies;

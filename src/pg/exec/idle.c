@@ -8,7 +8,8 @@
 #include "pg/exec/idle.h"
 #include "pg/settings.h"
 
-/* Roughly what it costs to buffer a row rather than pass it through, and to set each of these up.
+/*
+ * Roughly what it costs to buffer a row rather than pass it through, and to set each of these up.
  */
 #define ROW_NS 30
 #define BATCH_NS 1000

@@ -119,18 +119,18 @@ gpf_scan_position(PlanState *child)
 static double
 add_rows(GpfNodeState *state, GpfRowBuffer *buffer, int count)
 {
-	GpfOutcome outcome = gpf_scorer_add_rows(state->scorer, buffer, count);
+	GpfAddedRows added = gpf_scorer_add_rows(state->scorer, buffer, count);
 	uint32 first = buffer->n_rows;
 
-	gpf_buffer_add_rows(buffer, state->feed, count, outcome.left);
+	gpf_buffer_add_rows(buffer, state->feed, count, added.left);
 	if (state->tracks_row)
 	{
 		Assert(count == 1);
 		buffer->positions[first] = gpf_scan_position(outerPlanState(state));
 	}
-	if (outcome.may_raise && state->settings.child_can_fail)
+	if (added.may_raise && state->settings.child_can_fail)
 		state->is_held_up = buffer->is_closed = true;
-	return outcome.saved_ns;
+	return added.saved_ns;
 }
 
 /* Half its memory is for arrays and batches, and the rest for values that are copied. */
@@ -254,7 +254,8 @@ gpf_next_buffer(GpfNodeState *state)
 	read_ahead(state);
 	if (state->n_buffers > 0)
 	{
-		gpf_scorer_finish(state->scorer, &state->buffers[state->oldest]);
+		gpf_finish_results(gpf_scorer_calls(state->scorer), state->layout.n_calls,
+						   &state->buffers[state->oldest]);
 		gpf_share_stats(state);
 		return &state->buffers[state->oldest];
 	}

@@ -85,7 +85,7 @@ create_scorer(GpfNodeState *state)
 	state->scorer = gpf_scorer_create(state->calls, node, state->query,
 									  Min(state->settings.query_rows, (double) state->most_rows),
 									  &state->stats);
-	state->finishes_all = gpf_scorer_finishes_all(state->scorer);
+	state->finishes_all = gpf_finishes_all(gpf_scorer_calls(state->scorer), state->layout.n_calls);
 	state->gives_only_score = state->finishes_all && state->layout.n_calls == 1 &&
 							  state->layout.kept.count == 0 && !state->tracks_row &&
 							  !state->can_scroll && !node->qual && !node->ps_ProjInfo;

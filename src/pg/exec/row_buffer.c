@@ -12,7 +12,7 @@
 size_t
 gpf_buffer_row_bytes(const GpfBufferLayout *layout)
 {
-	return sizeof(NullableDatum) * layout->kept.count + sizeof(GpfResult) * layout->n_calls +
+	return sizeof(NullableDatum) * layout->kept.count + sizeof(GpfCallResult) * layout->n_calls +
 		   sizeof(NullableDatum *) + (layout->tracks_row ? sizeof(ItemPointerData) : 0);
 }
 
@@ -67,7 +67,7 @@ gpf_buffer_reserve(GpfRowBuffer *buffer)
 		buffer->capacity = 0;
 		buffer->kept = MemoryContextAlloc(MemoryContextGetParent(buffer->context),
 										  rows * gpf_buffer_row_bytes(layout));
-		buffer->results = (GpfResult *) (buffer->kept + rows * layout->kept.count);
+		buffer->results = (GpfCallResult *) (buffer->kept + rows * layout->kept.count);
 		buffer->features = (NullableDatum **) (buffer->results + rows * layout->n_calls);
 		buffer->positions = (ItemPointerData *) (buffer->features + rows);
 		buffer->capacity = rows;

@@ -18,15 +18,15 @@
 #define GPF_MOST_BLOCK_BYTES ((size_t) 64 * 1024)
 
 /* One call's result for one row. */
-typedef struct GpfResult
+typedef struct GpfCallResult
 {
 	const GpfCall *call; /* NULL if the node has no result to give */
 	union
 	{
 		const char *from_engine; /* in a batch */
-		Datum value;			 /* of a prediction, after gpf_scorer_finish() */
+		Datum value;			 /* of a prediction, after gpf_finish_results() */
 	};
-} GpfResult;
+} GpfCallResult;
 
 /* What all of a node's buffers keep. */
 typedef struct GpfBufferLayout
@@ -56,7 +56,7 @@ typedef struct GpfRowBuffer
 	/* Arrays with an entry for each row, in one allocation that is used again. */
 	uint32 capacity;
 	NullableDatum *kept;
-	GpfResult *results;
+	GpfCallResult *results;
 	NullableDatum **features; /* NULL unless the row is left to a single call */
 	ItemPointerData *positions;
 } GpfRowBuffer;

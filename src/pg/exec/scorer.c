@@ -11,11 +11,6 @@
 #include "pg/exec/node.h"
 #include "pg/exec/scorer.h"
 
-#define FINISHED_AT_ONCE 128
-
-/* Buffers and batches outgrow a core's cache, so their memory is asked for this far ahead. */
-#define PREFETCH_BYTES 4096
-
 /* Each decoder may remember categories in this part of the scorer's memory. */
 #define CATEGORY_SHARE 4
 
@@ -293,15 +288,15 @@ has_bad_values(const GpfNodeCall *call, GpfDecoder *decoder, int row)
 
 /* Accounts for a row that the decoder refused. */
 static pg_noinline void
-note_refusal(const GpfNodeCall *call, GpfDecoder *decoder, int row, GpfOutcome *outcome)
+note_refusal(const GpfNodeCall *call, GpfDecoder *decoder, int row, GpfAddedRows *added)
 {
 	const GpfFeaturesArgument *features = call->features;
 	bool is_null = !features->is_split && !features->values[0][row];
 
 	if (!is_null || features->can_raise)
-		outcome->left |= (GpfRowSet) 1 << row;
+		added->left |= (GpfRowSet) 1 << row;
 	if (!is_null && !(call->function->gives_null_for_bad_row && has_bad_values(call, decoder, row)))
-		outcome->may_raise |= (GpfRowSet) 1 << row;
+		added->may_raise |= (GpfRowSet) 1 << row;
 }
 
 /* A copy of a call for one row, with the row's own values if its result shows them. */
@@ -334,8 +329,8 @@ keep_call(const GpfNodeCall *call, const GpfCall *bound, int row, GpfRowBuffer *
 /* Writes the call's result for each row, n_calls apart. `bound` has the rows' extra arguments. */
 static void
 add_to_stream(GpfScorer *scorer, const GpfNodeCall *call, const GpfBinding *binding,
-			  const GpfCall *bound, GpfRowBuffer *buffer, int count, GpfResult *results,
-			  GpfOutcome *outcome)
+			  const GpfCall *bound, GpfRowBuffer *buffer, int count, GpfCallResult *results,
+			  GpfAddedRows *added)
 {
 	GpfStream *stream = binding->stream;
 	ptrdiff_t step = scorer->n_calls;
@@ -344,7 +339,7 @@ add_to_stream(GpfScorer *scorer, const GpfNodeCall *call, const GpfBinding *bind
 	{
 		for (int row = 0; row < count; row++)
 			results[row * step].call = NULL;
-		outcome->left = outcome->may_raise = gpf_all_rows(count);
+		added->left = added->may_raise = gpf_all_rows(count);
 		return;
 	}
 	if (stream->decoded_for != scorer->n_fetches)
@@ -358,13 +353,13 @@ add_to_stream(GpfScorer *scorer, const GpfNodeCall *call, const GpfBinding *bind
 	/* The batch has only the rows that were not refused. */
 	for (GpfRowSet rows = gpf_all_rows(count) & ~refused; rows != 0;
 		 rows &= rows - 1, next += result_bytes)
-		results[pg_rightmost_one_pos32(rows) * step] = (GpfResult){bound, {next}};
+		results[pg_rightmost_one_pos32(rows) * step] = (GpfCallResult){bound, {next}};
 	for (int row = 0; (refused != 0 || is_own_call) && row < count; row++)
 	{
 		if (refused >> row & 1)
 		{
 			results[row * step].call = NULL;
-			note_refusal(call, stream->decoder, row, outcome);
+			note_refusal(call, stream->decoder, row, added);
 		}
 		else if (is_own_call)
 			results[row * step].call = keep_call(call, bound, row, buffer);
@@ -373,7 +368,7 @@ add_to_stream(GpfScorer *scorer, const GpfNodeCall *call, const GpfBinding *bind
 		if (count > 1)
 			ResetExprContext(scorer->row_context);
 	}
-	outcome->saved_ns += (stream->batch->n_rows - stream->first_in_batch) * binding->single_call_ns;
+	added->saved_ns += (stream->batch->n_rows - stream->first_in_batch) * binding->single_call_ns;
 	if (unlikely(!bound->decoder->is_reviewed) && refused != gpf_all_rows(count))
 	{
 		/* The warnings depend on the row's form, which only the stream's decoder has seen. */
@@ -400,21 +395,21 @@ find_binding(GpfScorer *scorer, GpfNodeCall *call, const NullableDatum *args)
 
 /* For a call whose arguments other than the features must be looked at for the row in hand. */
 static void
-add_varying_call(GpfScorer *scorer, GpfNodeCall *call, GpfRowBuffer *buffer, GpfResult *result,
-				 GpfOutcome *outcome)
+add_varying_call(GpfScorer *scorer, GpfNodeCall *call, GpfRowBuffer *buffer, GpfCallResult *result,
+				 GpfAddedRows *added)
 {
 	NullableDatum args[GPF_MAX_ARGS] = {{0}};
 
 	result->call = NULL;
 	if (!gpf_evaluate(&call->others, scorer->row_context->ecxt_outertuple))
 	{
-		outcome->left = outcome->may_raise = gpf_all_rows(1);
+		added->left = added->may_raise = gpf_all_rows(1);
 		return;
 	}
 	if (!gpf_collect_arguments(call, args))
 	{
 		/* A single call would evaluate the features even so. */
-		outcome->left |= call->features->can_raise;
+		added->left |= call->features->can_raise;
 		return;
 	}
 
@@ -422,19 +417,19 @@ add_varying_call(GpfScorer *scorer, GpfNodeCall *call, GpfRowBuffer *buffer, Gpf
 	GpfCall current = {.decoder = binding->call.decoder, .args = args, .n_args = call->n_args};
 
 	if (call->extras_vary && binding->stream && !call->function->check(&current))
-		outcome->left = outcome->may_raise = gpf_all_rows(1);
+		added->left = added->may_raise = gpf_all_rows(1);
 	else
 		add_to_stream(scorer, call, binding, call->extras_vary ? &current : &binding->call, buffer,
-					  1, result, outcome);
+					  1, result, added);
 }
 
-GpfOutcome
+GpfAddedRows
 gpf_scorer_add_rows(GpfScorer *scorer, GpfRowBuffer *buffer, int count)
 {
 	MemoryContext scratch = scorer->row_context->ecxt_per_tuple_memory;
-	GpfResult *results = buffer->results + (size_t) buffer->n_rows * scorer->n_calls;
+	GpfCallResult *results = buffer->results + (size_t) buffer->n_rows * scorer->n_calls;
 	MemoryContext outer = MemoryContextSwitchTo(scratch);
-	GpfOutcome outcome = {0};
+	GpfAddedRows added = {0};
 
 	Assert(count > 0 && count <= gpf_scorer_most_at_once(scorer));
 	scorer->n_fetches++;
@@ -446,14 +441,14 @@ gpf_scorer_add_rows(GpfScorer *scorer, GpfRowBuffer *buffer, int count)
 
 		if (call->fixed)
 			add_to_stream(scorer, call, call->fixed, &call->fixed->call, buffer, count, &results[i],
-						  &outcome);
+						  &added);
 		else
-			add_varying_call(scorer, call, buffer, &results[i], &outcome);
+			add_varying_call(scorer, call, buffer, &results[i], &added);
 	}
 	MemoryContextSwitchTo(outer);
 	if (!scratch->isReset)
 		MemoryContextReset(scratch);
-	return outcome;
+	return added;
 }
 
 void
@@ -476,80 +471,8 @@ gpf_scorer_submit(GpfScorer *scorer)
 	scorer->filling = NIL;
 }
 
-/* Only a value that takes no memory can be made ahead of time. */
-static bool
-is_prediction(const GpfNodeCall *call)
+const GpfNodeCall *
+gpf_scorer_calls(const GpfScorer *scorer)
 {
-	return FLOAT8PASSBYVAL && call->function->result == gpf_predict_function.result;
-}
-
-/*
- * Turns one call's sums into predictions, from `first` for as long as they lie next to each other
- * in a batch. Returns the first result that it has not done.
- */
-static GpfResult *
-finish_predictions(GpfResult *first, const GpfResult *end, ptrdiff_t step)
-{
-	const GpfCall *call = first->call;
-	double values[FINISHED_AT_ONCE];
-	int count = 0;
-
-	if (!call)
-		return first + step;
-
-	const char *sums = first->from_engine;
-	size_t bytes = gpf_result_bytes(call->decoder->head, GPF_SUMS);
-
-	for (const GpfResult *result = first;
-		 count < FINISHED_AT_ONCE && result < end && result->call == call &&
-		 result->from_engine == sums + count * bytes;
-		 result += step, count++)
-	{
-		__builtin_prefetch((const char *) result + PREFETCH_BYTES);
-		__builtin_prefetch(result->from_engine + PREFETCH_BYTES);
-	}
-	gpf_predictions(&call->decoder->head->outputs, (const double *) sums, count, values);
-	for (int i = 0; i < count; i++)
-		first[i * step].value = Float8GetDatum(values[i]);
-	return first + count * step;
-}
-
-void
-gpf_scorer_finish(const GpfScorer *scorer, GpfRowBuffer *buffer)
-{
-	const GpfResult *end = buffer->results + (size_t) buffer->n_rows * scorer->n_calls;
-	ListCell *cell;
-
-	foreach (cell, buffer->batches)
-		gpf_batch_wait(lfirst(cell));
-	for (int i = 0; i < scorer->n_calls; i++)
-	{
-		for (GpfResult *result = buffer->results + i;
-			 is_prediction(&scorer->calls[i]) && result < end;)
-			result = finish_predictions(result, end, scorer->n_calls);
-	}
-}
-
-bool
-gpf_scorer_finishes_all(const GpfScorer *scorer)
-{
-	for (int i = 0; i < scorer->n_calls; i++)
-	{
-		if (!is_prediction(&scorer->calls[i]))
-			return false;
-	}
-	return true;
-}
-
-void
-gpf_scorer_values(const GpfScorer *scorer, const GpfResult *results, Datum *values, bool *nulls)
-{
-	for (int i = 0; i < scorer->n_calls; i++)
-	{
-		nulls[i] = results[i].call == NULL;
-		if (nulls[i] || is_prediction(&scorer->calls[i]))
-			values[i] = results[i].value;
-		else
-			values[i] = scorer->calls[i].function->result(results[i].call, results[i].from_engine);
-	}
+	return scorer->calls;
 }

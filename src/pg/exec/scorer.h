@@ -1,22 +1,22 @@
 /*
- * The scorer: takes the rows that the feed fetches through the node's calls into batches, and makes
- * the calls' values from what the engines send back.
+ * The scorer: takes the rows that the feed fetches through the node's calls into batches.
  */
 #ifndef GPF_SCORER_H
 #define GPF_SCORER_H
 
+#include "pg/exec/calls.h"
 #include "pg/exec/query.h"
 #include "pg/exec/row_buffer.h"
 
 typedef struct GpfScorer GpfScorer;
 
 /* What became of some rows. One that is in neither set needs nothing more. */
-typedef struct GpfOutcome
+typedef struct GpfAddedRows
 {
 	GpfRowSet left;		 /* to a single call, which will need the row's features */
 	GpfRowSet may_raise; /* among those, the rows for which that call could be an error */
 	double saved_ns;	 /* what single calls would have taken for the rest */
-} GpfOutcome;
+} GpfAddedRows;
 
 /* expected_rows is the estimate over all the query's processes. The scorer adds to *stats. */
 GpfScorer *gpf_scorer_create(List *calls, PlanState *node, GpfQuery *query, double expected_rows,
@@ -47,19 +47,11 @@ void gpf_scorer_begin(GpfScorer *scorer, GpfRowBuffer *buffer);
 int gpf_scorer_most_at_once(const GpfScorer *scorer);
 
 /* Takes the rows that were last fetched, which are to be the buffer's next. */
-GpfOutcome gpf_scorer_add_rows(GpfScorer *scorer, GpfRowBuffer *buffer, int count);
+GpfAddedRows gpf_scorer_add_rows(GpfScorer *scorer, GpfRowBuffer *buffer, int count);
 
 /* Submits the batches of the buffer being filled. */
 void gpf_scorer_submit(GpfScorer *scorer);
 
-/* Waits for a buffer's batches, and works out the values that take no memory. */
-void gpf_scorer_finish(const GpfScorer *scorer, GpfRowBuffer *buffer);
-
-/* Whether that leaves the value of every call in its GpfResult. */
-bool gpf_scorer_finishes_all(const GpfScorer *scorer);
-
-/* Makes the calls' values for one row of a finished buffer. */
-void gpf_scorer_values(const GpfScorer *scorer, const GpfResult *results, Datum *values,
-					   bool *nulls);
+const GpfNodeCall *gpf_scorer_calls(const GpfScorer *scorer);
 
 #endif

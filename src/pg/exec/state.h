@@ -9,6 +9,7 @@
 #include "pg/exec/budget.h"
 #include "pg/exec/idle.h"
 #include "pg/exec/node.h"
+#include "pg/exec/results.h"
 #include "pg/exec/scorer.h"
 
 /* One being returned, one being scored and one more, so that the scan need never wait. */
@@ -31,7 +32,7 @@ typedef struct GpfNodeState
 
 	/* Set when it first reads ahead. */
 	GpfScorer *scorer;
-	bool finishes_all;	   /* gpf_scorer_finishes_all() */
+	bool finishes_all;	   /* gpf_finishes_all() */
 	bool gives_only_score; /* one prediction, with no other column, filter or projection */
 
 	/* All that is charged to the budget. It is freed at the end of the rows, unless rescanned. */

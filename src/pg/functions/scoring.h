@@ -32,8 +32,10 @@ typedef struct GpfFunction
 	bool gives_null_for_bad_row;
 	int optional_arg; /* an extra argument whose being null does not make the result null, or 0 */
 
-	/* Refuses a model or extra arguments that the function has no answer for, in the decoder's
-	 * problem. May be NULL. */
+	/*
+	 * Refuses a model or extra arguments that the function has no answer for, in the decoder's
+	 * problem. May be NULL.
+	 */
 	bool (*check)(const GpfCall *call);
 
 	/* Makes the SQL value from one row's results. */

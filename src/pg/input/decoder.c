@@ -46,8 +46,10 @@ gpf_check_feature_count(GpfDecoder *decoder, int count)
 						  decoder->model->version->name, expected, expected == 1 ? "" : "s", count);
 }
 
-/* Once each step has its type. Rows are float32 where that loses nothing, as they are half the
- * size. */
+/*
+ * Once each step has its type. Rows are float32 where that loses nothing, as they are half the
+ * size.
+ */
 static void
 finish_steps(GpfDecoder *decoder, bool positional)
 {

@@ -16,7 +16,8 @@
 #define MOST_FRACTION_DIGITS 7
 #define SQUARE ((uint128) 625 * 625)
 
-/* 625^n is about 2 to this power. The quotient gets about so many bits, of which float8 keeps 53.
+/*
+ * 625^n is about 2 to this power. The quotient gets about so many bits, of which float8 keeps 53.
  */
 #define FIVES_BITS(n) ((n) *65 / 7)
 #define QUOTIENT_BITS 59

@@ -15,7 +15,8 @@ gpf_is_short_varlena(const char *varlena)
 	return VARATT_IS_SHORT(varlena) && !VARATT_IS_EXTERNAL(varlena);
 }
 
-/* Whether it only refers to a value elsewhere in memory, which a copy of its bytes would outlive.
+/*
+ * Whether it only refers to a value elsewhere in memory, which a copy of its bytes would outlive.
  */
 static inline bool
 gpf_points_into_memory(const char *varlena)

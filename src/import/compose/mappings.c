@@ -251,59 +251,59 @@ check_kinds(const Input *input)
 }
 
 /* `thresholds` are the member's, and are listed when first needed. */
-static GpfFeed
-make_feed(GpfComposer *composer, const Input *input, GpfNumbers **thresholds)
+static GpfMapping
+make_mapping(GpfComposer *composer, const Input *input, GpfNumbers **thresholds)
 {
-	GpfFeed feed = {.map = {.intervals.feature = input->given->raw.feature,
-							.if_missing = as_seen(input, input->given->if_missing)}};
+	GpfMapping mapping = {.map = {.intervals.feature = input->given->raw.feature,
+								  .if_missing = as_seen(input, input->given->if_missing)}};
 
 	if (input->raw == NULL)
-		return feed;
+		return mapping;
 	check_kinds(input);
 	if (is_direct(composer, input))
 	{
 		if (input->taken->kind == GPF_CODED)
 			input->raw->kind = GPF_CODED;
-		feed.kind = GPF_FEED_DIRECT;
-		return feed;
+		mapping.kind = GPF_MAPPING_DIRECT;
+		return mapping;
 	}
 
 	if (input->given->preparation == GPF_MAPPED)
-		copy_map(composer, input, &feed.map);
+		copy_map(composer, input, &mapping.map);
 	else if (input->raw->kind == GPF_NAMED)
-		map_by_name(composer, input, &feed.map);
+		map_by_name(composer, input, &mapping.map);
 	else
 	{
 		if (*thresholds == NULL)
 			*thresholds = gpf_list_thresholds(composer->builder, input->forest);
-		map_by_thresholds(composer, input, &(*thresholds)[input->position], &feed.map);
+		map_by_thresholds(composer, input, &(*thresholds)[input->position], &mapping.map);
 	}
-	for (uint32_t i = 0; i <= feed.map.intervals.n_edges; i++)
-		feed.map.values[i] = as_seen(input, feed.map.values[i]);
-	feed.kind = GPF_FEED_MAPPED;
-	gpf_find_runs(composer, &feed);
-	return feed;
+	for (uint32_t i = 0; i <= mapping.map.intervals.n_edges; i++)
+		mapping.map.values[i] = as_seen(input, mapping.map.values[i]);
+	mapping.kind = GPF_MAPPING_MAPPED;
+	gpf_find_runs(composer, &mapping);
+	return mapping;
 }
 
 void
-gpf_make_feeds(GpfComposer *composer, const GpfMember *members)
+gpf_make_mappings(GpfComposer *composer, const GpfMember *members)
 {
 	settle_raw_features(composer, members);
 	for (uint32_t m = 0; m < composer->n_members; m++)
 	{
-		GpfFedMember *member = &composer->members[m];
+		GpfMappedMember *member = &composer->members[m];
 		uint32_t n_features = members[m].forest->head.inputs.n_features;
 		GpfNumbers *thresholds = NULL;
 
-		gpf_builder_spend(composer->builder, n_features, sizeof(GpfFeed), "prepared features");
+		gpf_builder_spend(composer->builder, n_features, sizeof(GpfMapping), "prepared features");
 		member->forest = members[m].forest;
-		member->feeds = GPF_NEW(composer->scratch, GpfFeed, n_features);
+		member->mappings = GPF_NEW(composer->scratch, GpfMapping, n_features);
 		for (uint32_t i = 0; i < n_features; i++)
 		{
 			Input input = input_at(composer, members, m, i);
 
 			gpf_check_cancel();
-			member->feeds[i] = make_feed(composer, &input, &thresholds);
+			member->mappings[i] = make_mapping(composer, &input, &thresholds);
 		}
 	}
 }
