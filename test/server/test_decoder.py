@@ -199,6 +199,7 @@ class Table:
 def test_random_tables(device_conn, seed, width):
     conn, rng = device_conn, random.Random(seed)
     conn.execute(TYPES)
+    conn.set({"jit": "off", "max_parallel_workers_per_gather": 0})
     table = Table(conn, rng, width)
     names = table.features()
     is_float32 = seed % 2 == 0
