@@ -140,32 +140,48 @@ store_passed_row(GpfNodeState *state, TupleTableSlot *slot)
 	return true;
 }
 
+typedef enum NextRow
+{
+	NO_ROW,
+	ROW_WAS_PASSED,
+	ROW_IS_BUFFERED /* in the oldest buffer */
+} NextRow;
+
+/* Once the oldest buffer has no rows left. */
+static pg_noinline NextRow
+read_further(GpfNodeState *state, TupleTableSlot *slot)
+{
+	while (!state->is_started || state->rows_to_pass == 0 || !store_passed_row(state, slot))
+	{
+		if (gpf_next_buffer(state))
+			return ROW_IS_BUFFERED;
+		if (state->is_exhausted)
+			return NO_ROW;
+	}
+	return ROW_WAS_PASSED;
+}
+
 /* Overwrites the last row in place, unless someone has had the slot take a copy of it. */
 static inline bool
 store_next_row(GpfNodeState *state, TupleTableSlot *slot)
 {
 	MemoryContext scratch = state->custom.ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
 	GpfRowBuffer *buffer = &state->buffers[state->oldest];
+	NextRow next = ROW_IS_BUFFERED;
 
-	if (!scratch->isReset)
+	if (unlikely(!scratch->isReset))
 		MemoryContextReset(scratch);
-	if (TTS_SHOULDFREE(slot))
+	if (unlikely(TTS_SHOULDFREE(slot)))
 		ExecClearTuple(slot);
-	if (likely(buffer->next_row < buffer->n_rows))
-		store_buffered_row(state, buffer, slot);
-	else
+	if (unlikely(buffer->next_row == buffer->n_rows))
 	{
-		while (!state->is_started || state->rows_to_pass == 0 || !store_passed_row(state, slot))
-		{
-			if ((buffer = gpf_next_buffer(state)) != NULL)
-			{
-				store_buffered_row(state, buffer, slot);
-				break;
-			}
-			if (state->is_exhausted)
-				return false;
-		}
+		next = read_further(state, slot);
+		buffer = &state->buffers[state->oldest];
 	}
+	if (next == NO_ROW)
+		return false;
+	if (next == ROW_IS_BUFFERED)
+		store_buffered_row(state, buffer, slot);
 	if (TTS_EMPTY(slot))
 		ExecStoreVirtualTuple(slot);
 	if (state->tracks_row)
