@@ -162,7 +162,7 @@ append_plain_decimal(GpfJsonList *list, const char *text)
 	const char *point = strchrnul(whole, '.');
 	const char *fraction = point + (*point == '.');
 	size_t n_whole = point - whole;
-	size_t scale = strlen(fraction);
+	size_t scale = strchr(fraction, '\0') - fraction;
 
 	if (n_whole + scale > MOST_DECIMALS || strchr(whole, 'e'))
 		return false;
