@@ -168,7 +168,8 @@ gpf_drop_whole_row(Plan *plan, int column)
 	{
 		References references = {input_column(plan, column)};
 
-		Assert(references.column);
+		if (!references.column)
+			return;
 		count_references((Node *) gpf_plan_expressions(plan), &references);
 		if (references.count > 1 || is_sort_key(plan, column))
 			return;
