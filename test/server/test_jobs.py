@@ -134,7 +134,7 @@ def test_keys_of_any_sortable_type(cpu_conn, kind):
             pytest.skip("citext is not installed")
         conn.execute("CREATE SCHEMA IF NOT EXISTS extra; CREATE EXTENSION citext SCHEMA extra")
     if "COLLATE" in kind:
-        if not conn.rows("SELECT 1 FROM pg_collation WHERE collprovider = 'i' LIMIT 1"):
+        if not conn.rows("SELECT 1 FROM pg_collation WHERE collname = 'und-x-icu'"):
             pytest.skip("the server has no ICU")
         conn.execute("CREATE COLLATION und (provider = icu, locale = 'und')")
     rows = BATCH_ROWS + 50
