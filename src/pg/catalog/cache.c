@@ -329,9 +329,12 @@ gpf_model_open(const char *name, bool missing_ok)
 {
 	const GpfVersion *version = gpf_find_version(name, missing_ok);
 
-	if (!version)
-		return NULL;
+	return version ? gpf_model_hold(version) : NULL;
+}
 
+GpfModel *
+gpf_model_hold(const GpfVersion *version)
+{
 	Hold *hold = palloc(sizeof(Hold));
 	GpfCacheEntry *entry = gpf_cache_find(&version->digest);
 

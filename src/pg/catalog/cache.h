@@ -27,6 +27,9 @@ typedef struct GpfModel
  */
 GpfModel *gpf_model_open(const char *name, bool missing_ok);
 
+/* The same for a version that has been found, and that lasts as long. */
+GpfModel *gpf_model_hold(const GpfVersion *version);
+
 /* Reads and validates the trees, if this process does not have them yet. */
 const GpfForest *gpf_model_forest(GpfModel *model);
 

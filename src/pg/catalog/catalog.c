@@ -17,7 +17,8 @@
 /* Column numbers. Every table starts with the name and the version. */
 enum
 {
-	COLUMN_VERSION = 2,
+	COLUMN_NAME = 1,
+	COLUMN_VERSION,
 
 	VERSIONS_DIGEST = 4,
 	VERSIONS_STORED_SIZE,
@@ -157,6 +158,16 @@ has_possible_sizes(const GpfVersion *version)
 		   version->head_size <= version->stored_size && AllocSizeIsValid(version->file_size);
 }
 
+static GpfVersion *
+check_sizes(GpfVersion *version, bool missing_ok)
+{
+	if (version == NULL || has_possible_sizes(version))
+		return version;
+	if (!missing_ok)
+		gpf_corrupt_version(version, "Its recorded sizes are impossible.");
+	return NULL;
+}
+
 GpfVersion *
 gpf_find_version(const char *model, bool missing_ok)
 {
@@ -168,14 +179,31 @@ gpf_find_version(const char *model, bool missing_ok)
 			gpf_deny_use(name);
 		return NULL;
 	}
+	return check_sizes(lookup_model(model, missing_ok), missing_ok);
+}
 
-	GpfVersion *version = lookup_model(model, missing_ok);
+GpfVersion *
+gpf_find_digest(const GpfDigest *digest, bool missing_ok)
+{
+	GpfTableScan scan = begin_scan(GPF_VERSIONS, GPF_VERSIONS_BY_NUMBER, NULL, 0);
+	GpfVersion *version = NULL;
+	HeapTuple row;
 
-	if (version == NULL || has_possible_sizes(version))
-		return version;
-	if (!missing_ok)
-		gpf_corrupt_version(version, "Its recorded sizes are impossible.");
-	return NULL;
+	while (version == NULL && (row = gpf_table_scan_next(&scan)) != NULL)
+	{
+		bytea *stored = DatumGetByteaPP(gpf_table_scan_column(&scan, row, VERSIONS_DIGEST));
+
+		if (VARSIZE_ANY_EXHDR(stored) != GPF_DIGEST_BYTES ||
+			memcmp(VARDATA_ANY(stored), digest->bytes, GPF_DIGEST_BYTES) != 0)
+			continue;
+
+		char *name = TextDatumGetCString(gpf_table_scan_column(&scan, row, COLUMN_NAME));
+
+		if (gpf_may_use(name))
+			version = version_from_row(&scan, row, name);
+	}
+	gpf_table_scan_end(&scan);
+	return check_sizes(version, missing_ok);
 }
 
 static void

@@ -34,6 +34,12 @@ typedef struct GpfVersion
  */
 GpfVersion *gpf_find_version(const char *model, bool missing_ok);
 
+/*
+ * The first version with this digest that the current user may score with, or NULL. It reads a row
+ * for each version before that one. missing_ok is only for a damaged row.
+ */
+GpfVersion *gpf_find_digest(const GpfDigest *digest, bool missing_ok);
+
 /* Stands for whichever version is active. */
 #define GPF_ACTIVE_VERSION 0
 

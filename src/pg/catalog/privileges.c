@@ -60,6 +60,12 @@ has_on_all_models(AclMode privilege)
 		   ACLCHECK_OK;
 }
 
+bool
+gpf_may_use_all(void)
+{
+	return has_on_all_models(ACL_SELECT);
+}
+
 Oid
 gpf_grant_holder(const char *name)
 {
@@ -84,7 +90,7 @@ gpf_grant_holder(const char *name)
 bool
 gpf_may_use(const char *name)
 {
-	if (has_on_all_models(ACL_SELECT))
+	if (gpf_may_use_all())
 		return true;
 
 	Oid holder = gpf_grant_holder(name);

@@ -9,6 +9,7 @@
 
 /* Whether the current user may score with that model. It need not exist. */
 bool gpf_may_use(const char *name);
+bool gpf_may_use_all(void);
 
 /* Raises the error for a user who may not. It is the same whether the model exists or not. */
 void gpf_deny_use(const char *name) __attribute__((noreturn));

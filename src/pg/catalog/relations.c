@@ -168,17 +168,19 @@ GpfTableScan
 gpf_table_scan_begin(Oid table, Oid index, const char *name, int32 version)
 {
 	ScanKeyData keys[2];
+	int n_keys = 0;
 	GpfTableScan scan;
 
-	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_TEXTEQ, CStringGetTextDatum(name));
-	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_INT4EQ, Int32GetDatum(version));
+	if (name)
+		ScanKeyInit(&keys[n_keys++], 1, BTEqualStrategyNumber, F_TEXTEQ, CStringGetTextDatum(name));
+	if (name && version > 0)
+		ScanKeyInit(&keys[n_keys++], 2, BTEqualStrategyNumber, F_INT4EQ, Int32GetDatum(version));
 
 	scan.table = table_open(table, AccessShareLock);
 	scan.index = index_open(index, AccessShareLock);
 	scan.snapshot =
 		RegisterSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
-	scan.rows = systable_beginscan_ordered(scan.table, scan.index, scan.snapshot,
-										   version > 0 ? 2 : 1, keys);
+	scan.rows = systable_beginscan_ordered(scan.table, scan.index, scan.snapshot, n_keys, keys);
 	return scan;
 }
 

@@ -49,7 +49,8 @@ typedef struct GpfTableScan
 
 /*
  * Scans the rows of a name in index order, under the active snapshot. With a version above zero,
- * it scans only that version's. The name and the version must be the table's first two columns.
+ * it scans only that version's, and with no name, all rows. The name and the version must be the
+ * table's first two columns.
  */
 GpfTableScan gpf_table_scan_begin(Oid table, Oid index, const char *name, int32 version);
 HeapTuple gpf_table_scan_next(GpfTableScan *scan);

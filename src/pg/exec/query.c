@@ -6,7 +6,6 @@
 #include "access/xact.h"
 #include "lib/ilist.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "pg/exec/node.h"
@@ -20,7 +19,8 @@ struct GpfQuery
 	const EState *estate;
 	PlannedStmt *original;
 	uint64 fetch_count;
-	GpfModelMap models; /* Its context is the query's own. */
+	GpfModelMap models;		   /* Its context is the query's own. */
+	GpfModelMap pinned_models; /* By digest, whose bytes could also spell a name. */
 	MemoryContextCallback end;
 
 	/* Found by one walk of the tree, when a batch node first asks. */
@@ -59,6 +59,7 @@ gpf_query_adopt(QueryDesc *description, PlannedStmt *original, MemoryContext con
 						.estate = description->estate,
 						.original = original,
 						.models = {context},
+						.pinned_models = {context},
 						.end = {.func = forget_query, .arg = query}};
 	MemoryContextSetParent(context, description->estate->es_query_cxt);
 	MemoryContextRegisterResetCallback(context, &query->end);
@@ -150,16 +151,16 @@ gpf_query_concurrent_nodes(GpfQuery *query)
 }
 
 GpfModel *
-gpf_query_model(GpfQuery *query, Datum name)
+gpf_query_model(GpfQuery *query, const GpfFunction *function, Datum model)
 {
-	void **slot = gpf_model_map_slot(&query->models, name);
+	void **slot =
+		gpf_model_map_slot(function->takes_digest ? &query->pinned_models : &query->models, model);
 
 	if (!*slot)
 	{
-		char *spelled = TextDatumGetCString(name);
 		MemoryContext outer = MemoryContextSwitchTo(query->models.context);
 
-		*slot = gpf_model_open(spelled, true);
+		*slot = gpf_open_model_argument(function, model, true);
 		MemoryContextSwitchTo(outer);
 	}
 	return *slot;

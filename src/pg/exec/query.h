@@ -6,7 +6,7 @@
 
 #include "executor/execdesc.h"
 
-#include "pg/catalog/cache.h"
+#include "pg/functions/scoring.h"
 
 typedef struct GpfQuery GpfQuery;
 
@@ -29,6 +29,6 @@ PlanState *gpf_query_node(GpfQuery *query, int id);
 int gpf_query_concurrent_nodes(GpfQuery *query);
 
 /* The model of this name, held until the query ends, or NULL if it cannot be used. */
-GpfModel *gpf_query_model(GpfQuery *query, Datum name);
+GpfModel *gpf_query_model(GpfQuery *query, const GpfFunction *function, Datum model);
 
 #endif

@@ -55,7 +55,7 @@ static GpfBinding *
 bind_call(GpfScorer *scorer, GpfNodeCall *call, const NullableDatum *args)
 {
 	size_t room = scorer->most_bytes - Min(scorer->most_bytes, scorer->context->mem_allocated);
-	GpfModel *model = gpf_query_model(scorer->query, args[GPF_MODEL_ARG].value);
+	GpfModel *model = gpf_query_model(scorer->query, call->function, args[GPF_MODEL_ARG].value);
 	MemoryContext outer = MemoryContextSwitchTo(scorer->context);
 
 	/* Where the model varies there may be any number of decoders. */

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "commands/explain.h"
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
@@ -104,7 +105,8 @@ explain_models(GpfNodeState *state, List *ancestors, ExplainState *explain)
 	foreach (cell, state->calls)
 	{
 		Node *model = linitial(lfirst_node(FuncExpr, cell)->args);
-		char *name = IsA(model, Const) && !((Const *) model)->constisnull
+		char *name = IsA(model, Const) && ((Const *) model)->consttype == TEXTOID &&
+							 !((Const *) model)->constisnull
 						 ? TextDatumGetCString(((Const *) model)->constvalue)
 						 : deparse_expression(model, context, true, false);
 

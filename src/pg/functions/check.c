@@ -65,8 +65,8 @@ list_findings(const GpfHead *head, const List *findings)
 Datum
 gpuforest_check(PG_FUNCTION_ARGS)
 {
-	GpfDecoder *decoder =
-		gpf_call_decoder(fcinfo, get_fn_expr_argtype(fcinfo->flinfo, GPF_FEATURES_ARG));
+	GpfDecoder *decoder = gpf_call_decoder(fcinfo, &gpf_predict_function,
+										   get_fn_expr_argtype(fcinfo->flinfo, GPF_FEATURES_ARG));
 	const GpfProblem *problem = &decoder->problem;
 	List *findings;
 

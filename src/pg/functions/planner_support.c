@@ -70,14 +70,15 @@ gpf_depends_on_scoring(const List *inval_items)
 
 /* Zero if there is no such model for this user. */
 static double
-model_operators(const Const *name, GpfWork work)
+model_operators(const GpfFunction *function, Datum name)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "gpuforest cost", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext outer = MemoryContextSwitchTo(context);
-	const GpfModel *model = gpf_model_open(TextDatumGetCString(name->constvalue), true);
-	double operators =
-		model ? LEAST_OPERATORS + gpf_cpu_row_cost(model->head, work) / OPERATOR_NANOSECONDS : 0;
+	const GpfModel *model = gpf_open_model_argument(function, name, true);
+	double operators = model ? LEAST_OPERATORS + gpf_cpu_row_cost(model->head, function->work) /
+													 OPERATOR_NANOSECONDS
+							 : 0;
 
 	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(context);
@@ -92,8 +93,8 @@ gpf_call_cost(const FuncExpr *call)
 	const Const *name = linitial(call->args);
 	double operators = 0;
 
-	if (IsA(name, Const) && !name->constisnull && ActiveSnapshotSet())
-		operators = model_operators(name, work);
+	if (function && IsA(name, Const) && !name->constisnull && ActiveSnapshotSet())
+		operators = model_operators(function, name->constvalue);
 	if (operators == 0)
 		operators =
 			work == GPF_CONTRIBUTIONS ? TYPICAL_CONTRIBUTION_OPERATORS : TYPICAL_SCORE_OPERATORS;

@@ -16,6 +16,7 @@
 #define LISTED_CLASSES 10
 
 PG_FUNCTION_INFO_V1(gpuforest_predict);
+PG_FUNCTION_INFO_V1(gpuforest_predict_pinned);
 PG_FUNCTION_INFO_V1(gpuforest_try_predict);
 PG_FUNCTION_INFO_V1(gpuforest_predict_all);
 PG_FUNCTION_INFO_V1(gpuforest_predict_proba);
@@ -206,6 +207,10 @@ leaves(const GpfCall *call, const void *ids)
 
 const GpfFunction gpf_predict_function = {
 	.entry = gpuforest_predict, .check = check_one_prediction, .result = prediction};
+const GpfFunction gpf_pinned_function = {.entry = gpuforest_predict_pinned,
+										 .takes_digest = true,
+										 .check = check_one_prediction,
+										 .result = prediction};
 static const GpfFunction try_function = {.entry = gpuforest_try_predict,
 										 .gives_null_for_bad_row = true,
 										 .check = check_one_prediction,
@@ -229,7 +234,7 @@ gpf_function_by_oid(Oid oid)
 		&gpf_predict_function, &all_function,		  &proba_function,
 		&probability_function, &class_function,		  &margin_function,
 		&leaves_function,	   &gpf_explain_function, &gpf_contributions_function,
-		&gpf_reasons_function, &try_function};
+		&gpf_reasons_function, &try_function,		  &gpf_pinned_function};
 	FmgrInfo info;
 
 	fmgr_info(oid, &info);
@@ -245,6 +250,12 @@ Datum
 gpuforest_predict(PG_FUNCTION_ARGS)
 {
 	return gpf_call(fcinfo, &gpf_predict_function);
+}
+
+Datum
+gpuforest_predict_pinned(PG_FUNCTION_ARGS)
+{
+	return gpf_call_pinned(fcinfo);
 }
 
 Datum

@@ -148,7 +148,7 @@ gpuforest_predict_batch(PG_FUNCTION_ARGS)
 
 	ArrayType *features = features_argument(fcinfo, &type);
 
-	scoring.call.decoder = gpf_call_decoder(fcinfo, type);
+	scoring.call.decoder = gpf_call_decoder(fcinfo, &gpf_predict_function, type);
 	if (!gpf_predict_function.check(&scoring.call))
 		gpf_raise_problem(&scoring.call.decoder->problem);
 	scoring.n_rows = ARR_NDIM(features) == 0 ? 0 : ARR_DIMS(features)[0];

@@ -28,6 +28,7 @@ typedef struct GpfFunction
 {
 	PGFunction entry;
 	GpfWork work;
+	bool takes_digest;	 /* in place of a model's name */
 	bool shows_features; /* in its result */
 	bool gives_null_for_bad_row;
 	int optional_arg; /* an extra argument whose being null does not make the result null, or 0 */
@@ -45,6 +46,7 @@ typedef struct GpfFunction
 /* predict.c */
 
 extern const GpfFunction gpf_predict_function;
+extern const GpfFunction gpf_pinned_function;
 
 /* The description of the SQL function with this OID, or NULL if it is not a scoring function. */
 const GpfFunction *gpf_function_by_oid(Oid oid);
@@ -67,19 +69,31 @@ extern const GpfFunction gpf_reasons_function;
 /* A feature's name in a result: its own, or else f1, f2 and so on. */
 const char *gpf_feature_name(const GpfHead *head, uint32 feature);
 
+/* pinned.c */
+
+/* As gpf_model_open(), for a bytea. */
+GpfModel *gpf_open_digest(Datum digest, bool missing_ok);
+
+/* As gpf_call(), for gpuforest_predict_pinned(). */
+Datum gpf_call_pinned(FunctionCallInfo fcinfo);
+
 /* single_call.c */
+
+/* As gpf_model_open(), for a call's first argument. */
+GpfModel *gpf_open_model_argument(const GpfFunction *function, Datum model, bool missing_ok);
 
 /* Scores one row, now. */
 Datum gpf_call(FunctionCallInfo fcinfo, const GpfFunction *function);
 
 /* The decoder for a call's model and features of this type, kept for the rest of the statement. */
-GpfDecoder *gpf_call_decoder(FunctionCallInfo fcinfo, Oid features_type);
+GpfDecoder *gpf_call_decoder(FunctionCallInfo fcinfo, const GpfFunction *function,
+							 Oid features_type);
 
 /* Roughly what one such call takes, and what all of this process's have taken so far. */
 double gpf_single_call_ns(const GpfHead *head, GpfWork work);
 extern double gpf_single_calls_ns;
 
-/* support.c */
+/* planner_support.c */
 
 /* Whether the planner has met this scoring function in this process. */
 bool gpf_was_planned(Oid function);

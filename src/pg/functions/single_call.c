@@ -40,17 +40,30 @@ features_expression(const FmgrInfo *flinfo)
 	return list_nth(((const FuncExpr *) flinfo->fn_expr)->args, GPF_FEATURES_ARG);
 }
 
+GpfModel *
+gpf_open_model_argument(const GpfFunction *function, Datum model, bool missing_ok)
+{
+	if (function->takes_digest)
+		return gpf_open_digest(model, missing_ok);
+
+	char *name = TextDatumGetCString(model);
+	GpfModel *opened = gpf_model_open(name, missing_ok);
+
+	pfree(name);
+	return opened;
+}
+
 GpfDecoder *
-gpf_call_decoder(FunctionCallInfo fcinfo, Oid features_type)
+gpf_call_decoder(FunctionCallInfo fcinfo, const GpfFunction *function, Oid features_type)
 {
 	GpfModelMap *decoders = gpf_call_site_models(fcinfo->flinfo);
 	void **slot = gpf_model_map_slot(decoders, PG_GETARG_DATUM(GPF_MODEL_ARG));
 
 	if (!*slot)
 	{
-		char *name = TextDatumGetCString(PG_GETARG_DATUM(GPF_MODEL_ARG));
 		MemoryContext outer = MemoryContextSwitchTo(decoders->context);
-		GpfDecoder *decoder = gpf_decoder_create(gpf_model_open(name, false), CATEGORY_ROOM);
+		GpfModel *model = gpf_open_model_argument(function, PG_GETARG_DATUM(GPF_MODEL_ARG), false);
+		GpfDecoder *decoder = gpf_decoder_create(model, CATEGORY_ROOM);
 
 		if (!gpf_decoder_expect_type(decoder, features_type))
 			gpf_raise_problem(&decoder->problem);
@@ -64,7 +77,7 @@ Datum
 gpf_call(FunctionCallInfo fcinfo, const GpfFunction *function)
 {
 	GpfDecoder *decoder =
-		gpf_call_decoder(fcinfo, get_fn_expr_argtype(fcinfo->flinfo, GPF_FEATURES_ARG));
+		gpf_call_decoder(fcinfo, function, get_fn_expr_argtype(fcinfo->flinfo, GPF_FEATURES_ARG));
 	GpfCall call = {.decoder = decoder, .args = fcinfo->args, .n_args = PG_NARGS()};
 	GpfJob job = {decoder->model, function->work};
 	Datum features = PG_GETARG_DATUM(GPF_FEATURES_ARG);
