@@ -156,27 +156,31 @@ PARALLEL = {
 }
 
 
+def load_models(conn):
+    sigmoid = {"feature_names": NAMES, "link": "sigmoid"}
+    conn.load("m", random_model(3, trees=20, seed=1, **sigmoid))
+    conn.load("n", random_model(3, seed=2, input_precision="float32", **sigmoid))
+    conn.load("wide", random_model(4, seed=3))
+    classes = {"feature_names": NAMES, "link": "softmax", "class_labels": ["x", "y", "z"]}
+    conn.load("k", random_model(3, outputs=3, seed=4, **classes))
+
+
 @pytest.fixture(scope="module")
 def tables():
     with Database.create() as database:
         conn = database.connect()
         conn.execute(SCHEMA)
-        sigmoid = {"feature_names": NAMES, "link": "sigmoid"}
-        conn.load("m", random_model(3, trees=20, seed=1, **sigmoid))
-        conn.load("n", random_model(3, seed=2, input_precision="float32", **sigmoid))
-        conn.load("wide", random_model(4, seed=3))
-        classes = {"feature_names": NAMES, "link": "softmax", "class_labels": ["x", "y", "z"]}
-        conn.load("k", random_model(3, outputs=3, seed=4, **classes))
+        load_models(conn)
         yield database
 
 
-def generate(rng, shape):
+def generate(rng, shape, sources=SOURCES):
     """Returns a query of this shape, and whether it must be batched."""
     promise, template = shape
     (x, x_trait), (y, y_trait) = rng.choices(FEATURES, k=2)
     if rng.random() < 0.5:
         y, y_trait = x, x_trait
-    source = rng.choice(SOURCES)
+    source = rng.choice(sources)
     query = template.format(
         x=rng.choice(CALLS).format(m=rng.choice(MODELS), f=x),
         y=rng.choice(CALLS).format(m=rng.choice(MODELS), f=y),
@@ -193,7 +197,8 @@ def outcome(conn, query, settings, ordered):
     conn.notices.clear()
     try:
         with conn.transaction(force_rollback=True):
-            conn.execute("; ".join(f"SET LOCAL {k} = '{v}'" for k, v in settings.items()))
+            changes = (f"set_config('{k}', '{v}', true)" for k, v in settings.items())
+            conn.execute(f"SELECT {', '.join(changes)}")
             rows = [repr(row) for row in conn.rows(query)]
             return (rows if ordered else sorted(rows)) + conn.notices
     except psycopg.Error as error:

@@ -10,19 +10,15 @@ import pytest
 
 from support import CHECKOUT
 from support.cluster import FAULT, Cluster
-from support.database import program, run, wait_until
+from support.database import run, wait_until
 
 LEAKS = ["relation", "buffer", "TupleDesc", "snapshot", "file", "SPI"]
 
 
 def test_a_cluster_fails_on_each_fault_and_on_nothing_else():
-    headers = run([program("pg_config"), "--includedir-server"]).strip()
     cluster = Cluster()
     try:
-        library = cluster.folder / "misbehave.so"
-        flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", "-DUSE_ASSERT_CHECKING", f"-I{headers}"]
-        run(["gcc", *flags, "-o", library, CHECKOUT / "test/support/misbehave.c"])
-        library.chmod(0o644)
+        library = cluster.build_library("misbehave")
         conn = cluster.connect()
         conn.execute(f"CREATE FUNCTION misbehave(text) RETURNS void LANGUAGE c AS '{library}'")
         conn.execute("SELECT misbehave('not at all')")

@@ -88,6 +88,15 @@ class Cluster:
         """Runs a PostgreSQL program as the server's user, in the cluster's folder."""
         return run([program(name), *arguments], cwd=self.folder, env=self.env, **_owner())
 
+    def build_library(self, name):
+        """Compiles support/NAME.c for this server to load, and returns the library's path."""
+        headers = run([program("pg_config"), "--includedir-server"]).strip()
+        library = self.folder / f"{name}.so"
+        flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", "-DUSE_ASSERT_CHECKING", f"-I{headers}"]
+        run(["gcc", *flags, "-o", library, CHECKOUT / f"test/support/{name}.c"])
+        library.chmod(0o644)
+        return library
+
     def configure(self, settings):
         """Adds settings, which take effect at the next start."""
         with (self.data / "postgresql.conf").open("a") as conf:

@@ -11,6 +11,7 @@
 #include "pg/exec/node.h"
 #include "pg/exec/query.h"
 #include "pg/functions/model_map.h"
+#include "pg/providers.h"
 
 struct GpfQuery
 {
@@ -105,7 +106,9 @@ count_nodes(PlanState *state, Census *siblings)
 {
 	GpfQuery *query = siblings->query;
 	int id = state->plan->plan_node_id;
-	Census children = {.query = query, .run_in_turn = IsA(state, AppendState)};
+	Census children = {.query = query,
+					   .run_in_turn = IsA(state, AppendState) ||
+									  gpf_provider_role(state->plan) == GPF_APPENDS};
 
 	while (list_length(query->nodes) <= id)
 		query->nodes = lappend(query->nodes, NULL);
@@ -125,28 +128,33 @@ count_nodes(PlanState *state, Census *siblings)
 static void
 take_census(GpfQuery *query)
 {
-	if (query->n_concurrent > 0)
-		return;
-
 	MemoryContext outer = MemoryContextSwitchTo(query->models.context);
 	Census census = {.query = query};
 
+	query->nodes = NIL;
 	count_nodes(query->description->planstate, &census);
 	query->n_concurrent = Max(1, census.count);
 	MemoryContextSwitchTo(outer);
 }
 
 PlanState *
-gpf_query_node(GpfQuery *query, int id)
+gpf_query_node(const GpfQuery *query, int id)
 {
-	take_census(query);
 	return id < list_length(query->nodes) ? list_nth(query->nodes, id) : NULL;
 }
 
-int
-gpf_query_concurrent_nodes(GpfQuery *query)
+/* One census is not always enough: a provider may set up its children only when it first runs. */
+void
+gpf_query_note_node(GpfQuery *query, const PlanState *node)
 {
-	take_census(query);
+	if (gpf_query_node(query, node->plan->plan_node_id) != node)
+		take_census(query);
+}
+
+int
+gpf_query_concurrent_nodes(const GpfQuery *query)
+{
+	Assert(query->n_concurrent > 0);
 	return query->n_concurrent;
 }
 

@@ -22,11 +22,14 @@ GpfQuery *gpf_find_query(const EState *estate);
 /* How many of the rows that the client asked for have yet to be sent, or 0 if it asked for all. */
 uint64 gpf_query_rows_owed(const GpfQuery *query);
 
+/* A batch node calls this before it asks either of the next two. */
+void gpf_query_note_node(GpfQuery *query, const PlanState *node);
+
 /* The node with this plan_node_id, or NULL if it runs in another process. */
-PlanState *gpf_query_node(GpfQuery *query, int id);
+PlanState *gpf_query_node(const GpfQuery *query, int id);
 
 /* How many of its batch nodes can be holding rows at the same time. */
-int gpf_query_concurrent_nodes(GpfQuery *query);
+int gpf_query_concurrent_nodes(const GpfQuery *query);
 
 /* The model of this name, held until the query ends, or NULL if it cannot be used. */
 GpfModel *gpf_query_model(GpfQuery *query, const GpfFunction *function, Datum model);

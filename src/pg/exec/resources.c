@@ -55,6 +55,8 @@ gpf_prepare_node(GpfNodeState *state)
 	MemoryContext outer = MemoryContextSwitchTo(estate->es_query_cxt);
 
 	state->query = gpf_find_query(estate);
+	if (state->query)
+		gpf_query_note_node(state->query, &state->custom.ss.ps);
 	state->layout = choose_layout(state);
 	if (state->query && state->settings.limit_id != GPF_NO_LIMIT)
 		state->limit = castNode(LimitState, gpf_query_node(state->query, state->settings.limit_id));

@@ -80,7 +80,7 @@ through_append(const GpfRewrite *rewrite, const Plan *append, const Plan *child,
 	double n_siblings = Max(1, append->plan_rows / Max(1, child->plan_rows));
 
 	/* Pruning usually leaves one child. */
-	if (gpf_prunes_while_running(rewrite->statement, append))
+	if (gpf_is_append(append) && gpf_prunes_while_running(rewrite->statement, append))
 		consumer.fraction /= n_siblings;
 	consumer.n_siblings *= n_siblings;
 	return consumer;
@@ -102,6 +102,17 @@ reads_loop_input_whole(const Join *join, bool is_outer)
 {
 	return is_outer ||
 		   !(join->inner_unique || join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI);
+}
+
+static GpfConsumer
+through_provider(const GpfRewrite *rewrite, const Plan *parent, const Plan *child,
+				 GpfConsumer consumer)
+{
+	Assert(!gpf_is_opaque(parent));
+	if (gpf_provider_role(parent) != GPF_APPENDS)
+		return gpf_through_filter(consumer);
+	consumer.looks_for_table = true;
+	return through_append(rewrite, parent, child, consumer);
 }
 
 static GpfConsumer
@@ -135,6 +146,8 @@ through_node(const GpfRewrite *rewrite, const Plan *parent, const Plan *child, G
 		case T_Append:
 		case T_MergeAppend:
 			return through_append(rewrite, parent, child, consumer);
+		case T_CustomScan:
+			return through_provider(rewrite, parent, child, consumer);
 		case T_HashJoin:
 			return through_hash_join((const Join *) parent, consumer);
 		case T_NestLoop:
@@ -212,6 +225,8 @@ gpf_reaches_scan(Plan *plan)
 {
 	ListCell *cell;
 
+	if (IsA(plan, CustomScan))
+		return ((const Scan *) plan)->scanrelid != 0 && gpf_provider_role(plan) != GPF_APPENDS;
 	if (!is_transparent(plan))
 		return gpf_is_table_scan(plan) || IsA(plan, IndexOnlyScan);
 	foreach (cell, gpf_child_links(plan, NULL))

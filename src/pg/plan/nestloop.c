@@ -149,7 +149,7 @@ gpf_move_calls_out_of_loops(GpfRewrite *rewrite, Plan *plan)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (gpf_is_foreign(plan))
+	if (gpf_is_opaque(plan))
 		return;
 	if (IsA(plan, NestLoop) && IsA(plan->righttree, FunctionScan))
 		move_function_arguments(&(Loop){rewrite, (NestLoop *) plan});

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/selfuncs.h"
 
 #include "pg/plan/plan.h"
@@ -40,7 +41,7 @@ gpf_can_move_expressions(const Plan *plan)
 		case T_ForeignScan:
 			return ((const ForeignScan *) plan)->operation == CMD_SELECT;
 		default:
-			return gpf_is_table_scan(plan);
+			return gpf_is_table_scan(plan) || gpf_is_projecting_custom_scan(plan);
 	}
 }
 
@@ -97,6 +98,35 @@ find_output_calls(Node *expression)
 	return found;
 }
 
+static bool
+scores_columns(Node *qual)
+{
+	List *found = find_output_calls(qual);
+
+	return found != NIL && contain_var_clause((Node *) ((GpfFoundCall *) linitial(found))->call);
+}
+
+/*
+ * How many of a plan's quals, from the first, must stay where they are. A provider that modifies a
+ * table may act on the quals of its scans. TimescaleDB deletes compressed rows without scanning
+ * them if it can prove that they pass all the quals, so none may be missing. For an UPDATE it only
+ * picks the rows to decompress, and a qual on a row's score is of no use for that.
+ */
+static int
+count_fixed_quals(const GpfRewrite *rewrite, const Plan *plan, const List *quals)
+{
+	int count = list_length(quals);
+	int table = count > 0 ? (int) gpf_scanned_table(rewrite, plan) : 0;
+
+	if (bms_is_member(table, rewrite->provider_modifies))
+		return count;
+	if (!bms_is_member(table, rewrite->provider_updates))
+		return 0;
+	while (count > 0 && scores_columns(list_nth(quals, count - 1)))
+		count--;
+	return count;
+}
+
 /*
  * Splits before the first or the last qual that needs a batch node of its own. A later qual needs
  * none if all its calls can accompany those of that qual.
@@ -110,7 +140,7 @@ split_quals(GpfRewrite *rewrite, const Plan *plan, bool at_last)
 	List *calls = NIL;
 	ListCell *cell;
 
-	foreach (cell, quals)
+	for_each_from (cell, quals, count_fixed_quals(rewrite, plan, quals))
 	{
 		List *found = find_output_calls(lfirst(cell));
 		List *chosen = gpf_choose_calls(rewrite, found);

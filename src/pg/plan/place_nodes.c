@@ -137,6 +137,8 @@ gpf_try_node(GpfNodeBuilder *builder, GpfConsumer consumer, double rows)
 												 consumer.fraction});
 
 	rewrite->n_batch_nodes++;
+	if (consumer.looks_for_table)
+		node->scan.scanrelid = gpf_scanned_table(rewrite, builder->child);
 
 	/* Only a parallel-aware node gets the callbacks by which its processes add up statistics. */
 	node->scan.plan.parallel_aware = consumer.below_gather;
@@ -246,7 +248,7 @@ gpf_place_nodes(GpfRewrite *rewrite, Plan *plan, GpfConsumer consumer)
 		link = &outerPlan(node);
 	}
 	plan = *link;
-	if (gpf_is_foreign(plan))
+	if (gpf_is_opaque(plan))
 		return top;
 	if (IsA(plan, CteScan) && gpf_reads_to_end(consumer))
 		rewrite->complete_cte_scans =

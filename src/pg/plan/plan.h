@@ -23,6 +23,7 @@
 #include "pg/exec/node.h"
 #include "pg/functions/scoring.h"
 #include "pg/plan/effects.h"
+#include "pg/providers.h"
 
 /* With fewer rows than this, a batch node may take longer to set up than it saves. */
 #define GPF_ROWS_TO_REPAY_SETUP 200
@@ -37,6 +38,10 @@ typedef struct GpfRewrite
 	Bitmapset *pruned;	/* children of Appends that the executor will remove at its start */
 	Bitmapset *lookups; /* plans that are expected to fetch one row at most, by key */
 	List *modify_tables;
+
+	/* Range table indexes of the tables that a provider's node updates, or otherwise modifies. */
+	Bitmapset *provider_updates;
+	Bitmapset *provider_modifies;
 
 	/* By parameter number, the plan_id of the InitPlan that sets it, or 0. */
 	int *initplan_of_param;
@@ -83,6 +88,7 @@ typedef struct GpfConsumer
 	bool scans_backward; /* a cursor may do so */
 	bool pauses;		 /* as in GpfRewrite, between two rows of this node */
 	bool below_gather;
+	bool looks_for_table; /* a provider above does; see GPF_APPENDS */
 
 	/* Of everything else that may run between two of the node's rows. */
 	GpfEffects interleaved;
@@ -154,7 +160,7 @@ List *gpf_child_links(Plan *plan, const Bitmapset *skipped);
 /* A copy of one node, which shares its children and its expressions. */
 Plan *gpf_copy_node(const Plan *plan);
 
-/* Copies each node of a tree, apart from pruned ones. */
+/* Copies each node of a tree, apart from pruned ones and those below an opaque one. */
 Plan *gpf_copy_tree(const GpfRewrite *rewrite, const Plan *plan);
 
 /* Every expression that the node evaluates. */
@@ -169,8 +175,17 @@ bool gpf_is_leaf_expression(const Node *node);
 /* Whether it scans a table and can produce any of its columns. */
 bool gpf_is_table_scan(const Plan *plan);
 
-/* Whether it is another extension's, which may depend on what its children are. */
-bool gpf_is_foreign(const Plan *plan);
+/* Whether it is a CustomScan that evaluates any target list over the columns that it reads. */
+bool gpf_is_projecting_custom_scan(const Plan *plan);
+
+/* Whether its Vars are a table's, so that if it can produce the whole row it has every column. */
+bool gpf_reads_table_rows(const Plan *plan);
+
+/* The range table index of the table from which a chain of single nodes gets its rows, or 0. */
+Index gpf_scanned_table(const GpfRewrite *rewrite, const Plan *plan);
+
+/* Whether it is another extension's, and may depend on what its children are. */
+bool gpf_is_opaque(const Plan *plan);
 
 bool gpf_is_append(const Plan *plan);
 bool gpf_is_join(const Plan *plan);

@@ -101,7 +101,10 @@ own_effects(GpfRewrite *rewrite, const Plan *plan)
 			return GPF_UNLISTED | GPF_READS | GPF_WRITES_NEW_ROWS;
 		case T_ForeignScan:
 		case T_CustomScan:
-			return GPF_UNLISTED | GPF_READS_SETTINGS;
+			return gpf_provider_role(plan) == GPF_SCANS_TABLE ||
+						   gpf_provider_role(plan) == GPF_APPENDS
+					   ? 0
+					   : GPF_UNLISTED | GPF_READS_SETTINGS;
 		default:
 			return gpf_is_table_scan(plan) ? scan_effects(rewrite, (const Scan *) plan)
 										   : GPF_UNLISTED;
@@ -161,6 +164,19 @@ tree_effects(GpfRewrite *rewrite, Plan *plan)
 	return effects;
 }
 
+/* A provider's scan may have a child, which reads the table as it is stored. */
+static GpfEffects
+later_scan_effects(GpfRewrite *rewrite, Plan *plan)
+{
+	GpfEffects effects = own_effects(rewrite, plan) |
+						 effects_on_later_rows(rewrite, (Node *) gpf_plan_expressions(plan));
+	ListCell *cell;
+
+	foreach (cell, IsA(plan, CustomScan) ? gpf_child_links(plan, NULL) : NIL)
+		effects |= remembered(rewrite, *(Plan **) lfirst(cell), READ_AHEAD);
+	return effects;
+}
+
 /* The answer for the top node is not remembered: it is a copy, with other expressions. */
 GpfEffects
 gpf_read_ahead_effects(GpfRewrite *rewrite, Plan *plan)
@@ -171,15 +187,14 @@ gpf_read_ahead_effects(GpfRewrite *rewrite, Plan *plan)
 	if (IsA(plan, FunctionScan))
 		return gpf_expression_effects(rewrite, (Node *) list_make2(plan->targetlist, plan->qual));
 
-	if (gpf_is_table_scan(plan))
-		return own_effects(rewrite, plan) |
-			   effects_on_later_rows(rewrite, (Node *) gpf_plan_expressions(plan));
+	if (gpf_is_table_scan(plan) || gpf_provider_role(plan) == GPF_SCANS_TABLE)
+		return later_scan_effects(rewrite, plan);
 
 	/* These go on with the one child that gave the first row, and never rescan it. */
 	if (IsA(plan, SubqueryScan))
 		return gpf_node_effects(rewrite, plan) |
 			   remembered(rewrite, ((SubqueryScan *) plan)->subplan, READ_AHEAD);
-	if (plan->lefttree && !plan->righttree && !gpf_is_foreign(plan))
+	if (plan->lefttree && !plan->righttree && !gpf_is_opaque(plan))
 		return gpf_node_effects(rewrite, plan) | remembered(rewrite, plan->lefttree, READ_AHEAD);
 	return tree_effects(rewrite, plan);
 }

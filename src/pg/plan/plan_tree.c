@@ -4,6 +4,8 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/extensible.h"
+#include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
@@ -72,7 +74,7 @@ node_size(const Plan *plan)
 				 SIZE(Material),	SIZE(Memoize),	   SIZE(Sort),			 SIZE(IncrementalSort),
 				 SIZE(Group),		SIZE(Agg),		   SIZE(WindowAgg),		 SIZE(Unique),
 				 SIZE(Gather),		SIZE(GatherMerge), SIZE(SetOp),			 SIZE(LockRows),
-				 SIZE(Limit)};
+				 SIZE(Limit),		SIZE(CustomScan)};
 #undef SIZE
 
 	for (size_t i = 0; i < lengthof(kinds); i++)
@@ -99,6 +101,8 @@ gpf_copy_node(const Plan *plan)
 		((Append *) copy)->appendplans = list_copy(((Append *) copy)->appendplans);
 	else if (IsA(copy, MergeAppend))
 		((MergeAppend *) copy)->mergeplans = list_copy(((MergeAppend *) copy)->mergeplans);
+	else if (IsA(copy, CustomScan))
+		((CustomScan *) copy)->custom_plans = list_copy(((CustomScan *) copy)->custom_plans);
 	else if (IsA(copy, NestLoop))
 		((NestLoop *) copy)->nestParams = list_copy(((NestLoop *) copy)->nestParams);
 	else if (IsA(copy, ModifyTable))
@@ -115,7 +119,7 @@ gpf_copy_tree(const GpfRewrite *rewrite, const Plan *plan)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (node_size(plan) == 0)
+	if (node_size(plan) == 0 || gpf_is_opaque(plan))
 		return copy;
 	foreach (cell, gpf_child_links(copy, rewrite->pruned))
 	{
@@ -245,9 +249,45 @@ gpf_is_table_scan(const Plan *plan)
 }
 
 bool
-gpf_is_foreign(const Plan *plan)
+gpf_is_projecting_custom_scan(const Plan *plan)
 {
-	return IsA(plan, CustomScan) || IsA(plan, ForeignScan);
+	return IsA(plan, CustomScan) &&
+		   (((const CustomScan *) plan)->flags & CUSTOMPATH_SUPPORT_PROJECTION);
+}
+
+bool
+gpf_reads_table_rows(const Plan *plan)
+{
+	return gpf_is_table_scan(plan) ||
+		   (gpf_is_projecting_custom_scan(plan) && ((const Scan *) plan)->scanrelid != 0 &&
+			((const CustomScan *) plan)->custom_scan_tlist == NIL);
+}
+
+Index
+gpf_scanned_table(const GpfRewrite *rewrite, const Plan *plan)
+{
+	for (; plan && !plan->righttree; plan = plan->lefttree)
+	{
+		if (!gpf_is_table_scan(plan) && !IsA(plan, IndexOnlyScan) && !IsA(plan, ForeignScan) &&
+			!IsA(plan, CustomScan))
+			continue;
+
+		Index table = ((const Scan *) plan)->scanrelid;
+
+		return table != 0 && rt_fetch(table, rewrite->statement->rtable)->rtekind == RTE_RELATION
+				   ? table
+				   : 0;
+	}
+	return 0;
+}
+
+bool
+gpf_is_opaque(const Plan *plan)
+{
+	GpfProviderRole role = gpf_provider_role(plan);
+
+	return (IsA(plan, CustomScan) || IsA(plan, ForeignScan)) && role != GPF_APPENDS &&
+		   role != GPF_READS_CHILD;
 }
 
 bool

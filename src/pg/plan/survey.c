@@ -62,7 +62,7 @@ is_lookup(const GpfRewrite *rewrite, Plan *plan)
 			return false;
 		most_rows = Max(most_rows, child->plan_rows);
 	}
-	if (gpf_is_append(plan))
+	if (gpf_is_append(plan) || gpf_provider_role(plan) == GPF_APPENDS)
 		return list_length(links) <= 1;
 	return plan->plan_rows <= most_rows && (links != NIL || fetches_by_key(plan));
 }
@@ -79,6 +79,17 @@ note_initplan(GpfRewrite *rewrite, const SubPlan *initplan)
 		Assert(lfirst_int(cell) < rewrite->n_params);
 		rewrite->initplan_of_param[lfirst_int(cell)] = initplan->plan_id;
 	}
+}
+
+static void
+note_provider_targets(GpfRewrite *rewrite, const ModifyTable *plan)
+{
+	Bitmapset **tables =
+		plan->operation == CMD_UPDATE ? &rewrite->provider_updates : &rewrite->provider_modifies;
+	ListCell *cell;
+
+	foreach (cell, plan->resultRelations)
+		*tables = bms_add_member(*tables, lfirst_int(cell));
 }
 
 /* Pruned subtrees are visited too, since the ids of their nodes are taken. */
@@ -104,6 +115,8 @@ survey_plan(const Survey *survey, Plan *plan, bool is_pruned)
 	{
 		Plan *child = *(Plan **) lfirst(cell);
 
+		if (IsA(plan, CustomScan) && IsA(child, ModifyTable))
+			note_provider_targets(rewrite, (const ModifyTable *) child);
 		survey_plan(survey, child,
 					is_pruned || bms_is_member(child->plan_node_id, rewrite->pruned));
 	}

@@ -58,7 +58,7 @@ find_scan(const Plan *plan, int column, int room)
 {
 	while (gpf_has_room(plan, room))
 	{
-		if (gpf_is_table_scan(plan))
+		if (gpf_reads_table_rows(plan))
 			return is_whole_row(gpf_column(plan, column)) ? (const Scan *) plan : NULL;
 
 		const Var *source = input_column(plan, column);
@@ -75,7 +75,7 @@ find_scan(const Plan *plan, int column, int room)
 static void
 pass_up_fields(Plan *plan, int column, List *fields, int as_varno)
 {
-	const Var *source = gpf_is_table_scan(plan) ? NULL : input_column(plan, column);
+	const Var *source = gpf_reads_table_rows(plan) ? NULL : input_column(plan, column);
 	GpfExpressionIndex index = gpf_index_targetlist(plan->targetlist);
 	ListCell *cell;
 
@@ -164,7 +164,7 @@ is_sort_key(const Plan *plan, int column)
 void
 gpf_drop_whole_row(Plan *plan, int column)
 {
-	while (!gpf_is_table_scan(plan))
+	while (!gpf_reads_table_rows(plan))
 	{
 		References references = {input_column(plan, column)};
 

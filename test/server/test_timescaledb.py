@@ -1,0 +1,240 @@
+"""Batching on TimescaleDB's hypertables."""
+
+import pytest
+
+from custom_scans import (
+    SERIAL,
+    check_shapes,
+    create_tables,
+    custom_nodes,
+    needs_extension,
+    shapes_without,
+)
+from support.batching import agreed_outcome, outcome, plan_nodes, rows_scored
+from support.cluster import Cluster
+from test_differential import PARALLEL
+
+pytestmark = needs_extension("timescaledb")
+
+# `events` has ten chunks of 1,000 rows, a day each, that end at the last midnight.
+TABLES = """
+    CREATE TABLE events AS
+        SELECT date_trunc('day', now()) - i * interval '86.4 s' AS at, i AS id, i % 4 AS device,
+               a, b, c, ARRAY[a, b, c]::real[] AS f, NULL::float8 AS risk
+        FROM plain.t, generate_series(id, 10000, 700) i ORDER BY i;
+    CREATE TABLE scores (at timestamptz NOT NULL, id int, score float8);
+"""
+TO_HYPERTABLES = """
+    SELECT create_hypertable('t', by_range('id', 200), migrate_data => true);
+    SELECT create_hypertable('results', by_range('id', 200));
+    SELECT create_hypertable('events', by_range('at', interval '1 day'), migrate_data => true);
+    SELECT create_hypertable('scores', by_range('at', interval '1 day'));
+"""
+
+# The last chunk of `t` stays as it is, and the first gets a row beside its compressed ones.
+COMPRESS = """
+    ALTER TABLE t SET (timescaledb.compress, timescaledb.segmentby = 'grp');
+    ALTER TABLE events SET (timescaledb.compress, timescaledb.segmentby = 'device');
+    DELETE FROM t WHERE id = 9;
+    SELECT compress_chunk(c) FROM show_chunks('t', older_than => 600) c;
+    SELECT compress_chunk(c) FROM show_chunks('events') c;
+    INSERT INTO t SELECT * FROM plain.t WHERE id = 9;
+"""
+
+# A stable function in a condition makes TimescaleDB choose the chunks when the query starts.
+LATER_CHUNKS = "(SELECT * FROM t WHERE id > 200 + extract(month FROM now())::int) t"
+SOURCES = ["t", "plain_view t", "barrier_view t", LATER_CHUNKS, LATER_CHUNKS]
+
+SCORE = "gpuforest_predict('m', f)"
+RECENT = "at >= date_trunc('day', now()) - interval '3 days'"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    settings = {
+        "shared_preload_libraries": "timescaledb",
+        "timescaledb.telemetry_level": "off",
+        "timescaledb.max_background_workers": 0,
+        "timezone": "UTC",
+    }
+    with Cluster(SERIAL | settings) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module", params=["rows", "compressed"])
+def database(request, cluster):
+    with cluster.create_database() as database:
+        conn = database.connect()
+        conn.execute("CREATE EXTENSION timescaledb")
+        create_tables(conn)
+        conn.execute(f"{TABLES}; SET search_path = plain; {TABLES}; RESET search_path")
+        conn.execute(TO_HYPERTABLES)
+        if request.param == "compressed":
+            conn.execute(COMPRESS)
+        conn.execute("ANALYZE")
+        yield database
+
+
+@pytest.fixture
+def conn(database):
+    with database.connect("cpu") as conn:
+        yield conn
+
+
+def scored(conn, statement, after=None):
+    """How many rows batch nodes score, once the result is known to be the plain table's."""
+    result = agreed_outcome(conn, statement, after=after, is_ordered=False)
+    plain = outcome(conn, statement, "off", "SET LOCAL search_path = plain, public", after)
+    assert result.rows and result.rows == sorted(plain.rows)
+    assert plan_nodes(conn, statement, "VERBOSE")
+    return sum(rows_scored(conn, statement))
+
+
+def exclusions(conn, statement):
+    """All that EXPLAIN says of chunks that were left out, which batching must not change."""
+    counts = []
+    for batching in ("off", "on"):
+        conn.set({"gpuforest.enable_batching": batching})
+        nodes = plan_nodes(conn, statement)
+        counts.append([n for node in nodes for key, n in node.items() if "excluded" in key])
+    assert counts[0] == counts[1]
+    return sum(counts[1])
+
+
+def test_the_differential_shapes(conn):
+    """Compressed rows cannot be locked."""
+    check_shapes(conn, shapes_without("FOR UPDATE") * 6, SOURCES, SERIAL)
+
+
+def test_the_differential_shapes_in_parallel(conn):
+    shapes = [shape for shape in shapes_without() if shape[0] in ("always", "usually")]
+    check_shapes(conn, shapes * 2, SOURCES, PARALLEL, seed=1)
+
+
+@pytest.mark.parametrize("features", ["f", "ARRAY[a, b, c]", "e"])
+@pytest.mark.parametrize(("where", "n_rows"), [("true", 10000), (RECENT, 3000)])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id FROM events e WHERE {where} AND {score} > 0.5",
+        "SELECT count(*) FROM events e WHERE {where} AND {score} > 0.5",
+        "SELECT min({score}), max({score}) FROM events e WHERE {where}",
+        "SELECT time_bucket('6 hours', at), max({score}) FROM events e WHERE {where} GROUP BY 1",
+        "SELECT id, {score} FROM events e WHERE {where} ORDER BY 2 DESC, 1 LIMIT 10",
+        "INSERT INTO scores SELECT at, id, {score} FROM events e WHERE {where} RETURNING *",
+        "INSERT INTO scores SELECT at, id, {score} FROM plain.events e WHERE {where} RETURNING *",
+        "INSERT INTO plain.scores SELECT at, id, {score} FROM events e WHERE {where} RETURNING *",
+        "UPDATE events e SET risk = {score} WHERE {where} RETURNING id, risk",
+        "UPDATE events e SET risk = 1 WHERE {where} AND {score} > 0.5 RETURNING id",
+    ],
+)
+def test_each_row_is_scored_in_a_batch(conn, query, where, n_rows, features):
+    query = query.format(where=where, score=f"gpuforest_predict('m', {features})")
+    # The planner may repeat the call above its sort, for the top ten.
+    assert scored(conn, query) in (n_rows, n_rows + 10)
+
+
+def test_a_delete_keeps_the_rows_that_its_score_spares(conn):
+    """Without its last qual, TimescaleDB would delete whole compressed batches."""
+    delete = f"DELETE FROM events WHERE device = 1 AND {SCORE} > 0.5"
+    assert scored(conn, delete, after="SELECT id FROM events") == 0
+    chosen = f"SELECT at, id FROM events WHERE {SCORE} > 0.5"
+    delete = f"DELETE FROM events WHERE (at, id) IN ({chosen})"
+    assert scored(conn, delete, after="SELECT id FROM events") == 10000
+
+
+def test_merge(conn):
+    merge = f"""MERGE INTO scores s USING (SELECT * FROM events WHERE {RECENT}) e ON s.at = e.at
+                WHEN NOT MATCHED THEN INSERT VALUES (e.at, e.id, {SCORE})"""
+    assert scored(conn, merge, after="TABLE scores") == 3000
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT id FROM events WHERE {RECENT} AND {SCORE} > 0.5",
+        f"SELECT max({SCORE}) FROM events WHERE {RECENT}",
+        f"SELECT id FROM events WHERE {RECENT} AND {SCORE} > 0.5 ORDER BY at",
+        f"SELECT id FROM events WHERE {RECENT} AND {SCORE} > 0.5 ORDER BY device, at DESC",
+    ],
+)
+@pytest.mark.parametrize("settings", [SERIAL, PARALLEL], ids=["serial", "parallel"])
+def test_chunks_are_excluded_at_the_start(conn, query, settings):
+    conn.set(settings)
+    assert scored(conn, query) == 3000
+    assert exclusions(conn, query) == 7
+
+
+def test_chunks_are_excluded_at_each_rescan(conn):
+    query = f"""
+        SELECT day, (SELECT count(*) FROM events
+                     WHERE at >= day AND at < day + interval '24 h' AND {SCORE} > 0.5)
+        FROM generate_series(1, 4) i,
+             LATERAL (SELECT date_trunc('day', now()) - i * interval '1 day' OFFSET 0) d (day)"""
+    assert scored(conn, query) == 4000
+    assert exclusions(conn, query) == 9
+
+
+def test_a_generic_plan_excludes_other_chunks_each_time(conn):
+    conn.set({"plan_cache_mode": "force_generic_plan"})
+    conn.execute(f"""PREPARE recent (int) AS SELECT id FROM events
+        WHERE at >= date_trunc('day', now()) - $1 * interval '1 day' AND {SCORE} > 0.5""")
+    for days in (2, 7, 1):
+        assert scored(conn, f"EXECUTE recent({days})") == 1000 * days
+        assert exclusions(conn, f"EXECUTE recent({days})") == 10 - days
+
+
+def test_an_ordered_append_stops_at_its_limit(conn):
+    assert scored(conn, f"SELECT id, {SCORE} FROM events ORDER BY at DESC LIMIT 300") == 300
+    query = f"SELECT id FROM events WHERE {SCORE} > -1 ORDER BY at DESC LIMIT 1300"
+    assert 1300 <= scored(conn, query) <= 2000
+    assert custom_nodes(conn, query, "ChunkAppend")
+
+
+def test_a_limit_holds_in_an_insert_that_starts_late(conn):
+    """The insert's plan is set up only after the main query's node has begun."""
+    insert = f"""INSERT INTO scores SELECT at, id, {SCORE} FROM plain.events
+                 WHERE 1 / (id - 301) < 5 LIMIT 300"""
+    assert scored(conn, f"WITH new AS ({insert}) SELECT max({SCORE}) FROM events") == 10300
+
+
+def test_a_skip_scan_keeps_its_index_scan(conn):
+    query = "SELECT DISTINCT ON (grp) grp FROM t WHERE gpuforest_predict('m', features) > 0.3"
+    conn.set({"enable_seqscan": "off", "enable_hashagg": "off", "enable_sort": "off"})
+    scored(conn, query)
+    assert custom_nodes(conn, query, "SkipScan")
+
+
+def test_gap_filling(conn):
+    hours = f"SELECT time_bucket('1 h', at) AS at, max({SCORE}) AS s FROM events WHERE {RECENT}"
+    query = f"""SELECT time_bucket_gapfill('1 h', at, now() - interval '5 days', now()) AS hour,
+                       locf(max(s))
+                FROM ({hours} GROUP BY 1) e GROUP BY hour"""
+    assert scored(conn, query) == 3000
+
+
+def test_a_continuous_aggregate(conn):
+    query = f"SELECT time_bucket('1 day', at) AS day, max({SCORE}) FROM events GROUP BY 1"
+    expected = sorted(conn.rows(query.replace("events", "plain.events")))
+    conn.execute(f"""CREATE MATERIALIZED VIEW daily
+        WITH (timescaledb.continuous, timescaledb.materialized_only = false)
+        AS {query} WITH NO DATA""")
+    try:
+        assert sum(rows_scored(conn, "TABLE daily")) == 10000
+        conn.execute("LOAD 'auto_explain'")
+        conn.set(
+            {
+                "auto_explain.log_" + name: value
+                for name, value in [
+                    ("level", "notice"),
+                    ("nested_statements", "on"),
+                    ("min_duration", 0),
+                ]
+            }
+        )
+        conn.execute("CALL refresh_continuous_aggregate('daily', NULL, now() - interval '4 days')")
+        assert any("INSERT" in plan and "(GpuForest)" in plan for plan in conn.notices)
+        assert 0 < sum(rows_scored(conn, "TABLE daily")) < 10000
+        assert sorted(conn.rows("TABLE daily")) == expected
+    finally:
+        conn.execute("DROP MATERIALIZED VIEW daily")
