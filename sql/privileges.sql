@@ -25,7 +25,7 @@ BEGIN
 END
 $$;
 
--- None of these is SECURITY DEFINER, so calling one directly gains a role nothing.
+-- None that can be called directly is SECURITY DEFINER, so doing that gains a role nothing.
 GRANT USAGE ON SCHEMA gpuforest_internal TO PUBLIC;
 GRANT EXECUTE ON ALL ROUTINES IN SCHEMA gpuforest_internal TO PUBLIC;
 

@@ -2,7 +2,7 @@
 
 PREVIOUS_VERSION = 0.1.0
 SQL_PARTS = $(patsubst %,sql/%.sql,preamble models scoring inspect devices \
-	internal grants pinned \
+	internal grants pinned citus \
 	$(addprefix jobs/,tables statements create superuser plan batches records interface) \
 	privileges)
 

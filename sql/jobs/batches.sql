@@ -44,7 +44,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
 DECLARE
 	source regclass := relation_of(job.key);
 	-- A view has no size, and cannot be sampled.
-	is_large boolean := (SELECT sum(pg_relation_size(relid)) > pg_size_bytes('10 MB')
+	is_large boolean := (SELECT sum(size_of(relid)) > pg_size_bytes('10 MB')
 		FROM (SELECT source UNION SELECT relid FROM pg_partition_tree(source)) AS tables (relid));
 	percent integer := CASE WHEN is_large THEN 2 ELSE 100 END;
 BEGIN

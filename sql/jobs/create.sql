@@ -30,6 +30,11 @@ BEGIN
 			MESSAGE = format('cannot track changes to %s, which is not an ordinary table', source),
 			DETAIL = 'The rows of a view or a foreign table change without firing its triggers.',
 			HINT = 'Leave out track_changes. Each run then reads every row.';
+	ELSIF track_changes AND citus_kind(source) IS NOT NULL THEN
+		RAISE feature_not_supported USING
+			MESSAGE = format('cannot track changes to %s, which is a Citus table', source),
+			DETAIL = 'Its rows are written on the nodes that hold them, out of the job''s sight.',
+			HINT = 'Leave out track_changes. Each run then reads every row.';
 	ELSIF track_changes AND NOT has_table_privilege(source, 'TRIGGER') THEN
 		RAISE insufficient_privilege USING
 			MESSAGE = format('permission denied to track changes to %s', source),
@@ -149,6 +154,7 @@ BEGIN
 
 	job.scores := create_scores(job);
 	CALL try_scoring(job);
+	CALL distribute_like(relation_of(job.scores), source, key);
 	RETURN job;
 END
 $$;

@@ -62,8 +62,9 @@ CREATE FUNCTION gpuforest_internal.sees_every_row(job gpuforest_internal.job_sta
 LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp
 SET row_security = off AS $$
 BEGIN
-	PERFORM run_statement(job, format('SELECT ARRAY[s.%I::text] FROM %s AS s, %s AS o LIMIT 0',
-		name_of(job.key), relation_of(job.key), relation_of(job.scores)));
+	PERFORM run_statement(job,
+		format('SELECT ARRAY[s.%I::text] FROM %s AS s LIMIT 0', name_of(key), relation_of(key)))
+	FROM unnest(ARRAY[job.key, job.scores]) AS key;
 	RETURN true;
 EXCEPTION WHEN insufficient_privilege THEN
 	RETURN false;
@@ -102,7 +103,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS
 	), 'UTF8'))
 	FROM tables JOIN pg_class AS c USING (oid)
 	LEFT JOIN pg_trigger AS t ON tgrelid = c.oid AND tgname = trigger_name(job.name)
-	HAVING bool_and(relkind IN ('r', 'p') AND tgenabled IS NOT DISTINCT FROM 'A')
+	HAVING bool_and(relkind IN ('r', 'p') AND tgenabled IS NOT DISTINCT FROM 'A'
+		AND citus_kind(c.oid) IS NULL)
 $$;
 
 -- DISABLE TRIGGER and then ENABLE TRIGGER, as around a bulk load, does not bring back ALWAYS.
@@ -132,6 +134,7 @@ BEGIN
 	CALL check_not_dropped(job);
 	CALL check_no_untrusted_code(job);
 	CALL follow_key_type(job);
+	CALL distribute_like(relation_of(job.scores), relation_of(job.key), name_of(job.scores));
 	EXECUTE format('SELECT %s.gpuforest_resolve($1)', schema) INTO model USING job.model;
 	job.model := model;
 	job.sees_every_row := sees_every_row(job);

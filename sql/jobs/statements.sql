@@ -138,6 +138,7 @@ $$;
 --
 -- A FULL JOIN is never planned as a nested loop, and deleting by ctid needs no join. So the
 -- statement is not quadratic when statistics are stale, as they are while a table is being filled.
+-- But a table that Citus has split into shards has the same ctid in each, and so goes by its key.
 CREATE FUNCTION gpuforest_internal.reconcile_statement(
 	job gpuforest_internal.job_state, key gpuforest_internal.key_sql, scoring_query text,
 	scores_condition text
@@ -156,16 +157,16 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS
 			SELECT fresh.*, stored.row_id, (%7$s) IS DISTINCT FROM (%8$s) AS differs,
 				fresh.score IS NOT NULL OR fresh.problem IS NOT NULL AS settled
 			FROM fresh FULL JOIN (
-				SELECT o.ctid AS row_id, o.%3$I AS key, %6$s FROM ONLY %2$s AS o WHERE %4$s
+				SELECT %12$s AS row_id, o.%3$I AS key, %6$s FROM ONLY %2$s AS o WHERE %4$s
 			) AS stored ON fresh.key %5$s stored.key
+		), gone AS MATERIALIZED (
+			SELECT row_id FROM compared WHERE copies IS NULL AND %11$L
 		), removed AS (
-			DELETE FROM ONLY %2$s AS o
-			WHERE %11$L AND o.ctid = ANY (ARRAY(SELECT row_id FROM compared WHERE copies IS NULL))
-			RETURNING 1
+			DELETE FROM ONLY %2$s AS o WHERE %12$s %13$s RETURNING 1
 		), written AS (
 			INSERT INTO %2$s (%3$I, %6$s, scored_at)
 			SELECT key, %6$s, now() FROM compared WHERE settled AND differs
-			ON CONFLICT (%3$I) DO UPDATE SET (%6$s, scored_at) = (%9$s, now())
+			ON CONFLICT (%3$I) DO UPDATE SET (%6$s, scored_at) = (%9$s, excluded.scored_at)
 			RETURNING 1
 		)
 		SELECT pg_catalog.array_agg(pg_catalog.concat(key))
@@ -177,7 +178,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS
 	$statement$, scoring_query, relation_of(job.scores), name_of(job.scores), scores_condition,
 		key.equal, result_columns(job, ''), result_columns(job, 'fresh.'),
 		result_columns(job, 'stored.'), result_columns(job, 'excluded.'), job.model,
-		job.sees_every_row)
+		job.sees_every_row, CASE WHEN by_ctid THEN 'o.ctid' ELSE key.in_scores END,
+		CASE WHEN by_ctid THEN '= ANY (ARRAY(TABLE gone))' ELSE key.equal || ' ANY (TABLE gone)' END)
+	FROM (SELECT citus_kind(relation_of(job.scores)) IS NULL) AS choice (by_ctid)
 $$;
 
 -- Runs a statement, with the keys as $1. The other settings keep keys exact as text.

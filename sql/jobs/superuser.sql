@@ -38,7 +38,7 @@ BEGIN
 			'Its source is a view or a foreign table, which may show a superuser more.');
 	ELSIF scores.relchecks > 0 OR scores.relhasrules
 		OR EXISTS (SELECT FROM pg_inherits WHERE scores.oid IN (inhrelid, inhparent))
-		OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = scores.oid)
+		OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = scores.oid AND NOT is_citus_trigger(tgfoid))
 		OR EXISTS (SELECT FROM pg_attrdef WHERE adrelid = scores.oid)
 		OR EXISTS (SELECT FROM pg_index
 			WHERE indrelid = scores.oid AND coalesce(indexprs, indpred) IS NOT NULL)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.citus import Citus, is_installed
 from support.cluster import Cluster
 from support.database import DEVICES, Database
 
@@ -95,3 +96,23 @@ def new_cluster():
     """Makes a Cluster from the same arguments, and destroys it after the test."""
     with contextlib.ExitStack() as stack:
         yield lambda *arguments, **options: stack.enter_context(Cluster(*arguments, **options))
+
+
+@pytest.fixture(scope="session")
+def needs_citus(server):
+    if not is_installed():
+        pytest.skip("Citus is not installed")
+
+
+@pytest.fixture(scope="module")
+def citus(needs_citus):
+    """A coordinator and two workers, which its models reach. A file's tests share them."""
+    with Citus() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def new_citus(needs_citus):
+    """Makes a Citus from the same arguments, and destroys it after the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(Citus(*arguments, **options))

@@ -12,6 +12,7 @@
 #endif
 
 #include "pg/catalog/catalog.h"
+#include "pg/catalog/citus.h"
 #include "pg/catalog/relations.h"
 
 /* Column numbers. Every table starts with the name and the version. */
@@ -32,6 +33,7 @@ enum
 void
 gpf_catalog_init(void)
 {
+	gpf_citus_init();
 	gpf_relations_init();
 	gpf_privileges_init();
 }
@@ -173,6 +175,7 @@ gpf_find_version(const char *model, bool missing_ok)
 {
 	const char *name = pnstrdup(model, strcspn(model, "@"));
 
+	gpf_citus_check_visible(name);
 	if (!gpf_may_use(name))
 	{
 		if (!missing_ok)

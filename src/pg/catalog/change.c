@@ -15,6 +15,7 @@
 
 #include "pg/catalog/catalog.h"
 #include "pg/catalog/change.h"
+#include "pg/catalog/citus.h"
 #include "pg/catalog/relations.h"
 
 #define MAX_NAME_BYTES 1000
@@ -50,6 +51,7 @@ gpf_change_prepare(FunctionCallInfo fcinfo, const char *function)
 {
 	GpfChange change = {0};
 
+	gpf_citus_require_coordinator(function);
 	gpf_check_manager();
 	PreventCommandIfReadOnly(function);
 	change.name = TextDatumGetCString(gpf_required_argument(fcinfo, 0, "name"));
@@ -82,10 +84,14 @@ gpf_change_begin(GpfChange *change)
 void
 gpf_change_end(const GpfChange *change)
 {
+	bool was_copied = change->name != NULL && gpf_citus_copy_model(change);
+
 	PopActiveSnapshot();
 	SPI_finish();
 	AtEOXact_GUC(false, change->settings_level);
 	SetUserIdAndSecContext(change->caller, change->security_context);
+	if (was_copied)
+		gpf_citus_keep_connections();
 }
 
 static char *

@@ -8,7 +8,7 @@
 
 typedef struct GpfChange
 {
-	const char *name; /* of the model */
+	const char *name; /* of the model, or NULL for a change to the jobs' tables */
 
 	/* What gpf_change_end() restores. */
 	Oid caller;

@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "pg/catalog/citus.h"
 #include "pg/catalog/privileges.h"
 #include "pg/catalog/relations.h"
 
@@ -56,6 +57,8 @@ has_on_all_models(AclMode privilege)
 {
 	/* Otherwise a long transaction that already holds its locks would not hear of a REVOKE. */
 	AcceptInvalidationMessages();
+	if (gpf_reads_copies())
+		return privilege == ACL_SELECT && gpf_citus_may_use_all();
 	return pg_class_aclcheck(gpf_lock_relation(GPF_MODELS_VIEW), GetUserId(), privilege) ==
 		   ACLCHECK_OK;
 }
@@ -92,6 +95,8 @@ gpf_may_use(const char *name)
 {
 	if (gpf_may_use_all())
 		return true;
+	if (gpf_reads_copies())
+		return gpf_citus_may_use(name);
 
 	Oid holder = gpf_grant_holder(name);
 	bool was_dropped = false;

@@ -21,6 +21,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "pg/catalog/citus.h"
 #include "pg/catalog/relations.h"
 
 static const char *const relation_names[GPF_N_RELATIONS] = {
@@ -38,6 +39,7 @@ static const char *const relation_names[GPF_N_RELATIONS] = {
 static struct
 {
 	bool valid;
+	bool are_copies;
 	Oid extension;
 	Oid schema;
 	Oid relations[GPF_N_RELATIONS];
@@ -48,8 +50,8 @@ static uint64 changes;
 static void
 relation_changed(Datum unused, Oid relation)
 {
-	/* InvalidOid stands for every relation. */
-	bool ours = !oids.valid || !OidIsValid(relation);
+	/* InvalidOid stands for every relation. Under Citus, its catalogs and shards matter too. */
+	bool ours = !oids.valid || !OidIsValid(relation) || gpf_citus_is_loaded();
 
 	for (int i = 0; i < GPF_N_RELATIONS; i++)
 		ours |= relation == oids.relations[i];
@@ -107,6 +109,8 @@ find_oids(void)
 							   relation_names[i]),
 						errhint("Run CREATE EXTENSION gpuforest, or undo the renaming of it."));
 		}
+		oids.are_copies = gpf_citus_find_copies(oids.extension, oids.relations);
+
 		/* An invalidation that arrived during the lookups may have made the first ones stale. */
 		oids.valid = changes == changes_before;
 	}
@@ -125,6 +129,13 @@ gpf_lock_relation(GpfRelation relation)
 		LockRelationOid(oid, AccessShareLock);
 	} while (!oids.valid);
 	return oid;
+}
+
+bool
+gpf_reads_copies(void)
+{
+	find_oids();
+	return oids.are_copies;
 }
 
 Oid

@@ -11,6 +11,7 @@
 #endif
 
 #include "pg/catalog/catalog.h"
+#include "pg/catalog/citus.h"
 #include "pg/functions/call_site.h"
 
 PG_FUNCTION_INFO_V1(gpuforest_resolve);
@@ -31,6 +32,7 @@ describe_version(FunctionCallInfo fcinfo, text *(*describe)(const GpfVersion *ve
 
 		*answer = memcpy(MemoryContextAlloc(answers->context, VARSIZE(described)), described,
 						 VARSIZE(described));
+		gpf_citus_await_commits();
 	}
 
 	/* The caller may still have it after the next call has emptied the map. */
@@ -64,6 +66,7 @@ gpuforest_digest(PG_FUNCTION_ARGS)
 Datum
 gpuforest_export(PG_FUNCTION_ARGS)
 {
+	gpf_citus_require_coordinator("gpuforest_export()");
 	gpf_check_inspector();
 
 	GpfVersion *version = gpf_find_version(text_to_cstring(PG_GETARG_TEXT_PP(0)), false);

@@ -25,6 +25,7 @@
 
 #include "pg/catalog/cache.h"
 #include "pg/catalog/change.h"
+#include "pg/catalog/citus.h"
 #include "pg/catalog/relations.h"
 #include "pg/jobs/column_reference.h"
 #include "pg/report.h"
@@ -127,6 +128,13 @@ open_and_lock(Datum name, const char *action, bool session_lock)
 	return state;
 }
 
+static void
+check_may_write(const char *function)
+{
+	PreventCommandIfReadOnly(function);
+	gpf_citus_require_coordinator(function);
+}
+
 /* Empty unless the model is a classifier. Also checks that the caller may use it. */
 static Datum
 class_labels(Datum model)
@@ -147,7 +155,7 @@ gpuforest_create_job(PG_FUNCTION_ARGS)
 		"name", "model", "source", "key", NULL, NULL, "reasons", "track_changes"};
 	NullableDatum args[CREATE_JOB_ARGS + 2];
 
-	PreventCommandIfReadOnly("gpuforest_create_job()");
+	check_may_write("gpuforest_create_job()");
 	for (int i = 0; i < CREATE_JOB_ARGS; i++)
 	{
 		if (required[i] != NULL)
@@ -163,7 +171,7 @@ gpuforest_create_job(PG_FUNCTION_ARGS)
 Datum
 gpuforest_drop_job(PG_FUNCTION_ARGS)
 {
-	PreventCommandIfReadOnly("gpuforest_drop_job()");
+	check_may_write("gpuforest_drop_job()");
 
 	Datum state = open_and_lock(gpf_required_argument(fcinfo, 0, "name"), "drop", false);
 
@@ -250,7 +258,7 @@ gpuforest_run_job(PG_FUNCTION_ARGS)
 {
 	Datum name = gpf_required_argument(fcinfo, 0, "name");
 
-	PreventCommandIfReadOnly("gpuforest_run_job()");
+	check_may_write("gpuforest_run_job()");
 	if (castNode(CallContext, fcinfo->context)->atomic)
 		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
 				errmsg("gpuforest_run_job() cannot run inside a transaction block or a function"),
