@@ -124,6 +124,7 @@ gpf_node_call_init(GpfNodeCall *call, const FuncExpr *expression, List **feature
 	ListCell *cell;
 
 	*call = (GpfNodeCall){.function = gpf_function_by_oid(expression->funcid),
+						  .result_type = expression->funcresulttype,
 						  .n_args = list_length(expression->args),
 						  .model_varies = gpf_varies(linitial(expression->args)),
 						  .extras_vary = gpf_varies((Node *) extras)};

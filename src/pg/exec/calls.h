@@ -32,6 +32,7 @@ typedef struct GpfFeaturesArgument
 typedef struct GpfNodeCall
 {
 	const GpfFunction *function;
+	Oid result_type;
 	int n_args;
 	GpfFeaturesArgument *features;
 	GpfArguments others; /* the model's name, and what follows the features */

@@ -189,6 +189,24 @@ store_next_row(GpfNodeState *state, TupleTableSlot *slot)
 	return true;
 }
 
+static inline bool
+store_useful_row(GpfNodeState *state, TupleTableSlot *slot)
+{
+	if (state->cutoffs)
+		gpf_drop_rows(state->cutoffs, &state->buffers[state->oldest]);
+	return store_next_row(state, slot);
+}
+
+static inline TupleTableSlot *
+project_row(GpfNodeState *state, TupleTableSlot *slot)
+{
+	if (state->custom.ss.ps.ps_ProjInfo)
+		slot = ExecProject(state->custom.ss.ps.ps_ProjInfo);
+	if (state->cutoffs)
+		gpf_note_returned_row(state->cutoffs, slot);
+	return slot;
+}
+
 /* ExecScan() is no use here: for a recheck it would not fetch from the child. */
 static pg_noinline TupleTableSlot *
 next_any_row(CustomScanState *node)
@@ -199,11 +217,11 @@ next_any_row(CustomScanState *node)
 
 	if (unlikely(state->can_scroll))
 		gpf_follow_direction(state);
-	while (store_next_row(state, slot))
+	while (store_useful_row(state, slot))
 	{
 		self->ps_ExprContext->ecxt_scantuple = slot;
 		if (!self->qual || ExecQual(self->qual, self->ps_ExprContext))
-			return self->ps_ProjInfo ? ExecProject(self->ps_ProjInfo) : slot;
+			return project_row(state, slot);
 		InstrCountFiltered1(self, 1);
 		CHECK_FOR_INTERRUPTS();
 	}

@@ -10,6 +10,7 @@
 #include "nodes/extensible.h"
 
 #define GPF_NO_LIMIT (-1)
+#define GPF_NO_SORT (-1)
 
 /* How many of its rows a node will be asked for. */
 typedef enum GpfReadExtent
@@ -32,6 +33,9 @@ typedef struct GpfNodeSettings
 
 	/* The plan_node_id of a Limit above whose count bounds the rows asked for, or GPF_NO_LIMIT. */
 	int limit_id;
+
+	/* The plan_node_id of a Sort that gets each of the node's rows as it is, or GPF_NO_SORT. */
+	int sort_id;
 
 	/*
 	 * Hash joins above that stop reading if their hash table proves empty. Until each has built

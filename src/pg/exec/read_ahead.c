@@ -255,7 +255,9 @@ gpf_next_buffer(GpfNodeState *state)
 	if (state->n_buffers > 0)
 	{
 		gpf_finish_results(gpf_scorer_calls(state->scorer), state->layout.n_calls,
-						   &state->buffers[state->oldest]);
+						   &state->buffers[state->oldest], state->custom.ss.ps.ps_ExprContext);
+		if (state->cutoffs)
+			gpf_update_cutoffs(state->cutoffs, state->context, gpf_buffer_share(state));
 		gpf_share_stats(state);
 		return &state->buffers[state->oldest];
 	}
@@ -313,6 +315,8 @@ gpf_restart_reading(GpfNodeState *state)
 	state->rows_read = 0;
 	if (state->feed)
 		state->feed->n_examined = 0;
+	if (state->cutoffs)
+		gpf_forget_top(state->cutoffs);
 
 	/* Before the child's rescan, where a sort decides whether its last output will do. */
 	gpf_prepare_node(state);

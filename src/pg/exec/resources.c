@@ -79,6 +79,14 @@ gpf_buffer_share(GpfNodeState *state)
 	return gpf_budget_share(gpf_query_concurrent_nodes(state->query) * PARTS);
 }
 
+static const SortState *
+sort_above(const GpfNodeState *state)
+{
+	int id = state->settings.sort_id;
+
+	return id == GPF_NO_SORT ? NULL : castNode(SortState, gpf_query_node(state->query, id));
+}
+
 static void
 create_scorer(GpfNodeState *state)
 {
@@ -87,6 +95,7 @@ create_scorer(GpfNodeState *state)
 	state->scorer = gpf_scorer_create(state->calls, node, state->query,
 									  Min(state->settings.query_rows, (double) state->most_rows),
 									  &state->stats);
+	state->cutoffs = gpf_cutoffs_create(node, state->settings.n_columns, sort_above(state));
 	state->finishes_all = gpf_finishes_all(gpf_scorer_calls(state->scorer), state->layout.n_calls);
 	state->gives_only_score = state->finishes_all && state->layout.n_calls == 1 &&
 							  state->layout.kept.count == 0 && !state->tracks_row &&
@@ -153,6 +162,8 @@ gpf_release_resources(GpfNodeState *state)
 {
 	if (!state->context)
 		return;
+	if (state->cutoffs)
+		gpf_forget_top(state->cutoffs);
 	MemoryContextDelete(state->context);
 	state->context = NULL;
 	state->feed = NULL;

@@ -3,6 +3,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+
 #include "pg/exec/results.h"
 
 #define FINISHED_AT_ONCE 128
@@ -12,9 +15,9 @@
 
 /* Only a value that takes no memory can be made ahead of time. */
 static bool
-is_prediction(const GpfNodeCall *call)
+is_made_ahead(const GpfNodeCall *call)
 {
-	return FLOAT8PASSBYVAL && call->function->result == gpf_predict_function.result;
+	return FLOAT8PASSBYVAL && call->result_type == FLOAT8OID;
 }
 
 /*
@@ -48,8 +51,27 @@ finish_predictions(GpfCallResult *first, const GpfCallResult *end, ptrdiff_t ste
 	return first + count * step;
 }
 
+static void
+finish_call(const GpfFunction *function, GpfCallResult *result, const GpfCallResult *end,
+			ptrdiff_t step, ExprContext *scratch)
+{
+	while (function->result == gpf_predict_function.result && result < end)
+		result = finish_predictions(result, end, step);
+
+	MemoryContext outer = MemoryContextSwitchTo(scratch->ecxt_per_tuple_memory);
+
+	for (; result < end; result += step)
+	{
+		if (result->call)
+			result->value = function->result(result->call, result->from_engine);
+		ResetExprContext(scratch);
+	}
+	MemoryContextSwitchTo(outer);
+}
+
 void
-gpf_finish_results(const GpfNodeCall *calls, int n_calls, GpfRowBuffer *buffer)
+gpf_finish_results(const GpfNodeCall *calls, int n_calls, GpfRowBuffer *buffer,
+				   ExprContext *scratch)
 {
 	const GpfCallResult *end = buffer->results + (size_t) buffer->n_rows * n_calls;
 	ListCell *cell;
@@ -58,8 +80,8 @@ gpf_finish_results(const GpfNodeCall *calls, int n_calls, GpfRowBuffer *buffer)
 		gpf_batch_wait(lfirst(cell));
 	for (int i = 0; i < n_calls; i++)
 	{
-		for (GpfCallResult *result = buffer->results + i; is_prediction(&calls[i]) && result < end;)
-			result = finish_predictions(result, end, n_calls);
+		if (is_made_ahead(&calls[i]))
+			finish_call(calls[i].function, buffer->results + i, end, n_calls, scratch);
 	}
 }
 
@@ -68,7 +90,7 @@ gpf_finishes_all(const GpfNodeCall *calls, int n_calls)
 {
 	for (int i = 0; i < n_calls; i++)
 	{
-		if (!is_prediction(&calls[i]))
+		if (!is_made_ahead(&calls[i]))
 			return false;
 	}
 	return true;
@@ -81,7 +103,7 @@ gpf_result_values(const GpfNodeCall *calls, int n_calls, const GpfCallResult *re
 	for (int i = 0; i < n_calls; i++)
 	{
 		nulls[i] = results[i].call == NULL;
-		if (nulls[i] || is_prediction(&calls[i]))
+		if (nulls[i] || is_made_ahead(&calls[i]))
 			values[i] = results[i].value;
 		else
 			values[i] = calls[i].function->result(results[i].call, results[i].from_engine);

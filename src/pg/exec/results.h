@@ -7,8 +7,9 @@
 #include "pg/exec/calls.h"
 #include "pg/exec/row_buffer.h"
 
-/* Waits for a buffer's batches, and works out the values that take no memory. */
-void gpf_finish_results(const GpfNodeCall *calls, int n_calls, GpfRowBuffer *buffer);
+/* Waits for a buffer's batches, and works out the values that are float8s. Resets `scratch`. */
+void gpf_finish_results(const GpfNodeCall *calls, int n_calls, GpfRowBuffer *buffer,
+						ExprContext *scratch);
 
 /* Whether that leaves the value of every call in its GpfCallResult. */
 bool gpf_finishes_all(const GpfNodeCall *calls, int n_calls);

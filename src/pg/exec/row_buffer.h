@@ -24,7 +24,7 @@ typedef struct GpfCallResult
 	union
 	{
 		const char *from_engine; /* in a batch */
-		Datum value;			 /* of a prediction, after gpf_finish_results() */
+		Datum value;			 /* of a float8, after gpf_finish_results() */
 	};
 } GpfCallResult;
 

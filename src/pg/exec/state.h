@@ -7,6 +7,7 @@
 #include "access/parallel.h"
 
 #include "pg/exec/budget.h"
+#include "pg/exec/cutoff.h"
 #include "pg/exec/idle.h"
 #include "pg/exec/node.h"
 #include "pg/exec/results.h"
@@ -32,8 +33,9 @@ typedef struct GpfNodeState
 
 	/* Set when it first reads ahead. */
 	GpfScorer *scorer;
+	GpfCutoffs *cutoffs;   /* NULL if there are none */
 	bool finishes_all;	   /* gpf_finishes_all() */
-	bool gives_only_score; /* one prediction, with no other column, filter or projection */
+	bool gives_only_score; /* one float8, with no other column, filter or projection */
 
 	/* All that is charged to the budget. It is freed at the end of the rows, unless rescanned. */
 	MemoryContext context; /* NULL while there is none */

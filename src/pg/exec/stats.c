@@ -115,6 +115,15 @@ explain_models(GpfNodeState *state, List *ancestors, ExplainState *explain)
 	ExplainPropertyText("Model", join_words(models), explain);
 }
 
+/* For each loop, like the rows that a filter removes. */
+static void
+explain_top(const Instrumentation *counts, ExplainState *explain)
+{
+	if (counts && counts->nfiltered2 > 0)
+		ExplainPropertyFloat("Rows Removed by Top N", NULL, counts->nfiltered2 / counts->nloops, 0,
+							 explain);
+}
+
 static void
 explain_work(const GpfQueueStats *stats, ExplainState *explain)
 {
@@ -146,6 +155,8 @@ gpf_explain_node(CustomScanState *node, List *ancestors, ExplainState *explain)
 	explain_models(state, ancestors, explain);
 	if (explain->verbose)
 		ExplainPropertyText("Feed", gpf_reads_pages(state) ? "pages" : "rows", explain);
-	if (explain->analyze)
-		explain_work(&state->stats, explain);
+	if (!explain->analyze)
+		return;
+	explain_top(node->ss.ps.instrument, explain);
+	explain_work(&state->stats, explain);
 }

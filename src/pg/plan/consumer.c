@@ -187,6 +187,8 @@ gpf_child_consumer(const GpfRewrite *rewrite, const Plan *parent, const Plan *ch
 	else if (IsA(parent, MergeJoin) && child == parent->righttree)
 		consumer.restores_marks = !((const MergeJoin *) parent)->skip_mark_restore;
 	consumer.tracks_row = consumer.tracks_row && is_transparent(parent);
+	if (!IsA(parent, Append))
+		consumer.sort = IsA(parent, Sort) ? (const Sort *) parent : NULL;
 	return through_node(rewrite, parent, child, consumer);
 }
 

@@ -129,6 +129,7 @@ gpf_try_node(GpfNodeBuilder *builder, GpfConsumer consumer, double rows)
 	CustomScan *node = gpf_build_node(
 		builder, (GpfNodeSettings){.extent = consumer.extent,
 								   .limit_id = consumer.limit_id,
+.sort_id = consumer.sort ? consumer.sort->plan.plan_node_id : GPF_NO_SORT,
 								   .hash_join_ids = consumer.hash_join_ids,
 								   .child_can_fail = (early & GPF_CAN_FAIL) != 0,
 								   .tracks_row = consumer.tracks_row,
@@ -244,6 +245,7 @@ gpf_place_nodes(GpfRewrite *rewrite, Plan *plan, GpfConsumer consumer)
 		if (consumer.extent == GPF_READS_AS_FETCHED)
 			consumer.extent = GPF_READS_ALL_IF_FETCHED;
 		consumer.interleaved |= batch_node_effects(rewrite, node);
+		consumer.sort = NULL;
 		*link = &node->scan.plan;
 		link = &outerPlan(node);
 	}

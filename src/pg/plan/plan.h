@@ -80,6 +80,7 @@ typedef struct GpfConsumer
 	int limit_id;
 	List *hash_join_ids;
 	bool tracks_row;
+	const Sort *sort; /* one that gets each row as it is, or NULL */
 
 	/* A Limit applies, but it runs in the leader, so a parallel worker cannot read its bound. */
 	bool limit_above_gather;
