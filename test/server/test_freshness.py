@@ -3,6 +3,7 @@
 Each version gives a constant, so a score says which version answered.
 """
 
+import psycopg
 import pytest
 
 from support.database import raises
@@ -214,3 +215,17 @@ def test_a_wrong_call_gets_a_hint_and_the_connection_goes_on(
         scorer.execute(f"SELECT gpuforest_predict({call}) FROM t")
     assert caught.value.diag.message_hint
     assert_scores(scorer, 1)
+
+
+def test_a_record_that_is_older_than_its_type_is_refused_as_the_server_refuses_it(conn):
+    if not conn.rows("SELECT FROM pg_settings WHERE name = 'composite_type_mismatch'"):
+        pytest.skip("this server does not know which version of its type a record has")
+    conn.load("m", plain_model(Split(0, 0.5, 1, 2), feature_names=["x"]))
+    conn.execute("""CREATE TYPE one AS (x float8);
+        CREATE FUNCTION alter_it() RETURNS text LANGUAGE plpgsql AS
+        $$BEGIN ALTER TYPE one ALTER ATTRIBUTE x TYPE numeric; RETURN 'm'; END$$""")
+    source = "FROM (SELECT ROW(0.1)::one AS r OFFSET 0) s"
+    with pytest.raises(psycopg.Error) as refusal:
+        conn.execute(f"SELECT alter_it(), to_jsonb(r) {source}")
+    with raises(refusal.value.sqlstate, match=refusal.value.diag.message_primary):
+        conn.execute(f"SELECT gpuforest_predict(alter_it(), r) {source}")

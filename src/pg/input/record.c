@@ -12,10 +12,11 @@
 
 typedef struct GpfRecordLayout
 {
-	MemoryContext context;	   /* holds all that follows */
-	uint64 type_id;			   /* the type cache's */
-	GpfDeformer *deformer;	   /* NULL if the last type did not match */
-	const char *const **found; /* for each feature, where the deformer puts it */
+	MemoryContext context; /* holds all that follows */
+	uint64 type_id;		   /* the type cache's */
+	TupleDesc descriptor;  /* NULL if the last type did not match */
+	Datum *values;		   /* of the last record's columns */
+	bool *nulls;
 } GpfRecordLayout;
 
 static bool
@@ -23,7 +24,6 @@ match_columns(GpfDecoder *decoder, GpfRecordLayout *layout, TupleDesc descriptor
 {
 	uint32 n_features = decoder->head->inputs.n_features;
 	char **names = palloc(sizeof(char *) * descriptor->natts);
-	Bitmapset *attributes = NULL;
 
 	for (int i = 0; i < descriptor->natts; i++)
 	{
@@ -38,13 +38,12 @@ match_columns(GpfDecoder *decoder, GpfRecordLayout *layout, TupleDesc descriptor
 		return false;
 	for (uint32 i = 0; i < n_features; i++)
 	{
+		decoder->steps[i].field = fields[i];
 		decoder->steps[i].type = gpf_describe_type(TupleDescAttr(descriptor, fields[i])->atttypid);
-		attributes = bms_add_member(attributes, fields[i] + 1);
 	}
-	layout->found = palloc(sizeof(*layout->found) * n_features);
-	layout->deformer = gpf_deformer_create(descriptor, attributes);
-	for (uint32 i = 0; i < n_features; i++)
-		layout->found[i] = gpf_deformed(layout->deformer, fields[i] + 1);
+	layout->descriptor = descriptor;
+	layout->values = palloc(sizeof(Datum) * descriptor->natts);
+	layout->nulls = palloc(sizeof(bool) * descriptor->natts);
 	return true;
 }
 
@@ -62,7 +61,7 @@ match_type(GpfDecoder *decoder, Oid type, int32 typmod)
 			AllocSetContextCreate(decoder->context, "gpuforest record", ALLOCSET_SMALL_SIZES);
 		decoder->record = layout;
 	}
-	if (layout->deformer && layout->type_id == id)
+	if (layout->descriptor && layout->type_id == id)
 		return true;
 	MemoryContextReset(layout->context);
 	*layout = (GpfRecordLayout){.context = layout->context};
@@ -82,8 +81,19 @@ gpf_split_record(GpfDecoder *decoder, Datum record)
 
 	if (!match_type(decoder, HeapTupleHeaderGetTypeId(tuple), HeapTupleHeaderGetTypMod(tuple)))
 		return false;
-	gpf_deform(decoder->record->deformer, &tuple, 1);
+
+	const GpfRecordLayout *layout = decoder->record;
+
+	/* Only the server can tell a record that was made before its type was last altered. */
+	heap_deform_tuple(
+		&(HeapTupleData){.t_len = HeapTupleHeaderGetDatumLength(tuple), .t_data = tuple},
+		layout->descriptor, layout->values, layout->nulls);
 	for (uint32 i = 0; i < decoder->head->inputs.n_features; i++)
-		decoder->values[i] = (GpfValue){decoder->record->found[i][0], &decoder->steps[i].type};
+	{
+		const GpfDecoderStep *step = &decoder->steps[i];
+		const char *bytes = gpf_datum_bytes(&layout->values[step->field], step->type.by_value);
+
+		decoder->values[i] = (GpfValue){layout->nulls[step->field] ? NULL : bytes, &step->type};
+	}
 	return true;
 }
