@@ -35,6 +35,7 @@ struct GpfCutoffs
 
 	const SortState *sort; /* NULL if there can be no top N */
 	int sort_column;	   /* from 0 */
+	int64 n_returned;
 	Cutoff top;
 	binaryheap *best; /* the N best scores returned, times the sign, with the worst first */
 };
@@ -138,13 +139,15 @@ compare_scores(Datum a, Datum b, void *argument)
 }
 
 /*
- * Once a sort keeps only its top N, a row that it discards has no effect on it. Until then every row
- * has one, on the order of ties.
+ * A sort starts to discard rows once it has twice its bound. Until then every row can have an
+ * effect on the order of ties.
  */
 static bool
-discards_rows(const SortState *sort)
+is_discarding(const GpfCutoffs *cutoffs)
 {
-	return sort && sort->tuplesortstate && tuplesort_used_bound(sort->tuplesortstate);
+	const SortState *sort = cutoffs->sort;
+
+	return sort && sort->bounded && sort->bound > 0 && cutoffs->n_returned / 2 > sort->bound;
 }
 
 void
@@ -157,10 +160,10 @@ gpf_update_cutoffs(GpfCutoffs *cutoffs, MemoryContext context, size_t room)
 		NullableDatum limit = gpf_argument(&cutoffs->limits, i);
 		Cutoff *filter = &cutoffs->filters[i];
 
-		filter->limit = are_known && !limit.isnull ? filter->sign * DatumGetFloat8(limit.value) : NAN;
+		filter->limit =
+			are_known && !limit.isnull ? filter->sign * DatumGetFloat8(limit.value) : NAN;
 	}
-	if (cutoffs->best || !discards_rows(cutoffs->sort) || cutoffs->sort->bound < 1 ||
-		cutoffs->sort->bound > room / sizeof(Datum))
+	if (cutoffs->best || !is_discarding(cutoffs) || cutoffs->sort->bound > room / sizeof(Datum))
 		return;
 
 	MemoryContext outer = MemoryContextSwitchTo(context);
@@ -175,6 +178,7 @@ gpf_forget_top(GpfCutoffs *cutoffs)
 	if (cutoffs->best)
 		binaryheap_free(cutoffs->best);
 	cutoffs->best = NULL;
+	cutoffs->n_returned = 0;
 	cutoffs->top.limit = NAN;
 }
 
@@ -237,6 +241,7 @@ gpf_note_returned_row(GpfCutoffs *cutoffs, const TupleTableSlot *row)
 {
 	binaryheap *best = cutoffs->best;
 
+	cutoffs->n_returned++;
 	if (!best || row->tts_isnull[cutoffs->sort_column])
 		return;
 
