@@ -5,21 +5,11 @@
 
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "optimizer/tlist.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "pg/exec/state.h"
-
-static List *
-list_calls(const CustomScan *plan, int n_columns)
-{
-	List *calls = NIL;
-	ListCell *cell;
-
-	for_each_from (cell, plan->custom_scan_tlist, n_columns)
-		calls = lappend(calls, lfirst_node(TargetEntry, cell)->expr);
-	return calls;
-}
 
 /* WHERE CURRENT OF takes a scan's relation and the position in its slot, and so will take ours. */
 static bool
@@ -37,9 +27,16 @@ begin_node(CustomScanState *node, EState *estate, int eflags)
 	GpfNodeState *state = (GpfNodeState *) node;
 	const CustomScan *plan = (const CustomScan *) node->ss.ps.plan;
 
-	outerPlanState(node) = ExecInitNode(outerPlan(plan), estate, eflags);
 	state->settings = gpf_unpack_settings(plan->custom_private);
-	state->calls = list_calls(plan, state->settings.n_columns);
+	state->calls =
+		list_copy_tail(get_tlist_exprs(plan->custom_scan_tlist, true), state->settings.n_columns);
+	if (state->settings.carries_tuples)
+	{
+		state->carried = gpf_start_carrying(node, state->settings.n_columns, eflags);
+		state->calls = (List *) gpf_with_varno((Node *) state->calls, OUTER_VAR);
+	}
+	else
+		outerPlanState(node) = ExecInitNode(outerPlan(plan), estate, eflags);
 	state->can_scroll = (eflags & EXEC_FLAG_BACKWARD) != 0;
 	state->tracks_row = pose_as_scan(state, outerPlanState(node));
 	state->most_rows = PG_UINT64_MAX;
@@ -130,6 +127,8 @@ store_passed_row(GpfNodeState *state, TupleTableSlot *slot)
 	}
 	state->rows_to_pass--;
 	state->rows_read++;
+	if (state->carried)
+		row = gpf_unpack_row(state->carried, row);
 	pass_columns(state->layout.features, row, slot);
 	pass_columns(state->layout.kept, row, slot);
 	state->has_features_set = true;

@@ -1,10 +1,12 @@
 /*
- * Fetches rows through the executor, or else leaves it to heap_feed.c.
+ * Fetches rows through the executor, or else leaves it to heap_feed.c or carried_tuple.c.
  */
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "utils/expandeddatum.h"
 
+#include "pg/exec/carried_tuple.h"
 #include "pg/exec/feed.h"
 #include "pg/exec/heap_feed.h"
 #include "pg/input/deform.h"
@@ -14,7 +16,7 @@
 
 /* For copies of the rows of one fetch. A row that does not fit is the last, and needs none. */
 #define COPY_BYTES_PER_COLUMN 512
-#define LEAST_COPY_BYTES 4096
+#define LEAST_COPY_BYTES 8192
 
 GpfColumns
 gpf_describe_columns(TupleDesc descriptor, const Bitmapset *numbers)
@@ -37,12 +39,13 @@ copy_room(const GpfFeed *feed)
 }
 
 GpfFeed *
-gpf_feed_create(PlanState *node, bool by_page, int most_at_once, const Bitmapset *wanted,
+gpf_feed_create(PlanState *node, GpfFeedSource source, int most_at_once, const Bitmapset *wanted,
 				const Bitmapset *evaluated)
 {
 	static const char *const nulls[GPF_MOST_AT_ONCE];
 	GpfFeed *feed = palloc0(sizeof(GpfFeed));
-	TupleDesc descriptor = ExecGetResultType(outerPlanState(node));
+	TupleDesc descriptor =
+		source.carried ? node->scandesc : ExecGetResultType(outerPlanState(node));
 
 	Assert(bms_is_subset(evaluated, wanted) && most_at_once <= GPF_MOST_AT_ONCE);
 	feed->child = outerPlanState(node);
@@ -52,11 +55,15 @@ gpf_feed_create(PlanState *node, bool by_page, int most_at_once, const Bitmapset
 	feed->values = palloc(sizeof(*feed->values) * descriptor->natts);
 	for (int i = 0; i < descriptor->natts; i++)
 		feed->values[i] = nulls;
-	if (by_page)
-	{
-		if (feed->wanted.count < FEW_COLUMNS)
-			feed->most_at_once = Min(most_at_once, GPF_MOST_AT_ONCE / 2);
+	if (source.by_page && feed->wanted.count < FEW_COLUMNS)
+		feed->most_at_once = Min(most_at_once, GPF_MOST_AT_ONCE / 2);
+	if (source.by_page)
 		feed->heap = gpf_heap_feed_create(node, feed->wanted, feed->values);
+	else if (source.carried)
+		feed->tuples =
+			gpf_tuple_feed_create(source.carried, feed->wanted, most_at_once, feed->values);
+	if (feed->heap || feed->tuples)
+	{
 		feed->slot = gpf_make_null_slot(descriptor);
 		return feed;
 	}
@@ -113,6 +120,21 @@ point_at_slot(const GpfFeed *feed, int row)
 	}
 }
 
+/* Copies an expanded value and returns its length, or returns 0. */
+static size_t
+flatten_value(Datum datum, char *copy, const char *limit)
+{
+	if (!VARATT_IS_EXTERNAL_EXPANDED(DatumGetPointer(datum)))
+		return 0;
+
+	size_t length = EOH_get_flat_size(DatumGetEOHP(datum));
+
+	if (copy + length > limit)
+		return 0;
+	EOH_flatten_into(DatumGetEOHP(datum), copy, length);
+	return length;
+}
+
 /* Returns where the next copy goes, or NULL if this one could not be made. */
 static char *
 copy_slot(const GpfFeed *feed, int row, char *next)
@@ -143,11 +165,13 @@ copy_slot(const GpfFeed *feed, int row, char *next)
 
 		size_t length = att_addlength_pointer(0, column->length, value);
 
-		if (next + MAXALIGN(length) > limit ||
-			(column->length == -1 && gpf_points_into_memory(value)))
-			return NULL;
-		memcpy(next, value, length);
+		if (unlikely(column->length == -1 && gpf_points_into_memory(value)))
+			length = flatten_value(datum, next, limit);
+		else if (next + MAXALIGN(length) <= limit)
+			memcpy(next, value, length);
 		next += MAXALIGN(length);
+		if (length == 0 || next > limit)
+			return NULL;
 	}
 	return next;
 }
@@ -175,16 +199,18 @@ gpf_feed_fetch(GpfFeed *feed, int most)
 {
 	Assert(most > 0 && !feed->is_exhausted);
 	most = Min(most, feed->most_at_once);
-	if (!feed->heap)
-		return fetch_from_executor(feed, most);
-	return gpf_heap_feed_fetch(feed->heap, most, &feed->n_examined, &feed->is_exhausted);
+	if (feed->heap)
+		return gpf_heap_feed_fetch(feed->heap, most, &feed->n_examined, &feed->is_exhausted);
+	if (feed->tuples)
+		return gpf_tuple_feed_fetch(feed->tuples, most, &feed->n_examined, &feed->is_exhausted);
+	return fetch_from_executor(feed, most);
 }
 
 TupleTableSlot *
 gpf_feed_row(GpfFeed *feed)
 {
 	Assert(feed->most_at_once == 1);
-	if (feed->heap)
+	if (feed->heap || feed->tuples)
 		gpf_fill_slot(feed->slot, feed->evaluated, feed->values, 0);
 	return feed->slot;
 }

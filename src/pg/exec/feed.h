@@ -21,10 +21,18 @@ typedef struct GpfColumns
 	int count;
 } GpfColumns;
 
+/* With neither, the node's columns are those of the child's rows. */
+typedef struct GpfFeedSource
+{
+	bool by_page; /* It needs gpf_can_read_pages(). */
+	const struct GpfCarriedTuple *carried;
+} GpfFeedSource;
+
 typedef struct GpfFeed
 {
 	PlanState *child;
-	struct GpfHeapFeed *heap; /* NULL unless the child's pages are read directly */
+	struct GpfHeapFeed *heap;	 /* NULL unless the child's pages are read directly */
+	struct GpfTupleFeed *tuples; /* NULL unless its rows carry a tuple */
 
 	/* For each column, the GpfValue.bytes of the rows last fetched. Unwanted ones are null. */
 	const char *const **values;
@@ -36,7 +44,7 @@ typedef struct GpfFeed
 	TupleTableSlot *slot;
 
 	/*
-	 * Without a heap: what `values` point to, and copies of the rows that the child has moved past.
+	 * With neither: what `values` point to, and copies of the rows that the child has moved past.
 	 */
 	const char **bytes;
 	char *copies;
@@ -46,12 +54,9 @@ typedef struct GpfFeed
 /* Describes the columns with these numbers, which count from 1. */
 GpfColumns gpf_describe_columns(TupleDesc descriptor, const Bitmapset *numbers);
 
-/*
- * For the child of `node`, in the current memory context, to fetch up to most_at_once rows at a
- * time. by_page needs gpf_can_read_pages().
- */
-GpfFeed *gpf_feed_create(PlanState *node, bool by_page, int most_at_once, const Bitmapset *wanted,
-						 const Bitmapset *evaluated);
+/* For the child of `node`, in the current memory context. */
+GpfFeed *gpf_feed_create(PlanState *node, GpfFeedSource source, int most_at_once,
+						 const Bitmapset *wanted, const Bitmapset *evaluated);
 
 /* These go around each series of fetches. At other times the child can be read as usual. */
 void gpf_feed_begin(GpfFeed *feed);

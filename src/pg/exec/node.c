@@ -11,6 +11,7 @@
 enum
 {
 	N_COLUMNS,
+	CARRIES_TUPLES,
 	EXTENT,
 	LIMIT_ID,
 	SORT_ID,
@@ -25,9 +26,10 @@ List *
 gpf_pack_settings(const GpfNodeSettings *settings)
 {
 	int fields[FIRST_USED_ABOVE] = {[N_COLUMNS] = settings->n_columns,
+									[CARRIES_TUPLES] = settings->carries_tuples,
 									[EXTENT] = settings->extent,
 									[LIMIT_ID] = settings->limit_id,
-[SORT_ID] = settings->sort_id,
+									[SORT_ID] = settings->sort_id,
 									[CHILD_CAN_FAIL] = settings->child_can_fail,
 									[TRACKS_ROW] = settings->tracks_row,
 									[ROWS] = (int) Min(settings->rows, PG_INT32_MAX),
@@ -46,9 +48,10 @@ gpf_unpack_settings(const List *lists)
 {
 	const List *packed = linitial(lists);
 	GpfNodeSettings settings = {.n_columns = list_nth_int(packed, N_COLUMNS),
+								.carries_tuples = list_nth_int(packed, CARRIES_TUPLES),
 								.extent = list_nth_int(packed, EXTENT),
 								.limit_id = list_nth_int(packed, LIMIT_ID),
-.sort_id = list_nth_int(packed, SORT_ID),
+								.sort_id = list_nth_int(packed, SORT_ID),
 								.hash_join_ids = lsecond(lists),
 								.child_can_fail = list_nth_int(packed, CHILD_CAN_FAIL),
 								.tracks_row = list_nth_int(packed, TRACKS_ROW),
@@ -75,4 +78,20 @@ gpf_columns_in(Node *expression)
 
 	collect_columns(expression, &columns);
 	return columns;
+}
+
+static Node *
+set_varno(Node *node, int *varno)
+{
+	Node *copy = expression_tree_mutator(node, set_varno, varno);
+
+	if (copy && IsA(copy, Var))
+		((Var *) copy)->varno = *varno;
+	return copy;
+}
+
+Node *
+gpf_with_varno(Node *expression, int varno)
+{
+	return set_varno(expression, &varno);
 }

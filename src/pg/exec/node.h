@@ -23,8 +23,11 @@ typedef enum GpfReadExtent
 
 typedef struct GpfNodeSettings
 {
-	/* The length of the child's target list. */
+	/* How many columns come before the results. Unless it carries_tuples, they are the child's. */
 	int n_columns;
+
+	/* Some of them are attributes of a tuple in the child's rows: see carried_tuple.h. */
+	bool carries_tuples;
 
 	/* The child's columns, numbered from 1, that are used other than as the calls' arguments. */
 	Bitmapset *used_above;
@@ -64,5 +67,8 @@ GpfNodeSettings gpf_unpack_settings(const List *lists);
 
 /* The numbers of the columns that an expression uses. */
 Bitmapset *gpf_columns_in(Node *expression);
+
+/* A copy of the expression, in which every Var has this varno. */
+Node *gpf_with_varno(Node *expression, int varno);
 
 #endif

@@ -119,9 +119,9 @@ bind_and_connect(GpfNodeState *state, size_t most_bytes)
 	bool goes_singly = state->settings.child_can_fail || state->tracks_row;
 
 	wanted = bms_add_members(wanted, state->settings.used_above);
-	state->feed = gpf_feed_create(&state->custom.ss.ps, gpf_reads_pages(state),
-								  goes_singly ? 1 : gpf_scorer_most_at_once(state->scorer), wanted,
-								  evaluated);
+	state->feed = gpf_feed_create(
+		&state->custom.ss.ps, (GpfFeedSource){gpf_reads_pages(state), state->carried},
+		goes_singly ? 1 : gpf_scorer_most_at_once(state->scorer), wanted, evaluated);
 	gpf_scorer_connect(state->scorer, state->feed);
 }
 

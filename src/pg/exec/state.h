@@ -7,6 +7,7 @@
 #include "access/parallel.h"
 
 #include "pg/exec/budget.h"
+#include "pg/exec/carried_tuple.h"
 #include "pg/exec/cutoff.h"
 #include "pg/exec/idle.h"
 #include "pg/exec/node.h"
@@ -20,7 +21,8 @@ typedef struct GpfNodeState
 {
 	CustomScanState custom;
 	GpfNodeSettings settings;
-	List *calls;
+	List *calls;			  /* which refer to the node's columns by OUTER_VAR */
+	GpfCarriedTuple *carried; /* NULL unless the settings say so */
 	bool can_scroll;
 	bool tracks_row;
 

@@ -104,7 +104,7 @@ explain_models(GpfNodeState *state, List *ancestors, ExplainState *explain)
 
 	foreach (cell, state->calls)
 	{
-		Node *model = linitial(lfirst_node(FuncExpr, cell)->args);
+		Node *model = gpf_with_varno(linitial(lfirst_node(FuncExpr, cell)->args), INDEX_VAR);
 		char *name = IsA(model, Const) && ((Const *) model)->consttype == TEXTOID &&
 							 !((Const *) model)->constisnull
 						 ? TextDatumGetCString(((Const *) model)->constvalue)
@@ -154,7 +154,11 @@ gpf_explain_node(CustomScanState *node, List *ancestors, ExplainState *explain)
 
 	explain_models(state, ancestors, explain);
 	if (explain->verbose)
-		ExplainPropertyText("Feed", gpf_reads_pages(state) ? "pages" : "rows", explain);
+		ExplainPropertyText("Feed",
+							gpf_reads_pages(state) ? "pages"
+							: state->carried	   ? "tuples"
+												   : "rows",
+							explain);
 	if (!explain->analyze)
 		return;
 	explain_top(node->ss.ps.instrument, explain);

@@ -274,16 +274,6 @@ expand_whole_rows(GpfNodeBuilder *builder)
 		gpf_drop_whole_row(builder->child, column);
 }
 
-static Node *
-over_scan_tuple(Node *node, GpfNodeBuilder *builder)
-{
-	if (!node || !IsA(node, Var))
-		return expression_tree_mutator(node, over_scan_tuple, builder);
-	Assert(((Var *) node)->varno == OUTER_VAR);
-	Assert(((Var *) node)->varattno <= list_length(builder->child->targetlist));
-	return (Node *) gpf_make_reference(builder->varno, ((Var *) node)->varattno, node);
-}
-
 static void
 complete_use(GpfNodeBuilder *builder, const Use *use)
 {
@@ -291,9 +281,10 @@ complete_use(GpfNodeBuilder *builder, const Use *use)
 	FuncExpr *scalar = with_arguments(call, lcons(use->model, list_copy_tail(call->args, 1)));
 	int column = list_length(builder->child->targetlist) + use->call;
 
+	Assert(gpf_uses_only((Node *) scalar, OUTER_VAR));
 	use->coalesce->args =
 		list_make2(gpf_make_reference(builder->varno, column, (const Node *) call),
-				   over_scan_tuple((Node *) scalar, builder));
+				   gpf_with_varno((Node *) scalar, builder->varno));
 }
 
 CustomScan *

@@ -98,6 +98,8 @@ batch_statement(const QueryDesc *query, int eflags)
 			lfirst(cell) = batch_tree(&rewrite, lfirst(cell), gpf_subplan_consumer(&rewrite, id));
 	}
 	statement->subplans = subplans;
+	for (int i = 0; i < list_length(rewrite.batch_nodes); i++)
+		gpf_carry_tuples(&rewrite, list_nth(rewrite.batch_nodes, i));
 	if (rewrite.batched_cost > 0)
 		reconsider_jit(statement, original->planTree->total_cost - rewrite.batched_cost);
 	return statement;

@@ -36,7 +36,7 @@ repays_setup(const GpfRewrite *rewrite, GpfConsumer consumer, double rows)
 	 * The planner can only guess how soon a qual on a score will satisfy a Limit. So a statement's
 	 * first node is judged by all its rows, and not by the fraction that is expected to be read.
 	 */
-	if (rewrite->n_batch_nodes == 0 && consumer.limit_id == GPF_NO_LIMIT &&
+	if (rewrite->batch_nodes == NIL && consumer.limit_id == GPF_NO_LIMIT &&
 		consumer.extent == GPF_MAY_STOP)
 		return rows >= GPF_ROWS_TO_REPAY_SETUP;
 	return rows * consumer.fraction >= GPF_ROWS_TO_REPAY_SETUP;
@@ -127,19 +127,20 @@ gpf_try_node(GpfNodeBuilder *builder, GpfConsumer consumer, double rows)
 	}
 
 	CustomScan *node = gpf_build_node(
-		builder, (GpfNodeSettings){.extent = consumer.extent,
-								   .limit_id = consumer.limit_id,
-.sort_id = consumer.sort ? consumer.sort->plan.plan_node_id : GPF_NO_SORT,
-								   .hash_join_ids = consumer.hash_join_ids,
-								   .child_can_fail = (early & GPF_CAN_FAIL) != 0,
-								   .tracks_row = consumer.tracks_row,
-								   .rows = rows,
-								   .query_rows = rows * consumer.n_processes * consumer.n_siblings *
-												 consumer.fraction});
+		builder,
+		(GpfNodeSettings){.extent = consumer.extent,
+						  .limit_id = consumer.limit_id,
+						  .sort_id = consumer.sort ? consumer.sort->plan.plan_node_id : GPF_NO_SORT,
+						  .hash_join_ids = consumer.hash_join_ids,
+						  .child_can_fail = (early & GPF_CAN_FAIL) != 0,
+						  .tracks_row = consumer.tracks_row,
+						  .rows = rows,
+						  .query_rows = rows * consumer.n_processes * consumer.n_siblings *
+										consumer.fraction});
 
-	rewrite->n_batch_nodes++;
 	if (consumer.looks_for_table)
 		node->scan.scanrelid = gpf_scanned_table(rewrite, builder->child);
+	rewrite->batch_nodes = lappend(rewrite->batch_nodes, node);
 
 	/* Only a parallel-aware node gets the callbacks by which its processes add up statistics. */
 	node->scan.plan.parallel_aware = consumer.below_gather;

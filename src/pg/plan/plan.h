@@ -67,7 +67,7 @@ typedef struct GpfRewrite
 		bool exists;
 	} barrier;
 
-	int n_batch_nodes;
+	List *batch_nodes;
 	int setup_spent;   /* on batch nodes that are expected to get few rows; see place_nodes.c */
 	Cost batched_cost; /* what the planner charged for the calls that are now batched */
 } GpfRewrite;
@@ -241,6 +241,7 @@ List *gpf_pass_columns(const List *targetlist, int varno);
 Node *gpf_inline_columns(Node *node, Plan *plan);
 
 bool gpf_uses_only(Node *expression, int varno);
+Bitmapset *gpf_outer_columns_in(Node *expression);
 bool gpf_has_room(const Plan *plan, int n_columns);
 
 /* Whether it can pass on a column that is added to one of its inputs. */
@@ -419,6 +420,9 @@ void gpf_reuse_scores(GpfRewrite *rewrite, Plan *plan);
  * unused_columns.c: blanks the columns that the node ignores, in scans below that filter by score.
  */
 void gpf_blank_unused_columns(const GpfRewrite *rewrite, Plan *plan);
+
+/* carry_tuples.c: may narrow the joins under a batch node, once all such nodes are placed. */
+void gpf_carry_tuples(const GpfRewrite *rewrite, CustomScan *node);
 
 /* hooks.c */
 

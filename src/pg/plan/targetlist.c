@@ -120,6 +120,23 @@ gpf_uses_only(Node *expression, int varno)
 	return !has_other_var(expression, &varno);
 }
 
+static bool
+add_outer_columns(Node *node, Bitmapset **columns)
+{
+	if (node && IsA(node, Var) && ((Var *) node)->varno == OUTER_VAR)
+		*columns = bms_add_member(*columns, ((Var *) node)->varattno);
+	return expression_tree_walker(node, add_outer_columns, columns);
+}
+
+Bitmapset *
+gpf_outer_columns_in(Node *expression)
+{
+	Bitmapset *columns = NULL;
+
+	add_outer_columns(expression, &columns);
+	return columns;
+}
+
 bool
 gpf_has_room(const Plan *plan, int n_columns)
 {

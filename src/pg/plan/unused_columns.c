@@ -8,17 +8,8 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 
 #include "pg/plan/plan.h"
-
-static bool
-add_outer_columns(Node *node, Bitmapset **columns)
-{
-	if (node && IsA(node, Var) && ((Var *) node)->varno == OUTER_VAR)
-		*columns = bms_add_member(*columns, ((Var *) node)->varattno);
-	return expression_tree_walker(node, add_outer_columns, columns);
-}
 
 static void
 blank_out(const GpfRewrite *rewrite, Plan *plan, const Bitmapset *used)
@@ -52,6 +43,6 @@ gpf_blank_unused_columns(const GpfRewrite *rewrite, Plan *plan)
 
 	Bitmapset *used = IsA(plan, Agg) ? gpf_key_columns(plan) : NULL;
 
-	add_outer_columns((Node *) gpf_plan_expressions(plan), &used);
+	used = bms_join(used, gpf_outer_columns_in((Node *) gpf_plan_expressions(plan)));
 	blank_out(rewrite, plan->lefttree, used);
 }
