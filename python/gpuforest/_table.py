@@ -30,6 +30,7 @@ COLUMNS = """
     WHERE a.attrelid = %s::regclass AND a.attnum > 0 AND t.oid = a.atttypid ORDER BY a.attnum
 """
 
+EXACT_FLOATS = "SET LOCAL extra_float_digits = 1"
 NUMBERED = "pg_catalog.unnest(%s::text[]) WITH ORDINALITY sample (text, n)"
 
 
@@ -65,15 +66,21 @@ class Table:
         return self._cursor.execute(query, rows.params).fetchall()
 
     def rows_with(self, key: str, values: Sequence[Any]) -> Rows:
-        """One row for each value of the key, in their order."""
+        """A copy of one row for each value of the key, in their order.
+
+        The table may lie on other servers, which cannot see a model before it is committed.
+        """
         column = self.column(key)
         source = sql.SQL(NUMBERED + " JOIN {} t ON t.{} = sample.text::{}").format(
             self._sql, identifier(column), sql.SQL(self.types[column].replace("%", "%%"))
         )
         texts = [None if value is None else label_text(value) for value in values]
-        rows = Rows(sql.SQL("t.*"), source, [texts])
+        self._cursor.execute(EXACT_FLOATS)
+        found = self._select(
+            sql.SQL("sample.n, (t.*)::text"), Rows(sql.SQL("t.*"), source, [texts])
+        )
         counts = [0] * len(values)
-        for (n,) in self._select(sql.SQL("sample.n"), rows):
+        for n, _ in found:
             counts[n - 1] += 1
         for text, count in zip(texts, counts, strict=True):
             if count != 1:
@@ -81,11 +88,11 @@ class Table:
                     f'{self.name} has {count or "no"} rows whose "{column}" is {text}; the key '
                     "must find exactly one for each row of the sample"
                 )
-        return rows
+        return self.rows_from([record for _, record in found])
 
     def first_records(self, count: int) -> list[str]:
         """Some rows, as text that rows_from() takes. Unlike rows_with(), this needs no key."""
-        self._cursor.execute("SET LOCAL extra_float_digits = 1")
+        self._cursor.execute(EXACT_FLOATS)
         query = sql.SQL("SELECT (t.*)::text FROM {} t LIMIT %s").format(self._sql)
         return [record for (record,) in self._cursor.execute(query, [count])]
 
