@@ -6,27 +6,42 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "model/keys.h"
+#include "model/lanes.h"
 #include "model/tables.h"
 
-/* The searches halve without a branch, since which half holds a row's value is unpredictable. */
+#define MOST_COUNTED_EDGES 32
+
+/*
+ * The searches halve without a branch, since which half holds a row's value is unpredictable. The
+ * compiler would make one of a conditional expression.
+ */
+static inline size_t
+if_true(bool condition, size_t number)
+{
+	return -(size_t) condition & number;
+}
+
 int64_t
 gpf_lookup_code(const GpfLookup *lookup, double value)
 {
-	uint32_t at = 0;
+	size_t at = 0;
 
-	for (uint32_t n = lookup->n_values; n > 1; n -= n / 2)
-		at += lookup->values[at + n / 2] <= value ? n / 2 : 0;
-	return lookup->n_values > 0 && lookup->values[at] == value ? (int64_t) at : -1;
+	if (lookup->n_values == 0)
+		return -1;
+	for (size_t n = lookup->n_values; n > 1; n -= n / 2)
+		at += if_true(lookup->values[at + n / 2] <= value, n / 2);
+	return (int64_t) if_true(lookup->values[at] == value, at + 1) - 1;
 }
 
 uint32_t
 gpf_interval_of(const GpfIntervals *intervals, double value)
 {
-	uint32_t at = 0;
+	size_t at = 0;
 
-	for (uint32_t n = intervals->n_edges + 1; n > 1; n -= n / 2)
-		at += intervals->edges[at + n / 2 - 1] < value ? n / 2 : 0;
-	return at;
+	for (size_t n = intervals->n_edges + 1; n > 1; n -= n / 2)
+		at += if_true(intervals->edges[at + n / 2 - 1] < value, n / 2);
+	return (uint32_t) at;
 }
 
 double
@@ -60,35 +75,62 @@ part_feature(const GpfInputs *inputs, const GpfKeyPart *part)
 	return map != NULL ? map->intervals.feature : part->feature;
 }
 
+/* Writes one column of bins. If the edges are few, counting those below beats a search. */
+static GPF_ALSO_FOR_AVX2 void
+number_bins(const GpfInputs *inputs, const GpfIntervals *bins, const double *features, size_t count,
+			GpfRowType type, char *column)
+{
+	const GpfIntervals own = *bins;
+	const GpfDoubles zeros = {0};
+	size_t n_features = inputs->n_features;
+	size_t row_bytes = gpf_row_bytes(inputs, type);
+	size_t r = 0;
+
+	features += own.feature;
+	for (; own.n_edges <= MOST_COUNTED_EDGES && r + GPF_LANES <= count; r += GPF_LANES)
+	{
+		GpfDoubles x = zeros;
+		GpfDoubles bin = zeros;
+
+#pragma GCC unroll 4
+		for (size_t lane = 0; lane < GPF_LANES; lane++)
+			x[lane] = features[(r + lane) * n_features];
+		for (size_t i = 0; i < own.n_edges; i++)
+			bin += GPF_WHERE(x > own.edges[i], zeros + 1, zeros);
+		bin = GPF_MISSING_WHERE(~(x <= (double) INFINITY), bin);
+#pragma GCC unroll 4
+		for (size_t lane = 0; lane < GPF_LANES; lane++)
+			gpf_set_column(column + (r + lane) * row_bytes, type, 0, bin[lane]);
+	}
+	for (; r < count; r++)
+	{
+		double x = features[r * n_features];
+
+		gpf_set_column(column + r * row_bytes, type, 0, isnan(x) ? x : gpf_interval_of(&own, x));
+	}
+}
+
 void
 gpf_derive_columns(const GpfInputs *inputs, const double *features, uint32_t count, GpfRowType type,
 				   void *rows)
 {
 	const GpfDerived *derived = inputs->derived;
+	char *first_bins = (char *) rows + (size_t) (inputs->n_columns - derived->n_bins) * type;
 
 	if (derived->n_tables > 0)
 		gpf_look_up_tables(inputs, features, count, type, rows);
-	for (size_t r = 0; r < count; r++, features += inputs->n_features)
-	{
-		void *row = (char *) rows + r * gpf_row_bytes(inputs, type);
-
-		for (uint32_t i = 0; i < derived->n_lookups; i++)
+	for (size_t i = 0; i < derived->n_bins; i++)
+		number_bins(inputs, &derived->bins[i], features, count, type, first_bins + i * type);
+	for (uint32_t i = 0; i < derived->n_lookups; i++)
+		for (size_t r = 0; r < count; r++)
 		{
 			const GpfLookup *lookup = &derived->lookups[i];
-			double x = features[lookup->feature];
+			double x = features[r * inputs->n_features + lookup->feature];
 
-			gpf_set_column(row, type, inputs->n_features + i,
+			gpf_set_column((char *) rows + r * gpf_row_bytes(inputs, type), type,
+						   inputs->n_features + i,
 						   isnan(x) ? x : (double) gpf_lookup_code(lookup, x));
 		}
-		for (uint32_t i = 0; i < derived->n_bins; i++)
-		{
-			const GpfIntervals *bins = &derived->bins[i];
-			double x = features[bins->feature];
-
-			gpf_set_column(row, type, inputs->n_columns - derived->n_bins + i,
-						   isnan(x) ? x : gpf_interval_of(bins, x));
-		}
-	}
 }
 
 static int
@@ -133,8 +175,8 @@ gpf_index_derived(GpfInputs *inputs, GpfArena *arena)
 		table->first_column = column;
 		column += table->n_columns;
 		list_sources(inputs, arena, table);
-		gpf_index_table(table, arena);
 	}
+	gpf_index_keys(inputs, arena);
 }
 
 const GpfIntervals *

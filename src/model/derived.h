@@ -58,6 +58,13 @@ typedef struct GpfKeyPart
 	double value;
 } GpfKeyPart;
 
+/* What a part adds to a row's key, or to the number of its cell in a grid: its value, weighted. */
+typedef struct GpfTerm
+{
+	uint64_t weight;
+	const struct GpfTable *numbering; /* in a grid, a category's value is its position in this */
+} GpfTerm;
+
 /*
  * Several columns, found by a key that is mixed from some features: CatBoost's statistics of
  * categories and their combinations. A missing category is one that the table has never seen.
@@ -75,6 +82,11 @@ typedef struct GpfTable
 	uint32_t first_column;
 	uint32_t n_sources;
 	uint32_t *sources; /* see gpf_column_sources() */
+	GpfTerm *terms;	   /* one for each part */
+
+	/* Either this, with n_columns values for each combination of the parts (keys.c), or the next.
+	 */
+	float *grid;
 
 	/* Entry key >> directory_shift is a position no later than the key's, and before the last. */
 	uint32_t *directory;

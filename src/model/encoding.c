@@ -48,6 +48,12 @@ transfer_features(GpfCodec *codec, GpfInputs *inputs)
 			GPF_FIELD(codec, feature->minimum);
 			GPF_FIELD(codec, feature->maximum);
 		}
+		if (feature->rules & GPF_HAS_GAP)
+		{
+			GPF_FIELD(codec, feature->gap.least);
+			GPF_FIELD(codec, feature->gap.most);
+			transfer_number(codec, &feature->gap.fill);
+		}
 	}
 	gpf_transfer_flag(codec, &inputs->float32_input);
 	transfer_number(codec, &inputs->missing_value);

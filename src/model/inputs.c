@@ -1,63 +1,12 @@
 /*
- * From features to columns, and from category names to codes.
+ * Indexes a model's inputs, and finds the codes of category names.
  */
 #include "model/inputs.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "model/derived.h"
-
-bool
-gpf_columns_are_features(const GpfInputs *inputs)
-{
-	return inputs->derived == NULL && isnan(inputs->missing_value);
-}
-
-static double
-round_input(const GpfInputs *inputs, double x)
-{
-	return inputs->float32_input ? (float) x : x;
-}
-
-static void
-encode_features(const GpfInputs *inputs, double *features, GpfRowType type, void *columns)
-{
-	double missing = round_input(inputs, inputs->missing_value);
-
-	for (uint32_t i = 0; i < inputs->n_features; i++)
-	{
-		/* Rounding would ruin a hash. Trees test only the columns derived from it. */
-		if (inputs->features[i].kind == GPF_HASHED)
-		{
-			gpf_set_column(columns, type, i, 0);
-			continue;
-		}
-
-		double x = round_input(inputs, features[i]);
-
-		features[i] = x == missing ? NAN : x;
-		gpf_set_column(columns, type, i, features[i]);
-	}
-}
-
-void
-gpf_encode_rows(const GpfInputs *inputs, double *features, uint32_t count, GpfRowType type,
-				void *rows)
-{
-	for (size_t r = 0; r < count; r++)
-		encode_features(inputs, features + r * inputs->n_features, type,
-						(char *) rows + r * gpf_row_bytes(inputs, type));
-	if (inputs->derived != NULL)
-		gpf_derive_columns(inputs, features, count, type, rows);
-}
-
-void
-gpf_encode_row(const GpfInputs *inputs, double *features, GpfRowType type, void *columns)
-{
-	gpf_encode_rows(inputs, features, 1, type, columns);
-}
 
 /* Orders pointers into one list of names. Of equal names, the earliest comes first. */
 static int

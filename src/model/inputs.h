@@ -28,10 +28,20 @@ typedef enum GpfFeatureKind
 #define GPF_HAS_LIMITS 4u	   /* numeric or coded: a value beyond minimum or maximum is an error */
 #define GPF_OTHER_CODE 8u	   /* named: an unknown name has the code n_categories */
 #define GPF_OTHER_HASH 16u	   /* with GPF_OTHER_CODE: and the name's hash is added to that */
-#define GPF_ANY_SPELLING                                                                           \
-	32u /* a value may have been spelled another way in training: 2 as "2.0"                       \
-		 */
+#define GPF_ANY_SPELLING 32u   /* training may have spelled a value otherwise: 2 as "2.0" */
 #define GPF_SPLITS_DECIMALS 64u /* numeric or coded: see forest/decimals.h */
+#define GPF_HAS_GAP 128u		/* numeric or coded: see GpfGap */
+
+/*
+ * Numbers that the trees see as missing, because a pipeline makes them so. A value that is itself
+ * missing may have to go elsewhere, so they see it as `fill`. Derived columns know nothing of this.
+ */
+typedef struct GpfGap
+{
+	double least;
+	double most;
+	double fill; /* NaN if it stays missing */
+} GpfGap;
 
 typedef struct GpfFeature
 {
@@ -44,6 +54,7 @@ typedef struct GpfFeature
 	uint32_t rules;
 	double minimum; /* both 0 unless GPF_HAS_LIMITS */
 	double maximum;
+	GpfGap gap; /* only under GPF_HAS_GAP */
 } GpfFeature;
 
 /* What a number in an array means for a feature that has numeric_names. */
@@ -80,6 +91,9 @@ typedef enum GpfRowType
 	GPF_FLOAT32 = 4,
 	GPF_FLOAT64 = 8
 } GpfRowType;
+
+/* No float lies above the result and at or below x, so floats compare the same with both. */
+float gpf_round_down(double x);
 
 /* Rows of n_columns values each, one after another. NaN is missing. */
 typedef struct GpfRows
@@ -121,8 +135,8 @@ gpf_feature_accepts(const GpfFeature *feature, double x)
 bool gpf_columns_are_features(const GpfInputs *inputs);
 
 /*
- * Writes the columns for one row, applying the model's rounding and missing value. A GPF_NAMED
- * feature is given as its code, and a GPF_HASHED one as its hash. May change `features`.
+ * Writes the columns for one row, applying the model's rounding, missing value and gaps. A
+ * GPF_NAMED feature is given as its code, and a GPF_HASHED one as its hash. May change `features`.
  */
 void gpf_encode_row(const GpfInputs *inputs, double *features, GpfRowType type, void *columns);
 

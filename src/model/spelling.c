@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "model/tables.h"
+#include "model/keys.h"
 
 #define MOST_PARTS_TO_TRY 4
 

@@ -1,39 +1,40 @@
 /*
- * Finds rows' keys in a model's tables. CatBoost makes hundreds of tables from a few features, so a
- * block of rows goes through one table after another: each loop is then short and has no branch
+ * Finds rows' values in a model's tables. CatBoost makes hundreds of tables from a few features, so
+ * a block of rows goes through one table after another: each loop is then short and has no branch
  * that depends on a row, and the table stays in the cache meanwhile.
  */
 #include "model/tables.h"
 
 #include <string.h>
 
-/* Each part makes a key into KEY_MULTIPLIER * (key + KEY_MULTIPLIER * value), starting from 0. */
-#define KEY_MULTIPLIER UINT64_C(0x4906ba494954cb65)
+#include "model/keys.h"
+#include "model/lanes.h"
 
-#define BLOCK_ROWS 256
+#define BLOCK_ROWS GPF_KEYS_AT_ONCE
 #define CACHED_OPERANDS 64
 #define TABLES_AT_ONCE 8
-
-/* A directory has at least this many entries for each key, until it has 2^MOST_DIRECTORY_BITS. */
-#define ENTRIES_FOR_A_KEY 3
-#define MOST_DIRECTORY_BITS 24
 
 /* Stands for a value that is no category's hash. */
 #define NO_HASH ((uint64_t) 1 << 32)
 
-typedef double Doubles __attribute__((vector_size(16)));
-typedef uint64_t Words __attribute__((vector_size(16)));
-
-/* A value for each row of a block, and for one more if that makes a pair. */
+/* A value for each row of a block, and for as many more as fill a vector. */
 typedef union Column
 {
 	double numbers[BLOCK_ROWS];
 	uint64_t words[BLOCK_ROWS];
-	Doubles number_pairs[BLOCK_ROWS / 2];
-	Words word_pairs[BLOCK_ROWS / 2];
+	GpfDoubles number_vectors[BLOCK_ROWS / GPF_LANES];
+	GpfBits word_vectors[BLOCK_ROWS / GPF_LANES];
 } Column;
 
-/* What parts of keys read from a feature or a map: its numbers, or its hashes as words. */
+/* What a part reads from a feature or a map. */
+typedef enum Form
+{
+	NUMBERS,
+	HASHES,
+	POSITIONS, /* of the hashes, in the table that numbers them */
+	N_FORMS
+} Form;
+
 typedef struct Operand
 {
 	Column values;
@@ -45,6 +46,7 @@ typedef struct Block
 	const GpfInputs *inputs;
 	const double *features;
 	size_t count;
+	size_t n_vectors;
 	uint32_t tags[CACHED_OPERANDS]; /* which operand each place holds; 0 if none */
 	Operand operands[CACHED_OPERANDS];
 } Block;
@@ -53,26 +55,6 @@ static size_t
 smaller(size_t a, size_t b)
 {
 	return a < b ? a : b;
-}
-
-/* Keys are well mixed, so few share their highest bits. */
-void
-gpf_index_table(GpfTable *table, GpfArena *arena)
-{
-	uint32_t last_pair = table->n_keys < 2 ? 0 : table->n_keys - 2;
-	uint32_t bits = 1;
-
-	while (bits < MOST_DIRECTORY_BITS && (1U << bits) / ENTRIES_FOR_A_KEY < table->n_keys)
-		bits++;
-	table->directory_shift = 64 - bits;
-	table->directory = GPF_NEW(arena, uint32_t, ((size_t) 1 << bits) + 1);
-	for (uint32_t i = 0; i < table->n_keys; i++)
-		table->directory[(table->keys[i] >> table->directory_shift) + 1]++;
-	for (uint32_t entry = 1, before = 0; entry <= 1U << bits; entry++)
-	{
-		before += table->directory[entry];
-		table->directory[entry] = smaller(before, last_pair);
-	}
 }
 
 static void
@@ -88,155 +70,108 @@ convert_to_hashes(Operand *operand, size_t count)
 	}
 }
 
-/* Valid until the next call. */
-static const Operand *
-operand_of(Block *block, const GpfKeyPart *part)
+static void
+convert_to_positions(Operand *operand, const GpfTable *numbering, size_t count)
 {
-	const GpfInputs *inputs = block->inputs;
-	uint32_t tag = 1 + 2 * part->feature + (part->kind == GPF_PART_HASH);
-	uint32_t place = part->feature % CACHED_OPERANDS;
-	Operand *operand = &block->operands[place];
+	const uint64_t *hashes = operand->values.words;
+	uint64_t keys[BLOCK_ROWS];
 
-	if (block->tags[place] == tag)
-		return operand;
-	block->tags[place] = tag;
-
-	const GpfMap *map = gpf_part_map(inputs, part);
-
-	for (size_t r = 0; r < block->count; r++)
-	{
-		const double *row = block->features + r * inputs->n_features;
-
-		operand->values.numbers[r] = map ? gpf_apply_map(inputs, map, row) : row[part->feature];
-	}
-	if (block->count % 2 != 0)
-		operand->values.numbers[block->count] = 0;
+	for (size_t r = 0; r < count; r++)
+		keys[r] = hashes[r] * numbering->terms[0].weight;
+	gpf_find_keys(numbering, keys, count);
+	for (size_t r = 0; r < count; r++)
+		operand->values.words[r] = hashes[r] == NO_HASH ? numbering->n_keys : keys[r];
 	operand->lacks_a_hash = false;
-	if (part->kind == GPF_PART_HASH)
-		convert_to_hashes(operand, block->count);
-	return operand;
 }
 
 static void
-add_part(const GpfKeyPart *part, const Column *operand, uint64_t weight, size_t count, Column *keys)
+read_operand(const Block *block, const GpfKeyPart *part, const GpfTerm *term, Operand *operand)
 {
-	const Doubles *x = operand->number_pairs;
+	const GpfInputs *inputs = block->inputs;
+	const GpfMap *map = gpf_part_map(inputs, part);
+	const double *row = block->features;
+	size_t n_features = inputs->n_features;
+	size_t feature = part->feature;
+	size_t count = block->count;
+
+	operand->values.word_vectors[block->n_vectors - 1] = (GpfBits){0};
+	for (size_t r = 0; r < count; r++, row += n_features)
+		operand->values.numbers[r] = map ? gpf_apply_map(inputs, map, row) : row[feature];
+	operand->lacks_a_hash = false;
+	if (part->kind == GPF_PART_HASH)
+		convert_to_hashes(operand, count);
+	if (term->numbering != NULL)
+		convert_to_positions(operand, term->numbering, count);
+}
+
+/* Valid until the next call. A category's two forms are kept in places far apart. */
+static inline const Operand *
+operand_of(Block *block, const GpfTable *table, uint32_t i)
+{
+	const GpfKeyPart *part = &table->parts[i];
+	Form form = part->kind != GPF_PART_HASH ? NUMBERS : table->grid == NULL ? HASHES : POSITIONS;
+	uint32_t tag = 1 + N_FORMS * part->feature + form;
+	uint32_t place = (part->feature + (form == HASHES ? CACHED_OPERANDS / 2 : 0)) % CACHED_OPERANDS;
+
+	if (block->tags[place] != tag)
+		read_operand(block, part, &table->terms[i], &block->operands[place]);
+	block->tags[place] = tag;
+	return &block->operands[place];
+}
+
+/* `sums` becomes `before`, plus the part's value times its weight. */
+GPF_INLINE void
+add_part(const GpfKeyPart *part, const Column *operand, uint64_t weight, size_t n_vectors,
+		 const Column *before, Column *sums)
+{
+	const GpfDoubles *x = operand->number_vectors;
+	const GpfBits *from = before->word_vectors;
+	GpfBits *to = sums->word_vectors;
 	double value = part->value;
-	size_t n_pairs = (count + 1) / 2;
 
 	switch (part->kind)
 	{
 		case GPF_PART_HASH:
 #pragma GCC unroll 4
-			for (size_t r = 0; r < count; r++)
-				keys->words[r] += operand->words[r] * weight;
+			for (size_t r = 0; r < n_vectors * GPF_LANES; r++)
+				sums->words[r] = before->words[r] + operand->words[r] * weight;
 			break;
 		case GPF_PART_EQUAL:
-			for (size_t i = 0; i < n_pairs; i++)
-				keys->word_pairs[i] += (Words) (x[i] == value) & weight;
+			for (size_t i = 0; i < n_vectors; i++)
+				to[i] = from[i] + ((GpfBits) (x[i] == value) & weight);
 			break;
 		case GPF_PART_GREATER:
 #pragma GCC unroll 4
-			for (size_t i = 0; i < n_pairs; i++)
-				keys->word_pairs[i] += (Words) (x[i] > value) & weight;
+			for (size_t i = 0; i < n_vectors; i++)
+				to[i] = from[i] + ((GpfBits) (x[i] > value) & weight);
 			break;
 		case GPF_PART_GREATER_OR_MISSING:
-			for (size_t i = 0; i < n_pairs; i++)
-				keys->word_pairs[i] += ~(Words) (x[i] <= value) & weight;
+			for (size_t i = 0; i < n_vectors; i++)
+				to[i] = from[i] + (~(GpfBits) (x[i] <= value) & weight);
 			break;
 	}
 }
 
-/*
- * Mixing only multiplies and adds, so a key is the sum of its parts' values, each times a power of
- * the multiplier. Returns false if some row lacks a hash.
+/* Gives each row its key, or its cell if there is a grid. Returns false if some row lacks a hash.
  */
-static bool
-mix_keys(Block *block, const GpfTable *table, Column *keys)
+static GPF_ALSO_FOR_AVX2 bool
+add_parts(Block *block, const GpfTable *table, Column *sums)
 {
-	uint64_t weight = KEY_MULTIPLIER;
+	static const Column zeros;
 	bool all_hashed = true;
 
-	memset(keys, 0, (block->count + 1) / 2 * sizeof(Words));
-	for (uint32_t i = table->n_parts; i-- > 0;)
+	for (uint32_t i = 0; i < table->n_parts; i++)
 	{
-		const Operand *operand = operand_of(block, &table->parts[i]);
+		const Operand *operand = operand_of(block, table, i);
 
-		weight *= KEY_MULTIPLIER;
-		add_part(&table->parts[i], &operand->values, weight, block->count, keys);
+		if (i == 0 && table->terms[0].numbering != NULL) /* whose weight is 1 */
+			memcpy(sums, &operand->values, block->n_vectors * sizeof(GpfBits));
+		else
+			add_part(&table->parts[i], &operand->values, table->terms[i].weight, block->n_vectors,
+					 i == 0 ? &zeros : sums, sums);
 		all_hashed &= !operand->lacks_a_hash;
 	}
 	return all_hashed;
-}
-
-/* The key's position, or n_keys. */
-static size_t
-search(const GpfTable *table, uint64_t key)
-{
-	size_t at = 0;
-
-	for (uint32_t n = table->n_keys; n > 1; n -= n / 2)
-		at += table->keys[at + n / 2] <= key ? n / 2 : 0;
-	return table->n_keys > 0 && table->keys[at] == key ? at : table->n_keys;
-}
-
-bool
-gpf_table_has_hash(const GpfTable *table, uint32_t hash)
-{
-	for (uint32_t answers = 0; answers < 1U << table->n_parts; answers++)
-	{
-		uint64_t key = 0;
-
-		for (uint32_t i = 0; i < table->n_parts; i++)
-		{
-			uint64_t value = table->parts[i].kind == GPF_PART_HASH
-								 ? (uint64_t) (int64_t) (int32_t) hash
-								 : answers >> i & 1;
-
-			key = KEY_MULTIPLIER * (key + KEY_MULTIPLIER * value);
-		}
-		if (search(table, key) < table->n_keys)
-			return true;
-	}
-	return false;
-}
-
-/* Replaces each key by what search() gives. */
-static void
-find_keys(const GpfTable *table, uint64_t *keys, size_t count)
-{
-	const uint64_t *known = table->keys;
-	const uint32_t *directory = table->directory;
-	uint32_t shift = table->directory_shift;
-	size_t n_keys = table->n_keys;
-	uint32_t starts[BLOCK_ROWS];
-
-	if (n_keys < 2)
-	{
-		for (size_t r = 0; r < count; r++)
-			keys[r] = search(table, keys[r]);
-		return;
-	}
-
-	/* A loop of its own lets many more cache misses overlap. */
-#pragma GCC unroll 4
-	for (size_t r = 0; r < count; r++)
-	{
-		starts[r] = directory[keys[r] >> shift];
-		__builtin_prefetch(&known[starts[r]]);
-	}
-#pragma GCC unroll 2
-	for (size_t r = 0; r < count; r++)
-	{
-		uint64_t key = keys[r];
-		size_t at = starts[r];
-
-		at += known[at] < key;
-		if (__builtin_expect(known[at] < key, 0))
-			keys[r] = search(table, key);
-		else
-			keys[r] = known[at] == key ? at : n_keys;
-	}
 }
 
 /* A missing category is one that the table has never seen. */
@@ -245,7 +180,7 @@ forget_unhashed(Block *block, const GpfTable *table, uint64_t *positions)
 {
 	for (uint32_t i = 0; i < table->n_parts; i++)
 	{
-		const Operand *operand = operand_of(block, &table->parts[i]);
+		const Operand *operand = operand_of(block, table, i);
 
 		for (size_t r = 0; operand->lacks_a_hash && r < block->count; r++)
 			if (operand->values.words[r] == NO_HASH)
@@ -263,7 +198,7 @@ copy_values(const Block *block, const GpfTable *table, const uint64_t *positions
 
 	for (size_t j = 0; j < n_columns; j++)
 	{
-		const float *values = table->values + j;
+		const float *values = (table->grid != NULL ? table->grid : table->values) + j;
 		size_t column = table->first_column + j;
 
 		if (type == GPF_FLOAT32)
@@ -285,11 +220,13 @@ look_up(Block *block, const GpfTable *tables, size_t n_tables, GpfRowType type, 
 
 	for (size_t t = 0; t < n_tables; t++)
 	{
-		all_hashed[t] = mix_keys(block, &tables[t], &keys[t]);
-		__builtin_prefetch(&tables[t].directory[keys[t].words[0] >> tables[t].directory_shift]);
+		all_hashed[t] = add_parts(block, &tables[t], &keys[t]);
+		if (tables[t].grid == NULL)
+			__builtin_prefetch(&tables[t].directory[keys[t].words[0] >> tables[t].directory_shift]);
 	}
 	for (size_t t = 0; t < n_tables; t++)
-		find_keys(&tables[t], keys[t].words, block->count);
+		if (tables[t].grid == NULL)
+			gpf_find_keys(&tables[t], keys[t].words, block->count);
 	for (size_t t = 0; t < n_tables; t++)
 	{
 		if (!all_hashed[t])
@@ -310,6 +247,7 @@ gpf_look_up_tables(const GpfInputs *inputs, const double *features, uint32_t cou
 	{
 		block.features = features + first * inputs->n_features;
 		block.count = smaller(count - first, BLOCK_ROWS);
+		block.n_vectors = (block.count + GPF_LANES - 1) / GPF_LANES;
 		memset(block.tags, 0, sizeof(block.tags));
 		for (size_t t = 0; t < derived->n_tables; t += TABLES_AT_ONCE)
 			look_up(&block, &derived->tables[t], smaller(derived->n_tables - t, TABLES_AT_ONCE),

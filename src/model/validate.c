@@ -27,8 +27,9 @@ has_valid_rules(const GpfFeature *feature)
 	else if (feature->kind == GPF_HASHED)
 		allowed |= GPF_ANY_SPELLING | GPF_FILLS_MISSING;
 	else
-		allowed |= GPF_HAS_LIMITS | GPF_SPLITS_DECIMALS;
-	return (feature->rules & ~allowed) == 0 && feature->minimum <= feature->maximum;
+		allowed |= GPF_HAS_LIMITS | GPF_SPLITS_DECIMALS | GPF_HAS_GAP;
+	return (feature->rules & ~allowed) == 0 && feature->minimum <= feature->maximum &&
+		   feature->gap.least <= feature->gap.most;
 }
 
 static const char *

@@ -101,6 +101,29 @@ def test_explanations_and_nodes_speak_of_raw_features(cpu_conn):
     assert cpu_conn.column("SELECT splits FROM gpuforest_importance('m')") == [2, 2, 2]
 
 
+@pytest.mark.parametrize(
+    ("fill", "if_null", "missing_left"),
+    [(None, 10, [False, True, False, True]), (2, 12, [False, False, True, True])],
+)
+def test_numbers_that_a_pipeline_makes_missing(device_conn, fill, if_null, missing_left):
+    """As a sparse matrix does with zero. Here they are those above 20, up to 30."""
+    splits = [Split(0, cut, 2**i, 0, i % 2 == 1) for i, cut in enumerate([1, 1, 2, 3])]
+    gap = {"feature": 0, "edges": [10, 20, 30, 40], "values": [1, 2, None, 3, 4], "missing": fill}
+    device_conn.load("m", whole_model([{"file": plain_model(*splits), "inputs": [gap]}], [{}]))
+    assert device_conn.column("""
+        SELECT gpuforest_predict('m', ARRAY[x])
+        FROM unnest('{10, 20, 20.001, 30, 30.001, 41, NULL}'::real[]) x
+        """) == [15, 12, 10, 10, 8, 0, if_null]
+    nodes = "FROM gpuforest_nodes('m') WHERE NOT is_leaf"
+    assert device_conn.column(f"SELECT missing_left {nodes}") == missing_left
+    assert device_conn.rows(f"SELECT threshold, categories {nodes}") == [
+        (10, None),
+        (None, ["(,10]", "(20,30]"]),
+        (20, None),
+        (40, None),
+    ]
+
+
 def test_members_in_different_units_score_but_are_not_explained(conn):
     conn.load("m", averaged_folds())
     conn.load("m", averaged_folds(margins=None))

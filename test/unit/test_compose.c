@@ -24,6 +24,7 @@ typedef struct Trial
 {
 	unsigned short seed[3];
 	uint32_t n_members;
+	bool has_gaps; /* Plain thresholds read monotone maps, in which some numbers are missing. */
 	GpfMember members[MOST_MEMBERS];
 	GpfMemberInput inputs[MOST_MEMBERS][N_PREPARED];
 	GpfRows samples[MOST_MEMBERS]; /* values on and beside each member's thresholds */
@@ -56,7 +57,7 @@ make_map(Trial *trial, uint32_t member, uint32_t feature, GpfMemberInput *input)
 {
 	uint32_t n_edges = below(trial, MOST_EDGES);
 	double *values = GPF_NEW(&trial->arena, double, n_edges + 1);
-	bool is_monotone = below(trial, 2);
+	bool is_monotone = trial->has_gaps || below(trial, 2);
 
 	input->preparation = GPF_MAPPED;
 	input->raw.n_edges = n_edges;
@@ -70,6 +71,9 @@ make_map(Trial *trial, uint32_t member, uint32_t feature, GpfMemberInput *input)
 	}
 	if (is_monotone)
 		qsort(values, n_edges + 1, sizeof(double), ascending);
+	if (is_monotone && trial->has_gaps)
+		for (uint32_t i = below(trial, n_edges + 1), n = 1 + below(trial, 2); n-- && i <= n_edges;)
+			values[i++] = NAN;
 	input->values = values;
 }
 
@@ -83,8 +87,8 @@ make_member(Trial *trial, uint32_t m)
 		.leaf_kind = below(trial, 2) ? GPF_SCALAR_LEAVES : GPF_VECTOR_LEAVES,
 		.depth = 4,
 		.odd_thresholds = 0.1,
-		.categorical = 0.3,
-		.zero_is_missing = 0.1,
+		.categorical = trial->has_gaps ? 0 : 0.3,
+		.zero_is_missing = trial->has_gaps ? 0 : 0.1,
 		.covers = true,
 	};
 	GpfForest *forest = gpf_random_forest(&recipe, below(trial, 1000000));
@@ -103,6 +107,8 @@ make_inputs(Trial *trial, uint32_t m, bool all_unchanged)
 		GpfMemberInput *input = &trial->inputs[m][i];
 		uint32_t choice = all_unchanged ? 0 : below(trial, 8);
 
+		if (trial->has_gaps && i >= N_RAW - 1 && below(trial, 4) > 0)
+			choice = 2;
 		*input = (GpfMemberInput){.preparation = GPF_UNCHANGED,
 								  .raw.feature = i % (N_RAW - 1),
 								  .if_missing = choice == 0 ? NAN : sample(trial, m, i)};
@@ -210,10 +216,12 @@ static void
 random_preparations_keep_every_sum(void **state)
 {
 	uint32_t n_with_bins = 0;
+	uint32_t n_gaps[2] = {0}; /* without and with a fill */
 
-	for (unsigned short seed = 0; seed < 120; seed++)
+	for (unsigned short seed = 0; seed < 240; seed++)
 	{
-		Trial trial = {.seed = {1, 2, seed}, .n_members = 1 + seed % MOST_MEMBERS};
+		Trial trial = {
+			.seed = {1, 2, seed}, .n_members = 1 + seed % MOST_MEMBERS, .has_gaps = seed >= 120};
 
 		for (uint32_t m = 0; m < trial.n_members; m++)
 		{
@@ -226,6 +234,8 @@ random_preparations_keep_every_sum(void **state)
 		assert_true(composed->head.trees.has_covers);
 		assert_true(composed->head.inputs.n_columns < 2 * N_RAW);
 		n_with_bins += composed->head.inputs.n_columns > N_RAW;
+		for (const GpfFeature *raw = composed->head.inputs.features; raw->kind != GPF_NAMED; raw++)
+			n_gaps[!isnan(raw->gap.fill)] += (raw->rules & GPF_HAS_GAP) != 0;
 		for (int row = 0; row < N_ROWS; row++)
 			check_row(&trial, composed);
 
@@ -237,7 +247,7 @@ random_preparations_keep_every_sum(void **state)
 		}
 		gpf_arena_free(&trial.arena);
 	}
-	assert_true(n_with_bins > 0);
+	assert_true(n_with_bins > 0 && n_gaps[0] > 0 && n_gaps[1] > 0);
 }
 
 static const char *

@@ -14,7 +14,10 @@
 /* More features than a block keeps at hand, and more rows than it holds. */
 #define N_FEATURES 150
 #define N_ROWS 701
-#define N_TABLES 120
+#define N_TABLES 180
+#define N_DENSE_TABLES 60
+#define N_NUMBERED 6 /* features with a table of their own */
+#define HASH_STEP 107374182.0
 #define MOST_PARTS 6
 
 static uint64_t random_state = 1;
@@ -41,7 +44,7 @@ random_value(uint32_t feature)
 
 	if (!is_hashed(feature))
 		return below(10) == 0 ? NAN : (double) below(7) - 3;
-	return feature % 15 == 0 && below(10) == 0 ? odd[below(3)] : below(40) * 107374182.0;
+	return feature % 15 == 0 && below(10) == 0 ? odd[below(3)] : below(40) * HASH_STEP;
 }
 
 /* Returns false if the row has no key. */
@@ -85,6 +88,15 @@ compare_keys(const void *a, const void *b)
 		   (*(const uint64_t *) a < *(const uint64_t *) b);
 }
 
+static void
+finish_table(GpfArena *arena, GpfTable *table)
+{
+	qsort(table->keys, table->n_keys, sizeof(uint64_t), compare_keys);
+	table->values = GPF_NEW(arena, float, (size_t) (table->n_keys + 1) * table->n_columns);
+	for (uint32_t i = 0; i < (table->n_keys + 1) * table->n_columns; i++)
+		table->values[i] = (float) i;
+}
+
 /* It has the keys of some rows, and near misses of others, which crowd its directory. */
 static GpfTable
 random_table(GpfArena *arena, uint32_t most_keys)
@@ -109,10 +121,43 @@ random_table(GpfArena *arena, uint32_t most_keys)
 		if (position_of(&table, key) == table.n_keys)
 			table.keys[table.n_keys++] = key;
 	}
-	qsort(table.keys, table.n_keys, sizeof(uint64_t), compare_keys);
-	table.values = GPF_NEW(arena, float, (size_t) (table.n_keys + 1) * table.n_columns);
-	for (uint32_t i = 0; i < (table.n_keys + 1) * table.n_columns; i++)
-		table.values[i] = (float) i;
+	finish_table(arena, &table);
+	return table;
+}
+
+/*
+ * A table of nearly all the combinations that rows have, of categories of the first few
+ * features and of tests. Most such tables get a grid.
+ */
+static GpfTable
+dense_table(GpfArena *arena, uint32_t number)
+{
+	uint32_t n_parts = number < N_NUMBERED ? 1 : 1 + below(3);
+	GpfTable table = {.n_parts = n_parts, .n_columns = 1 + below(3)};
+
+	table.parts = GPF_NEW(arena, GpfKeyPart, n_parts);
+	for (uint32_t i = 0; i < n_parts; i++)
+	{
+		GpfKeyPartKind kind = number < N_NUMBERED || below(2) ? GPF_PART_HASH : below(4);
+		uint32_t category = number < N_NUMBERED ? number : below(N_NUMBERED + 1);
+
+		table.parts[i] = (GpfKeyPart){kind, 3 * category + (kind != GPF_PART_HASH), 0};
+	}
+	table.keys = GPF_NEW(arena, uint64_t, N_ROWS);
+	for (uint32_t r = 0; r < N_ROWS; r++)
+	{
+		uint64_t key;
+		bool is_unseen = false;
+
+		/* One category is in no table, and another is in all but the second feature's own. */
+		for (uint32_t i = 0; i < n_parts; i++)
+			is_unseen |= table.parts[i].kind == GPF_PART_HASH &&
+						 features[r][table.parts[i].feature] <= (number == 1 ? HASH_STEP : 0);
+		if (!is_unseen && key_of(&table, features[r], &key) &&
+			position_of(&table, key) == table.n_keys)
+			table.keys[table.n_keys++] = key;
+	}
+	finish_table(arena, &table);
 	return table;
 }
 
@@ -154,10 +199,18 @@ any_number_of_rows_find_their_keys(void **state)
 	}
 	for (uint32_t t = 0; t < N_TABLES; t++)
 	{
-		tables[t] = random_table(&arena, t < 30 ? t % 5 : below(400));
+		tables[t] = t < N_DENSE_TABLES
+						? dense_table(&arena, t)
+						: random_table(&arena, t < N_DENSE_TABLES + 30 ? t % 5 : below(400));
 		inputs.n_columns += tables[t].n_columns;
 	}
 	gpf_index_inputs(&inputs, &arena);
+
+	uint32_t n_grids = 0;
+
+	for (uint32_t t = 0; t < N_DENSE_TABLES; t++)
+		n_grids += tables[t].grid != NULL;
+	assert_in_range(n_grids, N_DENSE_TABLES / 3, N_DENSE_TABLES - N_NUMBERED - 5);
 
 	for (int type = GPF_FLOAT32; type <= GPF_FLOAT64; type *= 2)
 		for (size_t i = 0; i < sizeof(counts) / sizeof(*counts); i++)

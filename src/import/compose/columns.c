@@ -1,6 +1,7 @@
 /*
  * The composed forest's derived columns: the members' own lookups and tables, made to read raw
- * features, and bins for each raw number that some split cuts in more than one place.
+ * features, and bins for each raw number that some split cuts in more than one place, unless a gap
+ * will do.
  */
 #include <math.h>
 
@@ -112,15 +113,14 @@ list_bin_edges(GpfComposer *composer, const GpfMappedMember *member, GpfNumbers 
 	for (uint32_t i = 0; i < forest->head.trees.n_nodes; i++)
 	{
 		const GpfNode *node = &forest->nodes[i];
+		GpfMapping *mapping = gpf_is_leaf(node) ? NULL : gpf_mapping_of_split(member, node);
 
-		if (gpf_is_leaf(node) || member->columns[gpf_node_column(node)] != GPF_NO_COLUMN)
+		if (!gpf_maps_a_number(composer, mapping))
 			continue;
 
-		GpfMapping *mapping = gpf_mapping_of(member, gpf_node_column(node));
 		const GpfIntervals *raw = &mapping->map.intervals;
 
-		if (mapping->kind != GPF_MAPPING_MAPPED ||
-			composer->head->inputs.features[raw->feature].kind == GPF_NAMED)
+		if (composer->head->inputs.features[raw->feature].rules & GPF_HAS_GAP)
 			continue;
 		gpf_find_sides(composer, forest, node, mapping);
 		if (composer->sides.n_cuts < 2)
@@ -171,6 +171,7 @@ gpf_compose_columns(GpfComposer *composer)
 		add_features_and_lookups(&columns, &composer->members[m]);
 	for (uint32_t m = 0; m < composer->n_members; m++)
 		add_tables(&columns, &composer->members[m]);
+	gpf_find_gaps(composer);
 	add_bins(&columns);
 	if (head->inputs.n_columns > head->inputs.n_features)
 		head->inputs.derived = KEEP(&columns, &columns.derived, 1);

@@ -1,6 +1,7 @@
 /*
  * Puts the members' outputs in the head, and rewrites their trees node by node.
  */
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -235,11 +236,21 @@ rewrite_split(Tree *tree, const GpfNode *split, const GpfMapping *mapping, GpfSo
 	gpf_find_sides(composer, tree->member->forest, split, mapping);
 	note_decimal_edges(tree, intervals);
 
+	const GpfFeature *raw = &composer->head->inputs.features[intervals->feature];
 	bool true_is_left = sides->first_goes_left;
+	bool missing_is_left = sides->missing_goes_left;
+	GpfGapSplit around;
 
 	node->column = intervals->feature;
-	if (sides->n_cuts > 1 || composer->head->inputs.features[intervals->feature].kind == GPF_NAMED)
+	if ((raw->rules & GPF_HAS_GAP) && gpf_split_around_gap(sides, intervals, &raw->gap, &around))
 	{
+		node->threshold = around.threshold;
+		true_is_left = around.low_goes_left;
+		missing_is_left = around.gap_goes_left;
+	}
+	else if (sides->n_cuts > 1 || raw->kind == GPF_NAMED)
+	{
+		assert(!(raw->rules & GPF_HAS_GAP));
 		make_set(tree, intervals, node);
 		true_is_left = sides->first_goes_left == (sides->n_cuts % 2 == 1);
 	}
@@ -247,16 +258,7 @@ rewrite_split(Tree *tree, const GpfNode *split, const GpfMapping *mapping, GpfSo
 		node->threshold = sides->n_cuts == 1 ? intervals->edges[sides->cuts[0]] : INFINITY;
 	node->if_true = split->left + !true_is_left;
 	node->if_false = split->left + true_is_left;
-	node->missing_is_true = sides->missing_goes_left == true_is_left;
-}
-
-/* NULL if the split's column is in the new forest. */
-static const GpfMapping *
-mapping_of_split(const GpfMappedMember *member, const GpfNode *split)
-{
-	uint32_t column = gpf_node_column(split);
-
-	return member->columns[column] == GPF_NO_COLUMN ? gpf_mapping_of(member, column) : NULL;
+	node->missing_is_true = missing_is_left == true_is_left;
 }
 
 /* A split on a constant gives way to the child that every row reaches. */
@@ -267,7 +269,7 @@ skip_constant_splits(const Tree *tree, const GpfNode *node)
 
 	while (!gpf_is_leaf(node))
 	{
-		const GpfMapping *mapping = mapping_of_split(tree->member, node);
+		const GpfMapping *mapping = gpf_mapping_of_split(tree->member, node);
 
 		if (mapping == NULL || mapping->kind != GPF_MAPPING_CONSTANT)
 			break;
@@ -293,7 +295,7 @@ read_node(void *argument, int64_t index, GpfSourceNode *node)
 		return;
 	}
 
-	const GpfMapping *mapping = mapping_of_split(tree->member, own);
+	const GpfMapping *mapping = gpf_mapping_of_split(tree->member, own);
 
 	if (forest->gains != NULL)
 		node->gain = (double) forest->gains[own - forest->nodes] / tree->n_copies;

@@ -71,12 +71,36 @@ void gpf_find_runs(GpfComposer *composer, GpfMapping *mapping);
 /* The mapping of a column that is one of the member's features, or a lookup of one. */
 GpfMapping *gpf_mapping_of(const GpfMappedMember *member, uint32_t column);
 
-/* Where a split on such a column sends a value of the member's feature. */
+/* The mapping that a split reads, or NULL if its column is in the new forest. */
+GpfMapping *gpf_mapping_of_split(const GpfMappedMember *member, const GpfNode *split);
+
+/* Whether it is by intervals of a raw feature that has no names. Accepts NULL. */
+bool gpf_maps_a_number(const GpfComposer *composer, const GpfMapping *mapping);
+
+/* Where a split on a feature or a lookup sends a value of the member's feature. */
 bool gpf_sends_left(const GpfForest *forest, const GpfNode *node, double value);
 
 /* Sets composer->sides, for a split on a feature that is mapped by intervals. */
 void gpf_find_sides(GpfComposer *composer, const GpfForest *forest, const GpfNode *node,
 					const GpfMapping *mapping);
+
+/* gaps.c */
+
+/* A split on a feature that has a gap, as a threshold. */
+typedef struct GpfGapSplit
+{
+	double threshold;
+	bool low_goes_left; /* the numbers outside the gap that do not exceed the threshold */
+	bool gap_goes_left;
+} GpfGapSplit;
+
+/* Returns false if no threshold does what the sides say. */
+bool gpf_split_around_gap(const GpfSides *sides, const GpfIntervals *intervals, const GpfGap *gap,
+						  GpfGapSplit *split);
+
+/* Gives a gap to each raw feature that then needs no bins. The members must have their `columns`.
+ */
+void gpf_find_gaps(GpfComposer *composer);
 
 /* columns.c: adds the derived columns, and fills in each member's `columns`. */
 void gpf_compose_columns(GpfComposer *composer);

@@ -51,6 +51,21 @@ gpf_mapping_of(const GpfMappedMember *member, uint32_t column)
 	return &member->mappings[lookup != NULL ? lookup->feature : column];
 }
 
+GpfMapping *
+gpf_mapping_of_split(const GpfMappedMember *member, const GpfNode *split)
+{
+	uint32_t column = gpf_node_column(split);
+
+	return member->columns[column] == GPF_NO_COLUMN ? gpf_mapping_of(member, column) : NULL;
+}
+
+bool
+gpf_maps_a_number(const GpfComposer *composer, const GpfMapping *mapping)
+{
+	return mapping != NULL && mapping->kind == GPF_MAPPING_MAPPED &&
+		   composer->head->inputs.features[mapping->map.intervals.feature].kind != GPF_NAMED;
+}
+
 bool
 gpf_sends_left(const GpfForest *forest, const GpfNode *node, double value)
 {

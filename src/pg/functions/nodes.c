@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
@@ -166,6 +168,37 @@ left_categories(const uint32 *members, const GpfFeature *feature, const GpfLooku
 	return finish(categories);
 }
 
+/* Whether a threshold alone fails to say where a gap's numbers go. */
+static bool
+is_gap_apart(const GpfNode *node, const GpfGap *gap)
+{
+	return node->test & GPF_MISSING_LEFT ? gap->most > node->threshold
+										 : gap->least <= node->threshold;
+}
+
+/* The raw numbers that go left at a threshold on a feature that has a gap. */
+static Datum
+left_of_gap_split(const GpfForest *forest, const GpfNode *node, const GpfGap *gap)
+{
+	double below = nextafter(gap->least, -INFINITY);
+	double cuts[] = {Min(node->threshold, below), below, gap->most,
+					 Max(node->threshold, gap->most)};
+	double edges[lengthof(cuts)];
+	GpfIntervals bins = {.edges = edges};
+	uint32 members[] = {1, 0};
+
+	for (size_t i = 0; i < lengthof(cuts); i++)
+		if (isfinite(cuts[i]) && (i == 0 || cuts[i] > cuts[i - 1]))
+			edges[bins.n_edges++] = cuts[i];
+	for (uint32 i = 0; i <= bins.n_edges; i++)
+	{
+		double x = i < bins.n_edges ? edges[i] : INFINITY;
+
+		members[1] |= gpf_goes_left(forest, node, x >= gap->least && x <= gap->most ? NAN : x) << i;
+	}
+	return left_intervals(members, &bins);
+}
+
 static void
 describe_test(Row *row, const GpfForest *forest, const GpfNode *node)
 {
@@ -187,13 +220,17 @@ describe_test(Row *row, const GpfForest *forest, const GpfNode *node)
 	else
 		set(row, FEATURE, CStringGetTextDatum(statistic_name(head, column)));
 
+	const GpfGap *gap = feature && (feature->rules & GPF_HAS_GAP) ? &feature->gap : NULL;
+
 	if ((node->test & GPF_CATEGORICAL) && bins)
 		set(row, CATEGORIES, left_intervals(forest->category_words + node->set, bins));
 	else if (node->test & GPF_CATEGORICAL)
 		set(row, CATEGORIES, left_categories(forest->category_words + node->set, feature, lookup));
+	else if (gap && is_gap_apart(node, gap))
+		set(row, CATEGORIES, left_of_gap_split(forest, node, gap));
 	else
 		set(row, THRESHOLD, Float8GetDatum(node->threshold));
-	set(row, MISSING_LEFT, BoolGetDatum((node->test & GPF_MISSING_LEFT) != 0));
+	set(row, MISSING_LEFT, BoolGetDatum(gpf_goes_left(forest, node, gap ? gap->fill : NAN)));
 	set(row, ZERO_IS_MISSING, BoolGetDatum((node->test & GPF_ZERO_IS_MISSING) != 0));
 }
 

@@ -11,15 +11,10 @@
 #include "access/tupdesc.h"
 #include "nodes/bitmapset.h"
 
+#include "base/clones.h"
+
 /* The most rows that are deformed or decoded at once. They stay in the first-level cache. */
 #define GPF_MOST_AT_ONCE 32
-
-/* Compiles a function twice, and has the loader choose the one that the processor can run. */
-#ifdef __x86_64__
-#define GPF_ALSO_FOR_AVX2 __attribute__((target_clones("avx2", "default")))
-#else
-#define GPF_ALSO_FOR_AVX2
-#endif
 
 typedef struct GpfDeformer GpfDeformer;
 
