@@ -84,20 +84,6 @@ can_afford(const Chooser *chooser)
 }
 
 static bool
-same_split(const GpfForest *forest, const GpfNode *a, const GpfNode *b)
-{
-	if (a->test != b->test)
-		return false;
-	if (!(a->test & GPF_CATEGORICAL))
-		return a->threshold == b->threshold;
-
-	const uint32_t *first = forest->category_words + a->set;
-	const uint32_t *second = forest->category_words + b->set;
-
-	return first[0] == second[0] && memcmp(first + 1, second + 1, first[0] * sizeof(*first)) == 0;
-}
-
-static bool
 is_symmetric(const GpfForest *forest, const GpfTree *tree)
 {
 	const GpfNode *nodes = forest->nodes + tree->root;
@@ -108,7 +94,7 @@ is_symmetric(const GpfForest *forest, const GpfTree *tree)
 	/* A level starts where its index + 1 is a power of two. */
 	for (uint32_t i = 0; i < tree->n_nodes / 2; i++)
 		if (nodes[i].left != 2 * i + 1 ||
-			((i & (i + 1)) != 0 && !same_split(forest, &nodes[i], &nodes[i - 1])))
+			((i & (i + 1)) != 0 && !gpf_same_split(forest, &nodes[i], &nodes[i - 1])))
 			return false;
 	return true;
 }

@@ -23,6 +23,16 @@
 #define LONGEST_RUN ((1U << GPF_MOST_SEARCH_LEVELS) - 2)
 
 #define FIRST_TABLE_BITS 8
+#define RECENT_SET_BITS 15
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+/* Sets repeat where they stand for one-hot columns. One that is forgotten only gets another mask.
+ */
+typedef struct GpfRecentSet
+{
+	const GpfNode *split;
+	uint32_t mask;
+} GpfRecentSet;
 
 /* What the splits so far ask of one column. */
 typedef struct GpfColumnUse
@@ -46,11 +56,10 @@ bits_of(double x)
 static uint32_t *
 find_entry(const GpfMaskPlan *plan, uint32_t test, double threshold)
 {
-	const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-	uint64_t mixed = (bits_of(threshold) + test) * golden_ratio;
+	uint64_t mixed = (bits_of(threshold) + test) * GOLDEN_RATIO;
 	size_t last = ((size_t) 1 << plan->table_bits) - 1;
 
-	for (size_t at = (mixed ^ mixed >> 32) * golden_ratio >> (64 - plan->table_bits);; at++)
+	for (size_t at = (mixed ^ mixed >> 32) * GOLDEN_RATIO >> (64 - plan->table_bits);; at++)
 	{
 		uint32_t *entry = &plan->table[at & last];
 
@@ -131,6 +140,32 @@ open_bundle(GpfMaskPlan *plan, uint32_t column)
 	use->n_bundles++;
 }
 
+bool
+gpf_same_split(const GpfForest *forest, const GpfNode *a, const GpfNode *b)
+{
+	if (a->test != b->test)
+		return false;
+	if (!(a->test & GPF_CATEGORICAL))
+		return a->threshold == b->threshold;
+
+	const uint32_t *first = forest->category_words + a->set;
+	const uint32_t *second = forest->category_words + b->set;
+
+	return first[0] == second[0] && memcmp(first + 1, second + 1, first[0] * sizeof(*first)) == 0;
+}
+
+/* Where the last split with this one's hash is remembered. */
+static GpfRecentSet *
+recent_set(const GpfMaskPlan *plan, const GpfNode *split)
+{
+	const uint32_t *set = plan->forest->category_words + split->set;
+	uint64_t mixed = split->test * GOLDEN_RATIO;
+
+	for (size_t w = 0; w < set[0]; w++)
+		mixed = ((mixed ^ mixed >> 32) + set[1 + w]) * GOLDEN_RATIO;
+	return &plan->recent_sets[mixed >> (64 - RECENT_SET_BITS)];
+}
+
 static uint32_t
 add_set(GpfMaskPlan *plan, const GpfNode *split)
 {
@@ -155,18 +190,16 @@ add_set(GpfMaskPlan *plan, const GpfNode *split)
 uint32_t
 gpf_masks_add(GpfMaskPlan *plan, const GpfNode *split)
 {
-	if (split->test & GPF_CATEGORICAL)
-		return add_set(plan, split);
-	return add_comparison(plan, split->test, split->threshold);
-}
+	if (!(split->test & GPF_CATEGORICAL))
+		return add_comparison(plan, split->test, split->threshold);
+	if (plan->recent_sets == NULL)
+		plan->recent_sets = GPF_NEW(&plan->arena, GpfRecentSet, 1 << RECENT_SET_BITS);
 
-/* No float lies above the result and at or below x, so floats compare the same with both. */
-static float
-round_down(double x)
-{
-	float nearest = (float) x;
+	GpfRecentSet *recent = recent_set(plan, split);
 
-	return nearest > x ? nextafterf(nearest, -INFINITY) : nearest;
+	if (recent->split == NULL || !gpf_same_split(plan->forest, recent->split, split))
+		*recent = (GpfRecentSet){split, add_set(plan, split)};
+	return recent->mask;
 }
 
 static int
@@ -267,7 +300,7 @@ void
 gpf_masks_finish(GpfMaskPlan *plan)
 {
 	for (uint32_t i = 0; i < plan->n_comparisons && plan->type == GPF_FLOAT32; i++)
-		plan->comparisons[i].threshold = round_down(plan->comparisons[i].threshold);
+		plan->comparisons[i].threshold = gpf_round_down(plan->comparisons[i].threshold);
 	if (plan->n_comparisons > 0)
 		qsort(plan->comparisons, plan->n_comparisons, sizeof(GpfMaskComparison),
 			  by_source_and_threshold);
@@ -282,6 +315,7 @@ gpf_masks_finish(GpfMaskPlan *plan)
 	}
 	gpf_release(&plan->arena, plan->table);
 	gpf_release(&plan->arena, plan->uses);
+	gpf_release(&plan->arena, plan->recent_sets);
 }
 
 GpfMask *

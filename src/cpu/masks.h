@@ -3,8 +3,8 @@
  * block's masks are made first, column by column, and then serve every tree (crown.h).
  *
  * Boosted trees draw their numeric splits from a few thousand distinct comparisons, so each is made
- * only once (compare.h). Splits on categories rarely repeat, but 64 of them on one column cost one
- * look-up a row, however large their sets are (members.h).
+ * only once (compare.h). Splits on categories repeat less often, but 64 of them on one column cost
+ * one look-up a row, however large their sets are (members.h).
  */
 #ifndef GPF_CPU_MASKS_H
 #define GPF_CPU_MASKS_H
@@ -85,6 +85,7 @@ typedef struct GpfMaskPlan
 	struct GpfColumnUse *uses;
 	uint32_t *table; /* each comparison's index + 1, open-addressed; 0 is vacant */
 	uint32_t table_bits;
+	struct GpfRecentSet *recent_sets;
 
 	const GpfForest *forest;
 	GpfRowType type;
@@ -109,6 +110,9 @@ gpf_search_key(uint64_t bits, uint32_t width)
 
 	return bits & sign ? bits ^ (sign | (sign - 1)) : bits | sign;
 }
+
+/* Whether two splits make the same test, and so have the same mask. */
+bool gpf_same_split(const GpfForest *forest, const GpfNode *a, const GpfNode *b);
 
 /* All of these may call gpf_fail(). */
 void gpf_masks_begin(GpfMaskPlan *plan, const GpfForest *forest, GpfRowType type,
