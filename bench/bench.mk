@@ -15,8 +15,8 @@ $(BENCH_PROGRAMS): build/bench/%: bench/%.o bench/support.o $(CORE_OBJS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $^ $(LDFLAGS) $(CORE_LIBS)
 
-.PHONY: bench bench-workloads bench-sql bench-libraries bench-kernels bench-cpu bench-shap \
-	bench-concurrency
+.PHONY: bench bench-workloads bench-sql bench-libraries bench-pipelines bench-kernels bench-cpu \
+	bench-shap bench-concurrency
 
 # One at a time, whatever -j says: they would disturb each other.
 bench: all bench-workloads
@@ -28,12 +28,18 @@ bench-workloads:
 # Queries over a large table, each beside the same query without a score.
 bench-sql: all
 	$(PYTHON) bench/workloads.py $(BENCH_DIR) $(LIBRARY_MODELS) boosted leafwise forest100 forest500
+	$(PYTHON) bench/pipeline_workloads.py $(BENCH_DIR)
 	$(BENCH_SERVER) $(PYTHON) bench/sql.py $(BENCH_DIR) --json $(BENCH_DIR)/sql.json $(SQL_FLAGS)
 
 # One part of that: one CPU thread in SQL, beside each training library.
 bench-libraries: all
 	$(PYTHON) bench/workloads.py $(BENCH_DIR) $(LIBRARY_MODELS)
 	scripts/with-server -c shared_buffers=1GB $(PYTHON) bench/sql.py $(BENCH_DIR) one_thread
+
+# Another: pipelines on their raw tables, beside their bare models on prepared ones.
+bench-pipelines: all
+	$(PYTHON) bench/pipeline_workloads.py $(BENCH_DIR)
+	scripts/with-server -c shared_buffers=1GB $(PYTHON) bench/sql.py $(BENCH_DIR) pipelines $(SQL_FLAGS)
 
 # The GPU's kernels alone, then the batch size from which the GPU beats the CPU.
 ifeq ($(NVCC),)

@@ -101,8 +101,8 @@ def as_pool(values: NDArray[np.float64], labels: NDArray[Any] | None = None) -> 
     return Pool(frame, labels, cat_features=CATEGORICAL)
 
 
-def as_copy_text(values: NDArray[np.float64]) -> str:
+def as_copy_text(values: NDArray[np.float64], features: list[Feature] = FEATURES) -> str:
     """Each row's number, from 1, and then its features."""
-    columns = [map(f.as_text, c.tolist()) for f, c in zip(FEATURES, values.T, strict=True)]
+    columns = [map(f.as_text, c.tolist()) for f, c in zip(features, values.T, strict=True)]
     numbered = enumerate(zip(*columns, strict=True), 1)
     return "".join("\t".join([str(number), *row]) + "\n" for number, row in numbered)

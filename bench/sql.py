@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from in_sql import alternatives, choice, jobs, latency, libraries, real_table, scans
+from in_sql import alternatives, choice, jobs, latency, libraries, pipelines, real_table, scans
 from in_sql.setting import Setting, Skipped
 
 GPU_ROWS = 10_000_000
@@ -32,6 +32,7 @@ PARTS: dict[str, Callable[[Setting], None]] = {
         real_table.explain,
         real_table.resolve,
         libraries.one_thread,
+        pipelines.pipelines,
         scans.select_list,
         scans.aggregate,
         scans.columns,
@@ -82,7 +83,7 @@ def main() -> int:
     device = setting.best_device()
     setting.rows = given.rows or (GPU_ROWS if device == "gpu" else CPU_ROWS)
     print(f"{setting.rows:,} rows, on the {device.upper()}")
-    if device == "cpu" and given.parts != ["one_thread"]:
+    if device == "cpu" and given.parts not in (["one_thread"], ["pipelines"]):
         print("The scans' targets are for a GPU, so expect to miss them.")
     passed = [run(setting, name) for name in given.parts or PARTS]
     if given.json:

@@ -13,7 +13,15 @@ import numpy as np
 
 import payments
 from in_sql import tables
-from in_sql.setting import PAYMENTS_MODELS, Connection, Setting, at_least, check
+from in_sql.setting import (
+    PAYMENTS_MODELS,
+    Connection,
+    Setting,
+    at_least,
+    backend_seconds,
+    check,
+    spent,
+)
 from workloads import SCORING_SEED, Rows
 
 SQL_ROWS = 100_000
@@ -51,17 +59,6 @@ LIBRARIES = {
     "payments_catboost": (catboost, 100_000, 1.5),
     "catboost": (catboost, 100_000, 1.5),
 }
-
-
-def backend_seconds(conn: Connection) -> float:
-    """The CPU time that the connection's server process has used."""
-    return 1e-9 * int(Path(f"/proc/{conn.info.backend_pid}/schedstat").read_text().split()[0])
-
-
-def spent(clock: Callable[[], float], action: Callable[[], object]) -> float:
-    start = clock()
-    action()
-    return clock() - start
 
 
 def table_for(setting: Setting, model: str, rows: int) -> str:

@@ -42,10 +42,19 @@ def value(conn: Connection, query: str, params: list[Any] | None = None) -> Any:
     return conn.execute(query, params).fetchall()[0][0]
 
 
-def seconds_of(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def backend_seconds(conn: Connection) -> float:
+    """The CPU time that the connection's server process has used."""
+    return 1e-9 * int(Path(f"/proc/{conn.info.backend_pid}/schedstat").read_text().split()[0])
+
+
+def spent(clock: Callable[[], float], action: Callable[[], object]) -> float:
+    start = clock()
     action()
-    return time.perf_counter() - start
+    return clock() - start
+
+
+def seconds_of(action: Callable[[], object]) -> float:
+    return spent(time.perf_counter, action)
 
 
 def in_copy_format(rows: Rows, first_id: int, layout: np.dtype[Any]) -> bytes:
