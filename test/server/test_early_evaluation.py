@@ -121,7 +121,7 @@ UNREACHED = [
     "SELECT CASE WHEN label LIKE 'x%' THEN 0 ELSE {} END FROM t",
     "SELECT CASE WHEN id < 0 THEN 1 WHEN label LIKE 'x%' THEN 0 ELSE {} END FROM t",
     f"SELECT CASE WHEN {SCORE} > 2 THEN {{}} END FROM t",
-    "SELECT lag({}, 1000) OVER () FROM t",
+    "SELECT lag({}) OVER (PARTITION BY id) FROM t",
     "SELECT {} > ANY (SELECT gid FROM g WHERE gid < 0) FROM t",
 ]
 
@@ -218,7 +218,7 @@ def test_the_servers_own_functions_as_guarded_features(conn):
         n_errors += agreed_outcome(conn, guarded).error is not None
 
         # The batch node cannot know that lag() will never evaluate its argument.
-        unreached = f"SELECT lag({call}, 9) OVER () FROM odd"
+        unreached = f"SELECT lag({call}) OVER (PARTITION BY id) FROM odd"
         n_batched += not agreed_outcome(conn, unreached).error and NODE in conn.plan(unreached)
     assert 20 < n_errors < len(functions) / 3
     assert 200 < n_batched < len(functions) * 0.7

@@ -56,6 +56,52 @@ def test_a_node_whose_every_row_has_its_own_model_goes_idle(conn):
     assert 0 < batch_node(conn, query)["Rows Scored"] < ROWS / 4
 
 
+@pytest.mark.parametrize(
+    ("guard", "is_idle"),
+    [
+        ("id > 0", False),
+        ("id / 3.0 + id / 7.0 + id / 11.0 + id / 13.0 > 0", True),
+        ("extract(hour FROM seen) + extract(dow FROM seen) + extract(doy FROM seen) > 0", True),
+    ],
+)
+def test_a_node_whose_guard_costs_more_than_its_model_goes_idle(conn, guard, is_idle):
+    conn.load("tiny", random_model(2, trees=1, depth=1))
+    conn.load("large", random_model(2, trees=300, depth=4))
+    query = "SELECT sum(CASE WHEN {} THEN gpuforest_predict('{}', f) END) FROM t"
+    (scored,) = rows_scored(conn, query.format(guard, "tiny"))
+    assert scored < ROWS / 4 if is_idle else scored == ROWS
+    assert rows_scored(conn, query.format(guard, "large")) == [ROWS]
+
+
+def test_a_node_goes_on_reading_pages_whose_features_are_null(conn):
+    """That is quicker than passing the rows through. An idle node would miss the last few."""
+    conn.execute(f"CREATE TABLE sparse AS SELECT CASE WHEN id > {ROWS - 9} THEN f END AS f FROM t")
+    assert rows_scored(conn, f"SELECT sum({SCORE}) FROM sparse") == [9]
+
+
+@pytest.mark.parametrize(
+    ("window", "is_batched"),
+    [
+        ("lag({}) OVER w", True),
+        ("lead({}, 2, 0) OVER w", True),
+        ("first_value({}) OVER w", True),
+        ("avg({}) OVER (w ROWS BETWEEN 50 PRECEDING AND 1 PRECEDING)", True),
+        ("lag({}, 190) OVER w", False),
+        ("lead({}, id) OVER w", False),
+        ("lag(0, 1, {}) OVER w", False),
+        ("nth_value({}, 190) OVER w", False),
+        ("ntile(9 + ({} > 0)::int) OVER w", False),
+        ("avg({}) OVER (w ROWS BETWEEN 190 FOLLOWING AND 191 FOLLOWING)", False),
+        ("avg({}) OVER (w RANGE BETWEEN 2 PRECEDING AND 1 PRECEDING)", False),
+    ],
+)
+def test_a_window_argument_is_batched_only_if_most_rows_need_it(conn, window, is_batched):
+    query = f"""SELECT {window.format(SCORE)} FROM t WHERE id <= 600
+                WINDOW w AS (PARTITION BY id / 200 ORDER BY id)"""
+    assert agreed_outcome(conn, query).error is None
+    assert rows_scored(conn, query) == ([600] if is_batched else [])
+
+
 def test_a_model_that_first_comes_late_is_batched(conn):
     conn.execute("SET LOCAL gpuforest.batch_memory = '1MB'")
     model = f"CASE WHEN id < {ROWS // 2} THEN 'm0' ELSE 'm1' END"
@@ -75,6 +121,42 @@ def test_a_first_fetch_does_not_search_beyond_its_rows(conn, wanted):
     conn.execute(f"DECLARE c CURSOR FOR SELECT {SCORE} FROM t WHERE id <= {wanted}")
     assert len(conn.rows(f"FETCH {wanted} FROM c")) == wanted
     assert conn.value(read) - before == wanted
+
+
+def rows_read(conn, query):
+    """How many of the rows of `t` the query looks at."""
+    read = """SELECT seq_tup_read + coalesce(idx_tup_fetch, 0) FROM pg_stat_xact_user_tables
+              WHERE relname = 't'"""
+    before = conn.value(read)
+    conn.execute(query)
+    return conn.value(read) - before
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "t WHERE id <= 1000 AND {}",
+        "t WHERE id <= 1000 AND tableoid > 0 AND {}",
+        "t WHERE id <= 1000 AND {} ORDER BY rank",
+        "t JOIN few USING (id) WHERE {} OR few.other",
+    ],
+)
+def test_a_query_that_stops_does_not_search_to_the_end(conn, source):
+    conn.execute("""
+        CREATE TABLE few AS SELECT id, false AS other FROM t WHERE id <= 1000;
+        ALTER TABLE t ADD rank int GENERATED ALWAYS AS (id) STORED;
+        CREATE INDEX ON t (rank); ANALYZE t, few;
+        SET LOCAL enable_sort = off; SET LOCAL enable_nestloop = off""")
+    query = f"SELECT id FROM {source.format(f'{SCORE} > -1000')} LIMIT 999"
+    assert rows_read(conn, query) < ROWS / 5
+
+
+def test_it_reads_ahead_once_single_calls_have_cost_more_than_a_search_could(conn):
+    conn.load("large", random_model(2, trees=300, depth=4))
+    conn.execute("CREATE INDEX ON t (id); SET LOCAL enable_sort = off")
+    query = """SELECT id FROM t WHERE note = 'x' AND gpuforest_predict('large', f) > -1000
+               ORDER BY id LIMIT 20000"""
+    assert 10000 < batch_node(conn, query)["Rows Scored"] < 26000
 
 
 def test_a_model_that_depends_on_a_setting_follows_it_between_fetches(conn):

@@ -40,7 +40,7 @@ begin_node(CustomScanState *node, EState *estate, int eflags)
 	state->can_scroll = (eflags & EXEC_FLAG_BACKWARD) != 0;
 	state->tracks_row = pose_as_scan(state, outerPlanState(node));
 	state->most_rows = PG_UINT64_MAX;
-	gpf_idle_init(&state->idle);
+	state->scan_began_ns = gpf_single_calls_ns;
 	ExecClearTuple(ExecStoreAllNullTuple(node->ss.ss_ScanTupleSlot));
 
 	/* The feed's rows may come in another kind of slot than the child's. */

@@ -9,12 +9,13 @@
 
 typedef struct GpfIdleState
 {
+	double row_ns;			/* what it costs to buffer a row rather than pass it through */
 	double credit_ns;		/* how much more time the node may lose; it is idle below zero */
 	uint32 rows;			/* that an idle node passes before it considers waking */
 	double single_calls_ns; /* gpf_single_calls_ns when it began to pass those */
 } GpfIdleState;
 
-void gpf_idle_init(GpfIdleState *idle);
+void gpf_idle_init(GpfIdleState *idle, const List *calls);
 
 static inline bool
 gpf_is_idle(const GpfIdleState *idle)

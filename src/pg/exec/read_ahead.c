@@ -6,7 +6,9 @@
 
 #include "access/relscan.h"
 #include "executor/executor.h"
+#include "port/pg_bitutils.h"
 
+#include "pg/exec/search.h"
 #include "pg/exec/state.h"
 
 #define UNLIMITED PG_UINT64_MAX
@@ -27,6 +29,9 @@
  * plus as many as for all earlier buffers. Only the heap feed can count the rows that are rejected.
  */
 #define LEAST_SEARCH 1000
+
+/* Roughly what the heap feed saves on a row that it takes along with others of the same page. */
+#define PAGE_ROW_NS 35
 
 /* A scan that was shorter than this last time starts by passing that many rows through. */
 #define FEW_ROWS 16
@@ -93,16 +98,25 @@ rows_owed(const GpfNodeState *state)
 	return gpf_query_rows_owed(state->query);
 }
 
+static bool
+can_risk_search(GpfNodeState *state)
+{
+	if (state->search_ns == GPF_NOT_ESTIMATED)
+		state->search_ns = gpf_reads_pages(state) ? 0 : gpf_longest_search_ns(&state->custom.ss.ps);
+	return gpf_can_risk_search(state->search_ns, gpf_single_calls_ns - state->scan_began_ns,
+							   state->was_rescanned);
+}
+
 /* How many rows may be read now, before they are asked for, with no effect that could be seen. */
 static uint64
-allowance(const GpfNodeState *state)
+allowance(GpfNodeState *state)
 {
 	uint64 rows = state->most_rows - Min(state->most_rows, state->rows_read);
 
 	/* A concurrently updated row is rechecked by running a copy of the plan on it alone. */
 	if (!state->query || state->is_backward)
 		return 0;
-	if (!state->settings.child_can_fail || wants_every_row(state))
+	if (wants_every_row(state) || (!state->settings.child_can_fail && can_risk_search(state)))
 		return rows;
 	return Min(rows, rows_owed(state));
 }
@@ -115,7 +129,7 @@ gpf_scan_position(PlanState *child)
 	return ((ScanState *) child)->ss_ScanTupleSlot->tts_tid;
 }
 
-/* Returns what single calls would have taken for the rows that it scores. */
+/* Returns the time that it saves, mostly that of single calls for the rows that it scores. */
 static double
 add_rows(GpfNodeState *state, GpfRowBuffer *buffer, int count)
 {
@@ -130,6 +144,8 @@ add_rows(GpfNodeState *state, GpfRowBuffer *buffer, int count)
 	}
 	if (added.may_raise && state->settings.child_can_fail)
 		state->is_held_up = buffer->is_closed = true;
+	if (state->feed->heap && count > 1)
+		added.saved_ns += PAGE_ROW_NS * (count - pg_popcount32(added.left));
 	return added.saved_ns;
 }
 
@@ -173,9 +189,11 @@ fill_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
 
 		if (count > 0)
 			saved_ns += add_rows(state, buffer, count);
+		if (feed->n_examined > search_end && (buffer->n_rows > 0 || state->n_buffers > 0))
+			state->is_held_up = buffer->is_closed = true;
 		if (buffer->n_rows == buffer->most_rows ||
 			(buffer->n_rows > 0 &&
-			 (feed->n_examined > search_end || gpf_exceeds_credit(&state->idle, buffer, saved_ns) ||
+			 (gpf_exceeds_credit(&state->idle, buffer, saved_ns) ||
 			  array_bytes + buffer->batch_bytes + buffer->context->mem_allocated >
 				  buffer->most_bytes)))
 			buffer->is_closed = true;
@@ -191,7 +209,7 @@ fill_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
 }
 
 static bool
-should_read_further(const GpfNodeState *state)
+should_read_further(GpfNodeState *state)
 {
 	if (state->is_exhausted || gpf_is_idle(&state->idle) || state->n_buffers == GPF_BUFFERS ||
 		allowance(state) == 0)
@@ -308,6 +326,7 @@ gpf_restart_reading(GpfNodeState *state)
 	if (state->is_started)
 	{
 		state->was_rescanned = true;
+		state->scan_began_ns = gpf_single_calls_ns;
 		state->rows_to_pass = state->rows_read < FEW_ROWS ? FEW_ROWS : 0;
 	}
 	drop_buffers(state);

@@ -63,6 +63,8 @@ gpf_prepare_node(GpfNodeState *state)
 	foreach (cell, state->query ? state->settings.hash_join_ids : NIL)
 		state->hash_joins =
 			lappend(state->hash_joins, gpf_query_node(state->query, lfirst_int(cell)));
+	gpf_idle_init(&state->idle, state->calls);
+	state->search_ns = GPF_NOT_ESTIMATED;
 	state->is_prepared = true;
 	MemoryContextSwitchTo(outer);
 }

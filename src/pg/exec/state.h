@@ -17,6 +17,8 @@
 /* One being returned, one being scored and one more, so that the scan need never wait. */
 #define GPF_BUFFERS 3
 
+#define GPF_NOT_ESTIMATED (-1)
+
 typedef struct GpfNodeState
 {
 	CustomScanState custom;
@@ -32,6 +34,7 @@ typedef struct GpfNodeState
 	LimitState *limit; /* the one in the settings, if it runs in this process */
 	List *hash_joins;  /* likewise; NULL for one that does not */
 	GpfBufferLayout layout;
+	double search_ns; /* see search.h; GPF_NOT_ESTIMATED until it matters */
 
 	/* Set when it first reads ahead. */
 	GpfScorer *scorer;
@@ -54,7 +57,13 @@ typedef struct GpfNodeState
 	bool is_started;
 	bool is_backward;
 	bool is_exhausted;
-	bool is_held_up; /* A buffered row may raise an error, which must come before the child's. */
+
+	/*
+	 * No more is read until the buffered rows are gone. One may raise an error, which must come
+	 * before the child's, or else the search for more has been broken off.
+	 */
+	bool is_held_up;
+	double scan_began_ns; /* gpf_single_calls_ns at the time */
 	uint64 rows_read;
 	uint64 most_rows;	/* that the Limit can ask for */
 	uint32 buffer_rows; /* how many the next buffer should get */

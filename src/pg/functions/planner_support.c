@@ -18,9 +18,6 @@
 #include "device/cost.h"
 #include "pg/functions/scoring.h"
 
-/* About what the work behind one cpu_operator_cost takes. */
-#define OPERATOR_NANOSECONDS 12.0
-
 /* From this many operators up, the planner puts off a select-list call until after a sort. */
 #define LEAST_OPERATORS 11.0
 
@@ -76,9 +73,9 @@ model_operators(const GpfFunction *function, Datum name)
 		AllocSetContextCreate(CurrentMemoryContext, "gpuforest cost", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext outer = MemoryContextSwitchTo(context);
 	const GpfModel *model = gpf_open_model_argument(function, name, true);
-	double operators = model ? LEAST_OPERATORS + gpf_cpu_row_cost(model->head, function->work) /
-													 OPERATOR_NANOSECONDS
-							 : 0;
+	double operators =
+		model ? LEAST_OPERATORS + gpf_cpu_row_cost(model->head, function->work) / GPF_OPERATOR_NS
+			  : 0;
 
 	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(context);

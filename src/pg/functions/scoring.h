@@ -101,6 +101,9 @@ bool gpf_was_planned(Oid function);
 /* Whether a plan with these dependencies may call a scoring function. */
 bool gpf_depends_on_scoring(const List *inval_items);
 
+/* About what the work behind one cpu_operator_cost takes. */
+#define GPF_OPERATOR_NS 12.0
+
 /* What the planner is told that one call costs. */
 Cost gpf_call_cost(const FuncExpr *call);
 

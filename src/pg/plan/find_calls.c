@@ -24,6 +24,7 @@ typedef struct Search
 	List *conditions;
 	bool is_exact;
 	bool in_aggregate;
+	const WindowFunc *window_function;
 	int n_enclosing_calls;
 	List *subplan_params; /* set by an enclosing SubPlan for each of its own rows */
 } Search;
@@ -161,10 +162,12 @@ search_coalesce(const CoalesceExpr *expression, Search search)
  * window function's may be evaluated for a row any number of times, or not at all.
  */
 static void
-search_aggregate(List *arguments, Expr *filter, bool is_exact, const Search *outer)
+search_aggregate(List *arguments, Expr *filter, const WindowFunc *window_function,
+				 const Search *outer)
 {
 	Search search = {.found = outer->found,
-					 .is_exact = is_exact,
+					 .is_exact = !window_function,
+					 .window_function = window_function,
 					 .in_aggregate = true,
 					 .n_enclosing_calls = outer->n_enclosing_calls};
 
@@ -191,8 +194,12 @@ search_call(FuncExpr *call, Search search)
 	{
 		GpfFoundCall *found = palloc(sizeof(GpfFoundCall));
 
-		*found =
-			(GpfFoundCall){call, function, search.in_aggregate, search.conditions, search.is_exact};
+		*found = (GpfFoundCall){call,
+								function,
+								search.in_aggregate,
+								search.conditions,
+								search.is_exact,
+								search.window_function};
 		*search.found = lappend(*search.found, found);
 	}
 	if (++search.n_enclosing_calls < MOST_NESTED_CALLS)
@@ -257,10 +264,10 @@ search_node(Node *node, Search *search)
 	else if (IsA(node, CoalesceExpr))
 		search_coalesce((CoalesceExpr *) node, *search);
 	else if (IsA(node, Aggref))
-		search_aggregate(((Aggref *) node)->args, ((Aggref *) node)->aggfilter, true, search);
+		search_aggregate(((Aggref *) node)->args, ((Aggref *) node)->aggfilter, NULL, search);
 	else if (IsA(node, WindowFunc))
-		search_aggregate(((WindowFunc *) node)->args, ((WindowFunc *) node)->aggfilter, false,
-						 search);
+		search_aggregate(((WindowFunc *) node)->args, ((WindowFunc *) node)->aggfilter,
+						 (WindowFunc *) node, search);
 	else if (IsA(node, SubPlan))
 		search_subplan((SubPlan *) node, *search);
 	else if (IsA(node, SubscriptingRef))

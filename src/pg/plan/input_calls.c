@@ -90,7 +90,8 @@ find_input_calls(GpfRewrite *rewrite, Plan *plan, int varno)
 	{
 		GpfFoundCall *each = lfirst(cell);
 
-		if (each->in_aggregate == is_aggregate && gpf_uses_only((Node *) each->call, varno))
+		if (each->in_aggregate == is_aggregate && gpf_uses_only((Node *) each->call, varno) &&
+			(!IsA(plan, WindowAgg) || gpf_window_reads_most_rows((WindowAgg *) plan, each)))
 			drop_other_conditions(each, varno);
 		else
 			found = foreach_delete_current(found, cell);

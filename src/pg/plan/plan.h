@@ -118,7 +118,8 @@ typedef struct GpfFoundCall
 	bool in_aggregate; /* it is among the inputs of an aggregate or a window function */
 	List *conditions;  /* GpfConditions, in the order of evaluation */
 	bool is_exact;	   /* the query evaluates it for every row that meets the conditions */
-	Cost cost;		   /* 0 until it is needed */
+	const WindowFunc *window_function; /* the one that it is an input of, or NULL */
+	Cost cost;						   /* 0 until it is needed */
 	List *
 		companions; /* GpfFoundCalls of other models, scored for its rows in case they are needed */
 
@@ -409,6 +410,9 @@ CustomScan *gpf_batch_input_calls(GpfRewrite *rewrite, Plan *plan, GpfConsumer c
  * merge_actions.c: finds the calls in MERGE's actions, and adds the columns they need to its input.
  */
 List *gpf_find_merge_calls(GpfRewrite *rewrite, ModifyTable *plan);
+
+/* window_arguments.c: whether a call in a window function is made about once for each row. */
+bool gpf_window_reads_most_rows(const WindowAgg *window, const GpfFoundCall *found);
 
 /* nestloop.c: moves calls out of the inner sides of the nested loops in this tree. */
 void gpf_move_calls_out_of_loops(GpfRewrite *rewrite, Plan *plan);
