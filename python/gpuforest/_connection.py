@@ -63,6 +63,9 @@ def connect(target: Any) -> Iterator[Connection]:
         if target.closed:
             raise Error("the connection is closed; pass an open one, or a connection string")
         _check_idle(target.info.transaction_status)
+        # A prepared statement outlives its transaction, and a pooler may then change the server.
+        stack.callback(setattr, target, "prepare_threshold", target.prepare_threshold)
+        target.prepare_threshold = None
         yield target
 
 

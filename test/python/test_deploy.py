@@ -92,6 +92,13 @@ def test_a_large_file_travels_in_pieces(conn, monkeypatch):
     assert conn.value("SELECT gpuforest_export('m')") == gpuforest.export(model)
 
 
+def test_it_leaves_no_prepared_statement_for_a_pooler_to_lose(conn):
+    conn.prepare_threshold = 0
+    assert gpuforest.deploy(conn, "m", fitted(), X) == 1
+    assert conn.prepare_threshold == 0
+    assert conn.execute("TABLE pg_prepared_statements", prepare=False).fetchall() == []
+
+
 def test_exported_bytes_load(conn):
     conn.load("m", gpuforest.export(fitted()))
     assert conn.value("SELECT gpuforest_predict('m', ARRAY[10, 11])") == 10
