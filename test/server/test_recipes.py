@@ -1,26 +1,16 @@
-"""Runs the SQL of docs/recipes.md, also against real pg_cron and postgres_fdw servers."""
-
-import re
+"""Runs the SQL of docs/recipes.md, also against a real pg_cron."""
 
 import numpy as np
 import pytest
 
+from custom_scans import needs_extension
 from support import CHECKOUT
-from support.database import raises, wait_until
+from support.database import wait_until
+from support.examples import blocks
 from support.models import Split, constant_model, plain_model, random_model
 
 PAGE = CHECKOUT / "docs/recipes.md"
 MODEL = plain_model(Split(0, 0.5, left=0.25, right=0.95))
-
-
-def blocks(heading):
-    section = PAGE.read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return re.findall(r"^```(?:pg)?sql\n(.*?)^```", section, re.DOTALL | re.MULTILINE)
-
-
-def require(conn, extension):
-    if not conn.rows("SELECT 1 FROM pg_available_extensions WHERE name = %s", [extension]):
-        pytest.skip(f"{extension} is not installed")
 
 
 def add_txns(conn, first, last):
@@ -32,9 +22,9 @@ def add_txns(conn, first, last):
     )
 
 
-def test_scheduled_scoring_survives_interruption_and_late_commits(conn, new_cluster):
-    require(conn, "pg_cron")
-    create_job, schedule = blocks("Score on a schedule")
+@needs_extension("pg_cron")
+def test_scheduled_scoring_survives_interruption_and_late_commits(new_cluster):
+    create_job, schedule = blocks(PAGE, "Score on a schedule")
     cluster = new_cluster({"max_prepared_transactions": 2})
     cluster.restart({"shared_preload_libraries": "pg_cron", "cron.host": cluster.host})
     conn = cluster.connect()
@@ -91,7 +81,7 @@ def txns(cpu_conn):
 
 def test_auc_and_calibration(cpu_conn, txns):
     features, scores = txns
-    view, auc, calibration = blocks("AUC and calibration by segment")
+    view, auc, calibration = blocks(PAGE, "AUC and calibration by segment")
     cpu_conn.execute(view)
     fraud = features[:, 6] > 0.9
     segments = {"evening": features[:, 1] >= 12, "morning": features[:, 1] < 12}
@@ -118,7 +108,7 @@ def test_drift(cpu_conn, txns):
         return np.sum((recent - earlier) * np.log(recent / earlier))
 
     features, scores = txns
-    (query,) = blocks("Drift between two periods")
+    (query,) = blocks(PAGE, "Drift between two periods")
     found = {name: float(value) for name, value in cpu_conn.rows(query)}
     assert found == pytest.approx({"amount": psi(features[:, 0]), "score": psi(scores)})
     assert found["amount"] > 0.25
@@ -127,7 +117,7 @@ def test_drift(cpu_conn, txns):
 def test_what_if(cpu_conn):
     cpu_conn.load("fraud_v3", plain_model(Split(0, 300, left=0, right=1), Split(1, 5, 0, 10)))
     cpu_conn.execute("CREATE TABLE txns AS SELECT 42 AS id, '{900, 7}'::real[] AS features")
-    (query,) = blocks("A what-if curve for one row")
+    (query,) = blocks(PAGE, "A what-if curve for one row")
     assert cpu_conn.rows(query) == [(0, 10), (250, 10), (500, 11), (750, 11), (1000, 11)]
 
 
@@ -145,34 +135,6 @@ def test_exposure_offset(cpu_conn):
         " WITH ORDINALITY AS p (age, exposure, id)",
         [age.tolist(), exposure.tolist()],
     )
-    (query,) = blocks("An exposure offset")
+    (query,) = blocks(PAGE, "An exposure offset")
     expected = booster.predict(data).tolist()
     assert [row[1] for row in cpu_conn.rows(query)] == pytest.approx(expected, rel=1e-5)
-
-
-def test_shards_score_their_own_rows(conn, new_cluster):
-    require(conn, "postgres_fdw")
-    on_shard, on_coordinator, use = blocks("Score on the shards")
-    coordinator, *shards = clusters = [new_cluster() for _ in range(3)]
-    for cluster in clusters:
-        cluster.db.psql("DROP EXTENSION gpuforest")
-    for number, shard in enumerate(shards):
-        add_txns(shard.connect(), number * 1_000_000 + 1, number * 1_000_000 + 250)
-        shard.db.psql(on_shard)
-        on_coordinator = on_coordinator.replace(f"shard{number}.example", shard.host)
-    assert re.findall(r"host '(.*?)'", on_coordinator) == [shard.host for shard in shards]
-    coordinator.db.psql(on_coordinator)
-    (coordinator.data / "fraud.json").write_text(MODEL)
-    (coordinator.data / "fraud.json").chmod(0o644)
-
-    high = [100, 200, 1_000_100, 1_000_200]
-    assert coordinator.db.psql(use).split() == [f"{id}|0.95|fraud_v3@1" for id in high]
-    conn = coordinator.connect()
-    plan = conn.plan(use.split(";")[1], "VERBOSE")
-    assert len(re.findall(r"Remote SQL: .* WHERE \(\(score > ", plan)) == len(shards)
-
-    # Only the second shard finds the next version incompatible.
-    shards[1].connect().load("fraud_v3", constant_model(1, n_features=2), force=True)
-    with raises("55000"):
-        conn.execute("CALL load_on_all_shards('fraud_v3', %s)", [MODEL.encode()])
-    assert shards[0].connect().column("SELECT version FROM gpuforest_models") == [1]

@@ -95,3 +95,9 @@ def check_examples(page, dsn, **options):
     for step, output in zip(steps, _run(steps, dsn, **options), strict=True):
         if step.stated is not None:
             _check(step, output)
+
+
+def blocks(page, heading):
+    """The text of each sql and pgsql block in one section of a page."""
+    section = page.read_text(encoding="utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return re.findall(r"^```(?:pg)?sql\n(.*?)^```", section, re.DOTALL | re.MULTILINE)
