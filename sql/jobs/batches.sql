@@ -149,17 +149,24 @@ BEGIN
 		job.fingerprint := NULL;
 	END IF;
 
-	IF NOT job.full_pass THEN
-		RETURN CASE WHEN job.changed_keys IS NULL THEN job
-			ELSE score_keys(job, key, job.changed_keys) END;
+	IF job.full_pass THEN
+		job.range_ends := coalesce(job.range_ends, find_range_ends(job, key));
+		last_key := job.range_ends[ranges];
+		job.range_ends := job.range_ends[ranges + 1:];
+		job := score_range(job, key, last_key);
+		job.last_key := last_key;
+		job.done := last_key IS NULL;
+		IF job.done THEN
+			job := count_null_keys(job);
+		END IF;
+	ELSIF job.changed_keys IS NOT NULL THEN
+		job := score_keys(job, key, job.changed_keys);
 	END IF;
 
-	job.range_ends := coalesce(job.range_ends, find_range_ends(job, key));
-	last_key := job.range_ends[ranges];
-	job.range_ends := job.range_ends[ranges + 1:];
-	job := score_range(job, key, last_key);
-	job.last_key := last_key;
-	job.done := last_key IS NULL;
-	RETURN CASE WHEN job.done THEN count_null_keys(job) ELSE job END;
+	-- The batch may have read a new partition, which would leave no trace if it went again.
+	IF job.fingerprint IS NOT NULL AND job.fingerprint IS DISTINCT FROM fingerprint_of(job) THEN
+		job.fingerprint := NULL;
+	END IF;
+	RETURN job;
 END
 $$;

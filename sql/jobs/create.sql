@@ -17,6 +17,20 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION gpuforest_internal.is_hypertable(relation regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
+BEGIN
+	IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'timescaledb') THEN
+		RETURN false;
+	END IF;
+	RETURN EXISTS (
+		SELECT FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace
+		JOIN timescaledb_information.hypertables
+			ON hypertable_schema = nspname AND hypertable_name = relname
+		WHERE c.oid = relation);
+END
+$$;
+
 CREATE PROCEDURE gpuforest_internal.check_source(source regclass, track_changes boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
 DECLARE
@@ -34,6 +48,11 @@ BEGIN
 		RAISE feature_not_supported USING
 			MESSAGE = format('cannot track changes to %s, which is a Citus table', source),
 			DETAIL = 'Its rows are written on the nodes that hold them, out of the job''s sight.',
+			HINT = 'Leave out track_changes. Each run then reads every row.';
+	ELSIF track_changes AND is_hypertable(source) THEN
+		RAISE feature_not_supported USING
+			MESSAGE = format('cannot track changes to %s, which is a hypertable', source),
+			DETAIL = 'Its rows are written in chunks, where the job''s trigger records nothing.',
 			HINT = 'Leave out track_changes. Each run then reads every row.';
 	ELSIF track_changes AND NOT has_table_privilege(source, 'TRIGGER') THEN
 		RAISE insufficient_privilege USING

@@ -48,6 +48,13 @@ BEGIN
 	CALL check_not_dropped(job);
 	CALL check_no_untrusted_code(job);
 	CALL check_owner_may_read(job);
+	-- Statements on it say ONLY, and so would find no score to remove.
+	IF is_hypertable(relation_of(job.scores)) THEN
+		RAISE feature_not_supported USING
+			MESSAGE = format('the table of scores of job "%s" has become a hypertable', job.name),
+			DETAIL = 'A run could not remove the scores of deleted rows from its chunks.',
+			HINT = 'Drop the job and that table, and create the job again.';
+	END IF;
 	-- The new type may sort in another order than the ranges that are already done.
 	IF (base_type(job.key)).declaration <> (base_type(job.scores)).declaration THEN
 		RAISE serialization_failure USING
@@ -77,7 +84,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS
 $$;
 
 -- A digest of all that can change scores without firing the trigger. NULL if some table of the
--- source has no trigger that always fires. A catalog row's xmin also shows an undone change.
+-- source has no trigger that always fires, or is a child but no partition, for which the trigger
+-- records nothing. A catalog row's xmin also shows an undone change.
 CREATE FUNCTION gpuforest_internal.fingerprint_of(job gpuforest_internal.job_state) RETURNS bytea
 LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
 	WITH RECURSIVE tables (oid) AS (
@@ -104,14 +112,20 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS
 	FROM tables JOIN pg_class AS c USING (oid)
 	LEFT JOIN pg_trigger AS t ON tgrelid = c.oid AND tgname = trigger_name(job.name)
 	HAVING bool_and(relkind IN ('r', 'p') AND tgenabled IS NOT DISTINCT FROM 'A'
-		AND citus_kind(c.oid) IS NULL)
+		AND (c.oid = relation_of(job.key) OR relispartition) AND citus_kind(c.oid) IS NULL)
+		AND NOT is_hypertable(relation_of(job.key))
 $$;
 
 -- DISABLE TRIGGER and then ENABLE TRIGGER, as around a bulk load, does not bring back ALWAYS.
-CREATE PROCEDURE gpuforest_internal.warn_of_disabled_trigger(job gpuforest_internal.job_state)
+CREATE PROCEDURE gpuforest_internal.warn_of_idle_trigger(job gpuforest_internal.job_state)
 LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
 BEGIN
-	IF EXISTS (SELECT FROM pg_trigger WHERE tgname = trigger_name(job.name) AND tgenabled <> 'A')
+	IF is_hypertable(relation_of(job.key)) THEN
+		RAISE WARNING USING ERRCODE = 'object_not_in_prerequisite_state',
+			MESSAGE = format('job "%s" reads every row, because its source has become a hypertable',
+				job.name),
+			HINT = 'Drop the job and its table of scores, and create it without track_changes.';
+	ELSIF EXISTS (SELECT FROM pg_trigger WHERE tgname = trigger_name(job.name) AND tgenabled <> 'A')
 	THEN
 		RAISE WARNING USING ERRCODE = 'object_not_in_prerequisite_state',
 			MESSAGE = format('job "%s" reads every row, because its trigger does not always fire',
@@ -143,7 +157,7 @@ BEGIN
 	IF job.track_changes AND job.sees_every_row THEN
 		job.fingerprint := fingerprint_of(job);
 		IF job.fingerprint IS NULL THEN
-			CALL warn_of_disabled_trigger(job);
+			CALL warn_of_idle_trigger(job);
 		END IF;
 	END IF;
 	RETURN job;

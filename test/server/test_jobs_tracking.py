@@ -13,6 +13,9 @@ from support.jobs import (
     last_run,
     risk_model,
     run_job,
+    stalling_at,
+    start,
+    wait_until_blocked,
 )
 
 
@@ -140,6 +143,36 @@ def test_changes_are_not_taken_by_a_plan_that_suits_only_a_few(partitioned):
     before = sequential_scans()
     assert run_job(partitioned)[0] == 20
     assert sequential_scans() == before
+
+
+def test_a_child_is_read_in_full_even_with_a_copy_of_the_trigger(cpu_conn):
+    """TimescaleDB's chunks are such children."""
+    create_loans(cpu_conn)
+    create_job(cpu_conn, track_changes=True)
+    trigger = cpu_conn.value("SELECT gpuforest_internal.trigger_name('scores')")
+    cpu_conn.execute(f"""
+        CREATE TABLE child () INHERITS (loans);
+        CREATE TRIGGER {trigger} AFTER INSERT ON child
+            FOR EACH ROW EXECUTE FUNCTION gpuforest_internal.record_change('scores');
+        ALTER TABLE child ENABLE ALWAYS TRIGGER {trigger}""")
+    run_job(cpu_conn)
+    add_loans(cpu_conn, 21, 25, "child")
+    assert run_job(cpu_conn) == (25, 5, 0, 0)
+
+
+def test_a_child_that_comes_during_a_run_and_goes_before_the_next_leaves_no_scores(db, conn):
+    create_loans(conn, rows=BATCH_ROWS + 10)
+    create_job(conn, track_changes=True)
+    runner = db.connect()
+    with stalling_at(db, 1):
+        running = start(runner)
+        wait_until_blocked(conn, runner)
+        conn.execute("CREATE TABLE child () INHERITS (loans)")
+        add_loans(conn, 20_001, 20_005, "child")
+    running.result()
+    assert_up_to_date(conn)
+    conn.execute("DROP TABLE child")
+    assert run_job(conn)[2] == 5
 
 
 def test_a_subscription_is_tracked_and_a_publication_is_not_upset(new_cluster):

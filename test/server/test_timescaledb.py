@@ -1,4 +1,4 @@
-"""Batching on TimescaleDB's hypertables."""
+"""Batching and jobs on TimescaleDB's hypertables."""
 
 import pytest
 
@@ -12,6 +12,8 @@ from custom_scans import (
 )
 from support.batching import agreed_outcome, outcome, plan_nodes, rows_scored
 from support.cluster import Cluster
+from support.database import raises
+from support.jobs import RUN, add_loans, assert_up_to_date, create_job, create_loans, run_job
 from test_differential import PARALLEL
 
 pytestmark = needs_extension("timescaledb")
@@ -238,3 +240,90 @@ def test_a_continuous_aggregate(conn):
         assert sorted(conn.rows("TABLE daily")) == expected
     finally:
         conn.execute("DROP MATERIALIZED VIEW daily")
+
+
+@pytest.fixture
+def loans(cluster):
+    """A connection, as an ordinary role, to a database whose table `loans` is not yet converted."""
+    with cluster.create_database() as database:
+        conn = database.connect("cpu")
+        conn.execute(f"""
+            CREATE EXTENSION timescaledb;
+            CREATE ROLE {database.name};
+            GRANT CREATE ON SCHEMA public TO {database.name};
+            GRANT SELECT, INSERT ON gpuforest_models TO {database.name};
+            SET ROLE {database.name}""")
+        create_loans(conn, rows=12_000)
+        yield conn
+
+
+def convert(conn, table):
+    conn.execute(
+        "SELECT create_hypertable(%s, by_range('id', 4000), migrate_data => true)", [table]
+    )
+
+
+def check_job_follows_chunks(conn):
+    def written_and_removed():
+        counts = run_job(conn)[1:3]
+        assert_up_to_date(conn)
+        return counts
+
+    assert written_and_removed() == (0, 0)
+    conn.execute("UPDATE loans SET amount = 900 WHERE id = 1")
+    assert written_and_removed() == (1, 0)
+    add_loans(conn, 20_001, 20_005)
+    assert written_and_removed() == (5, 0)
+    conn.execute("SELECT drop_chunks('loans', older_than => 4000)")
+    assert written_and_removed() == (0, 3999)
+    conn.execute("""
+        ALTER TABLE loans SET (timescaledb.compress, timescaledb.segmentby = 'region');
+        SELECT compress_chunk(c) FROM show_chunks('loans') AS c""")
+    assert written_and_removed() == (0, 0)
+    conn.execute("UPDATE loans SET amount = 900 WHERE id = 5001")
+    conn.execute("DELETE FROM loans WHERE region = 'north'")
+    assert written_and_removed() == (1, 4003)
+
+
+def test_a_job_follows_a_hypertable_but_cannot_track_it(loans):
+    convert(loans, "loans")
+    with raises("0A000", match="(?s)loans, which is a hypertable.*Leave out track_changes"):
+        create_job(loans, track_changes=True)
+    create_job(loans)
+    assert run_job(loans) == (12_000, 12_000, 0, 0)
+    check_job_follows_chunks(loans)
+
+
+def test_a_job_stays_right_when_its_tracked_source_becomes_a_hypertable(loans):
+    create_job(loans, track_changes=True)
+    run_job(loans)
+    convert(loans, "loans")
+    trigger = loans.value("SELECT gpuforest_internal.trigger_name('scores')")
+    loans.execute(f"ALTER TABLE loans ENABLE ALWAYS TRIGGER {trigger}")
+    check_job_follows_chunks(loans)
+    assert "its source has become a hypertable" in loans.notices[-1]
+    loans.execute("SELECT gpuforest_drop_job('scores')")
+    assert loans.rows("SELECT FROM pg_trigger WHERE tgname = %s", [trigger]) == []
+
+
+def test_a_job_follows_a_continuous_aggregate(loans):
+    convert(loans, "loans")
+    loans.execute("""
+        CREATE FUNCTION last_id() RETURNS bigint STABLE RETURN 100000;
+        SELECT set_integer_now_func('loans', 'last_id')""")
+    loans.execute("""CREATE MATERIALIZED VIEW tens WITH (timescaledb.continuous) AS
+        SELECT time_bucket(10, id) AS id, max(amount) AS amount, min(region) AS region
+        FROM loans GROUP BY 1""")
+    create_job(loans, "tens")
+    assert run_job(loans) == (1201, 1201, 0, 0)
+    loans.execute("DELETE FROM loans WHERE id < 10; UPDATE loans SET amount = 0 WHERE id < 20")
+    loans.execute("CALL refresh_continuous_aggregate('tens', NULL, NULL)")
+    assert run_job(loans) == (1200, 1, 1, 0)
+    assert_up_to_date(loans, "tens")
+
+
+def test_a_job_refuses_a_hypertable_of_scores(loans):
+    create_job(loans)
+    convert(loans, "scores")
+    with raises("0A000", match="table of scores .* has become a hypertable"):
+        loans.execute(RUN)
