@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/heaptoast.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/pg_type.h"
@@ -16,6 +17,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/plancat.h"
 #include "parser/parsetree.h"
+#include "utils/syscache.h"
 
 #include "pg/plan/plan.h"
 
@@ -48,6 +50,21 @@ find_attribute(const Plan *plan, int column)
 	return IsA(source, Var) && !gpf_is_join(plan) && source->varattno > 0 ? source : NULL;
 }
 
+/* What the planner's estimate of a tuple's width may lack for an attribute that is not wanted. */
+static int
+hidden_width(Relation table, int number)
+{
+	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), number - 1);
+
+	/* A dropped column's values stay in the tuples, and its statistics go. */
+	if (attribute->attlen > 0)
+		return attribute->attisdropped ? attribute->attlen : 0;
+	return SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(RelationGetRelid(table)),
+								 Int16GetDatum(number), BoolGetDatum(false))
+			   ? 0
+			   : TOAST_TUPLE_THRESHOLD;
+}
+
 static bool
 are_most_of_tuple(const GpfRewrite *rewrite, const Scan *scan, const Bitmapset *attributes)
 {
@@ -57,9 +74,14 @@ are_most_of_tuple(const GpfRewrite *rewrite, const Scan *scan, const Bitmapset *
 	int64 room = -get_rel_data_width(table, widths);
 	bool is_heap = table->rd_tableam == GetHeapamTableAmRoutine();
 
+	for (int number = 1; number <= RelationGetNumberOfAttributes(table); number++)
+	{
+		if (bms_is_member(number, attributes))
+			room += (int64) MOST_WIDENING * widths[number];
+		else
+			room -= hidden_width(table, number);
+	}
 	table_close(table, NoLock);
-	for (int number = -1; (number = bms_next_member(attributes, number)) >= 0;)
-		room += (int64) MOST_WIDENING * widths[number];
 	return is_heap && room >= 0;
 }
 
