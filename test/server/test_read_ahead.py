@@ -151,6 +151,25 @@ def test_a_query_that_stops_does_not_search_to_the_end(conn, source):
     assert rows_read(conn, query) < ROWS / 5
 
 
+@pytest.mark.parametrize("count", [30, 900])
+def test_a_limit_above_a_filter_has_the_rows_that_it_is_sure_to_need_batched(conn, count):
+    conn.execute("CREATE INDEX ON t (id); SET LOCAL enable_sort = off")
+    query = f"SELECT id FROM t WHERE note = 'x' AND {SCORE} > 0 ORDER BY id LIMIT {count}"
+    assert len(agreed_outcome(conn, query).rows) == count
+    assert count <= batch_node(conn, query)["Rows Scored"] <= rows_read(conn, query)
+    batched = rows_read(conn, query)
+    conn.execute("SET LOCAL gpuforest.enable_batching = off")
+    assert rows_read(conn, query) == batched
+
+
+def test_a_fetch_above_a_filter_reads_no_row_beyond_its_own(conn):
+    last = conn.value(f"SELECT id FROM t WHERE {SCORE} > 0 OFFSET 499 LIMIT 1")
+    declare = f"""DECLARE c NO SCROLL CURSOR FOR
+        SELECT id FROM t WHERE 1 / (id - {last + 1}) < 9 AND {SCORE} > 0; MOVE 200 IN c"""
+    assert len(agreed_outcome(conn, "FETCH 300 FROM c", declare).rows) == 300
+    assert agreed_outcome(conn, "FETCH 301 FROM c", declare).error[0] == "22012"
+
+
 def test_it_reads_ahead_once_single_calls_have_cost_more_than_a_search_could(conn):
     conn.load("large", random_model(2, trees=300, depth=4))
     conn.execute("CREATE INDEX ON t (id); SET LOCAL enable_sort = off")

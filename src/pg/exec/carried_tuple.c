@@ -14,21 +14,36 @@
 #include "utils/rel.h"
 
 #include "pg/exec/carried_tuple.h"
-#include "pg/exec/heap_feed.h"
 #include "pg/input/deform.h"
+
+/* At first, for a copy of a tuple. */
+#define LEAST_ROOM 256
+
+/* Values to copy from one slot to another. */
+typedef struct Moves
+{
+	int count;
+	int n_needed; /* columns of the first slot, up to the last that is copied */
+	struct
+	{
+		int from;
+		int to;
+	} * items;
+} Moves;
 
 struct GpfCarriedTuple
 {
 	ExpandedObjectHeader header;
 	ScanState *scan;
 	CustomScanState *node;
-	int n_columns; /* of the node */
-	int column;	   /* of its child, from 1 */
+	int column; /* of its child, from 1 */
 
-	/* For gpf_unpack_row(): the tuple's attributes, and the node's columns. */
-	Datum *values;
-	bool *nulls;
-	TupleTableSlot *slot;
+	/* For gpf_unpack_row(). */
+	Moves from_child;
+	Moves from_tuple;
+	HeapTupleData unpacked; /* a copy of the last tuple; t_len is 0 if there is none */
+	Size room;				/* for that copy */
+	TupleTableSlot *slot;	/* which deforms it */
 };
 
 struct GpfTupleFeed
@@ -76,15 +91,14 @@ table_descriptor(const GpfCarriedTuple *carried)
 
 /* The scan's last column is a null constant, which has a value only while the scan compiles it. */
 GpfCarriedTuple *
-gpf_start_carrying(CustomScanState *node, int n_columns, int eflags)
+gpf_start_carrying(CustomScanState *node, int eflags)
 {
 	static const ExpandedObjectMethods methods = {flat_size, flatten};
 	GpfCarriedTuple *carried = palloc(sizeof(GpfCarriedTuple));
 	Plan *child = outerPlan(node->ss.ps.plan);
 	const Plan *scan = child;
 
-	*carried = (GpfCarriedTuple){
-		.node = node, .n_columns = n_columns, .column = list_length(child->targetlist)};
+	*carried = (GpfCarriedTuple){.node = node, .column = list_length(child->targetlist)};
 	EOH_init_header(&carried->header, &methods, CurrentMemoryContext);
 	while (innerPlan(scan))
 		scan = outerPlan(scan);
@@ -102,9 +116,6 @@ gpf_start_carrying(CustomScanState *node, int n_columns, int eflags)
 	while (state->plan != scan)
 		state = outerPlanState(state);
 	carried->scan = (ScanState *) state;
-	carried->values = palloc(sizeof(Datum) * table_descriptor(carried)->natts);
-	carried->nulls = palloc(sizeof(bool) * table_descriptor(carried)->natts);
-	carried->slot = gpf_make_null_slot(node->ss.ps.scandesc);
 	return carried;
 }
 
@@ -117,29 +128,96 @@ source_of(const GpfCarriedTuple *carried, int index)
 	return castNode(Var, list_nth_node(TargetEntry, plan->custom_scan_tlist, index)->expr);
 }
 
-TupleTableSlot *
-gpf_unpack_row(GpfCarriedTuple *carried, TupleTableSlot *row)
+void
+gpf_prepare_unpacking(GpfCarriedTuple *carried, const Bitmapset *columns)
 {
-	TupleTableSlot *slot = carried->slot;
-	MemoryContext outer =
-		MemoryContextSwitchTo(carried->node->ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
+	size_t bytes = sizeof(*carried->from_child.items) * bms_num_members(columns);
 
-	slot_getallattrs(row);
-
-	HeapTupleData tuple = {.t_data = flat_tuple(row->tts_values[carried->column - 1])};
-
-	tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
-	heap_deform_tuple(&tuple, table_descriptor(carried), carried->values, carried->nulls);
-	for (int i = 0; i < carried->n_columns; i++)
+	carried->from_child = (Moves){.n_needed = carried->column, .items = palloc(bytes)};
+	carried->from_tuple = (Moves){.items = palloc(bytes)};
+	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
 	{
-		const Var *source = source_of(carried, i);
-		bool is_childs = source->varno == OUTER_VAR;
+		const Var *source = source_of(carried, column - 1);
+		Moves *moves = source->varno == OUTER_VAR ? &carried->from_child : &carried->from_tuple;
 
-		slot->tts_values[i] = (is_childs ? row->tts_values : carried->values)[source->varattno - 1];
-		slot->tts_isnull[i] = (is_childs ? row->tts_isnull : carried->nulls)[source->varattno - 1];
+		moves->items[moves->count].from = source->varattno - 1;
+		moves->items[moves->count++].to = column - 1;
+		moves->n_needed = Max(moves->n_needed, source->varattno);
 	}
-	MemoryContextSwitchTo(outer);
-	return slot;
+	carried->room = LEAST_ROOM;
+	carried->unpacked.t_data = palloc(carried->room);
+	carried->slot = ExecInitExtraTupleSlot(carried->node->ss.ps.state, table_descriptor(carried),
+										   &TTSOpsHeapTuple);
+}
+
+static inline void
+move_values(Moves moves, TupleTableSlot *from, TupleTableSlot *to)
+{
+	slot_getsomeattrs(from, moves.n_needed);
+
+	const Datum *from_values = from->tts_values;
+	const bool *from_nulls = from->tts_isnull;
+	Datum *values = to->tts_values;
+	bool *nulls = to->tts_isnull;
+
+	for (int i = 0; i < moves.count; i++)
+	{
+		values[moves.items[i].to] = from_values[moves.items[i].from];
+		nulls[moves.items[i].to] = from_nulls[moves.items[i].from];
+	}
+}
+
+/* Copies the tuple to `unpacked`, or returns false if that has the very same bytes already. */
+static bool
+take_tuple(GpfCarriedTuple *carried, const char *value)
+{
+	HeapTuple unpacked = &carried->unpacked;
+	const char *body;
+	Size length;
+
+	/* The body is what follows the length word, which a hash join's file may have shortened. */
+	if (VARATT_IS_EXTERNAL_EXPANDED(value))
+	{
+		HeapTuple tuple = current_tuple(&carried->header);
+
+		body = (const char *) tuple->t_data + VARHDRSZ;
+		length = tuple->t_len;
+	}
+	else
+	{
+		body = VARDATA_ANY(value);
+		length = VARSIZE_ANY_EXHDR(value) + VARHDRSZ;
+	}
+	if (length == unpacked->t_len &&
+		memcmp((char *) unpacked->t_data + VARHDRSZ, body, length - VARHDRSZ) == 0)
+		return false;
+	if (length > carried->room)
+	{
+		carried->room = 2 * length;
+		unpacked->t_data = repalloc(unpacked->t_data, carried->room);
+	}
+	memcpy((char *) unpacked->t_data + VARHDRSZ, body, length - VARHDRSZ);
+	HeapTupleHeaderSetDatumLength(unpacked->t_data, length);
+	unpacked->t_len = length;
+	return true;
+}
+
+/* A tuple that joins to many rows is deformed only once, as it would be in the scan. */
+void
+gpf_unpack_row(GpfCarriedTuple *carried, TupleTableSlot *row, TupleTableSlot *slot)
+{
+	if (TTS_EMPTY(slot))
+		gpf_forget_unpacked(carried);
+	move_values(carried->from_child, row, slot);
+	if (take_tuple(carried, DatumGetPointer(row->tts_values[carried->column - 1])))
+		move_values(carried->from_tuple,
+					ExecStoreHeapTuple(&carried->unpacked, carried->slot, false), slot);
+}
+
+void
+gpf_forget_unpacked(GpfCarriedTuple *carried)
+{
+	carried->unpacked.t_len = 0;
 }
 
 GpfTupleFeed *

@@ -12,10 +12,17 @@
 typedef struct GpfCarriedTuple GpfCarriedTuple;
 
 /* Starts the node's child, in place of ExecInitNode(). */
-GpfCarriedTuple *gpf_start_carrying(CustomScanState *node, int n_columns, int eflags);
+GpfCarriedTuple *gpf_start_carrying(CustomScanState *node, int eflags);
 
-/* The node's columns for one of the child's rows. They use the node's per-tuple memory. */
-TupleTableSlot *gpf_unpack_row(GpfCarriedTuple *carried, TupleTableSlot *row);
+/* For rows that pass straight through: which of the node's columns, from 1, are to be set. */
+void gpf_prepare_unpacking(GpfCarriedTuple *carried, const Bitmapset *columns);
+
+/*
+ * Sets those in the node's scan slot, for one of the child's rows. Unless the slot is empty, it is
+ * taken to hold the last row that was unpacked, so that must be forgotten if it is overwritten.
+ */
+void gpf_unpack_row(GpfCarriedTuple *carried, TupleTableSlot *row, TupleTableSlot *slot);
+void gpf_forget_unpacked(GpfCarriedTuple *carried);
 
 /* The feed over such a child. These are as in feed.h, and set `values` for the wanted columns. */
 typedef struct GpfTupleFeed GpfTupleFeed;

@@ -32,7 +32,7 @@ begin_node(CustomScanState *node, EState *estate, int eflags)
 		list_copy_tail(get_tlist_exprs(plan->custom_scan_tlist, true), state->settings.n_columns);
 	if (state->settings.carries_tuples)
 	{
-		state->carried = gpf_start_carrying(node, state->settings.n_columns, eflags);
+		state->carried = gpf_start_carrying(node, eflags);
 		state->calls = (List *) gpf_with_varno((Node *) state->calls, OUTER_VAR);
 	}
 	else
@@ -128,9 +128,12 @@ store_passed_row(GpfNodeState *state, TupleTableSlot *slot)
 	state->rows_to_pass--;
 	state->rows_read++;
 	if (state->carried)
-		row = gpf_unpack_row(state->carried, row);
-	pass_columns(state->layout.features, row, slot);
-	pass_columns(state->layout.kept, row, slot);
+		gpf_unpack_row(state->carried, row, slot);
+	else
+	{
+		pass_columns(state->layout.features, row, slot);
+		pass_columns(state->layout.kept, row, slot);
+	}
 	state->has_features_set = true;
 	for (int i = 0; i < state->layout.n_calls; i++)
 		slot->tts_isnull[state->settings.n_columns + i] = true;
@@ -153,7 +156,11 @@ read_further(GpfNodeState *state, TupleTableSlot *slot)
 	while (!state->is_started || state->rows_to_pass == 0 || !store_passed_row(state, slot))
 	{
 		if (gpf_next_buffer(state))
+		{
+			if (state->carried)
+				gpf_forget_unpacked(state->carried);
 			return ROW_IS_BUFFERED;
+		}
 		if (state->is_exhausted)
 			return NO_ROW;
 	}
@@ -199,6 +206,7 @@ store_useful_row(GpfNodeState *state, TupleTableSlot *slot)
 static inline TupleTableSlot *
 project_row(GpfNodeState *state, TupleTableSlot *slot)
 {
+	state->rows_returned++;
 	if (state->custom.ss.ps.ps_ProjInfo)
 		slot = ExecProject(state->custom.ss.ps.ps_ProjInfo);
 	if (state->cutoffs)

@@ -37,6 +37,10 @@ typedef struct GpfNodeSettings
 	/* The plan_node_id of a Limit above whose count bounds the rows asked for, or GPF_NO_LIMIT. */
 	int limit_id;
 
+	/* Those two are about the child's rows. These say the same of the rows that pass the quals. */
+	GpfReadExtent output_extent;
+	int output_limit_id;
+
 	/* The plan_node_id of a Sort that gets each of the node's rows as it is, or GPF_NO_SORT. */
 	int sort_id;
 

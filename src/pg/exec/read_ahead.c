@@ -33,7 +33,10 @@
 /* Roughly what the heap feed saves on a row that it takes along with others of the same page. */
 #define PAGE_ROW_NS 35
 
-/* A scan that was shorter than this last time starts by passing that many rows through. */
+/*
+ * Fewer rows do not repay a batch. A scan that was shorter than this last time starts by passing
+ * that many through.
+ */
 #define FEW_ROWS 16
 
 static bool
@@ -59,19 +62,20 @@ wants_every_row(const GpfNodeState *state)
 	return state->settings.extent == GPF_READS_ALL || gpf_query_rows_owed(state->query) == 0;
 }
 
+static uint64
+bound_of(const LimitState *limit)
+{
+	return !limit || limit->noCount ? UNLIMITED : (uint64) limit->count + (uint64) limit->offset;
+}
+
 /* A Limit tells a sort below it how many rows to keep, but not through a custom node. */
 static void
 apply_limit(GpfNodeState *state)
 {
-	const LimitState *limit = state->limit;
-
-	state->most_rows = UNLIMITED;
-	if (!limit)
-		return;
-	if (!limit->noCount)
-		state->most_rows = (uint64) limit->count + (uint64) limit->offset;
-	ExecSetTupleBound(state->most_rows > PG_INT64_MAX ? -1 : (int64) state->most_rows,
-					  outerPlanState(state));
+	state->most_rows = bound_of(state->limit);
+	if (state->limit)
+		ExecSetTupleBound(state->most_rows > PG_INT64_MAX ? -1 : (int64) state->most_rows,
+						  outerPlanState(state));
 }
 
 static uint32
@@ -89,13 +93,33 @@ start(GpfNodeState *state)
 	state->buffer_rows = wants_every_row(state) ? first_rows(state) : 1;
 }
 
-/* How many more of the child's rows the client's present FETCH is sure to take. */
+/*
+ * How many more of the child's rows are sure to be taken. Each row that the client's present FETCH
+ * or a Limit still wants takes at least one, however many the node's quals go on to reject.
+ */
 static uint64
 rows_owed(const GpfNodeState *state)
 {
-	if (state->settings.extent != GPF_READS_AS_FETCHED || state->n_buffers > 0)
+	GpfReadExtent extent = state->settings.output_extent;
+
+	if (extent == GPF_MAY_STOP || state->n_buffers > 0 || !are_joins_committed(state))
 		return 0;
-	return gpf_query_rows_owed(state->query);
+
+	uint64 fetched = extent == GPF_READS_ALL ? 0 : gpf_query_rows_owed(state->query);
+
+	if (fetched > 0 && extent != GPF_READS_AS_FETCHED)
+		return 0;
+	if (!state->custom.ss.ps.qual)
+		return fetched;
+
+	uint64 bound = bound_of(state->output_limit);
+	uint64 rows = bound - Min(bound, state->rows_returned);
+
+	if (fetched > 0)
+		rows = Min(rows, fetched);
+
+	/* Under a qual that few rows pass, a small number would be owed over and over. */
+	return rows < FEW_ROWS ? 0 : rows;
 }
 
 static bool
@@ -103,7 +127,8 @@ can_risk_search(GpfNodeState *state)
 {
 	if (state->search_ns == GPF_NOT_ESTIMATED)
 		state->search_ns = gpf_reads_pages(state) ? 0 : gpf_longest_search_ns(&state->custom.ss.ps);
-	return gpf_can_risk_search(state->search_ns, gpf_single_calls_ns - state->scan_began_ns,
+	return gpf_can_risk_search(state->search_ns,
+							   gpf_single_calls_ns - state->scan_began_ns + state->saved_ns,
 							   state->was_rescanned);
 }
 
@@ -203,6 +228,7 @@ fill_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
 
 	state->is_exhausted = feed->is_exhausted;
 	state->rows_read += buffer->n_rows;
+	state->saved_ns += saved_ns;
 	gpf_settle_credit(&state->idle, buffer, saved_ns);
 	if (buffer->n_rows >= state->buffer_rows)
 		grow_buffers(state);
@@ -331,7 +357,8 @@ gpf_restart_reading(GpfNodeState *state)
 	}
 	drop_buffers(state);
 	state->is_started = state->is_backward = state->is_exhausted = false;
-	state->rows_read = 0;
+	state->rows_read = state->rows_returned = 0;
+	state->saved_ns = 0;
 	if (state->feed)
 		state->feed->n_examined = 0;
 	if (state->cutoffs)

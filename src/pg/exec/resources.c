@@ -43,6 +43,14 @@ choose_layout(const GpfNodeState *state)
 		.tracks_row = state->tracks_row};
 }
 
+static LimitState *
+find_limit(const GpfNodeState *state, int id)
+{
+	if (!state->query || id == GPF_NO_LIMIT)
+		return NULL;
+	return castNode(LimitState, gpf_query_node(state->query, id));
+}
+
 void
 gpf_prepare_node(GpfNodeState *state)
 {
@@ -58,8 +66,11 @@ gpf_prepare_node(GpfNodeState *state)
 	if (state->query)
 		gpf_query_note_node(state->query, &state->custom.ss.ps);
 	state->layout = choose_layout(state);
-	if (state->query && state->settings.limit_id != GPF_NO_LIMIT)
-		state->limit = castNode(LimitState, gpf_query_node(state->query, state->settings.limit_id));
+	if (state->carried)
+		gpf_prepare_unpacking(state->carried, bms_union(state->settings.used_above,
+														gpf_columns_in((Node *) state->calls)));
+	state->limit = find_limit(state, state->settings.limit_id);
+	state->output_limit = find_limit(state, state->settings.output_limit_id);
 	foreach (cell, state->query ? state->settings.hash_join_ids : NIL)
 		state->hash_joins =
 			lappend(state->hash_joins, gpf_query_node(state->query, lfirst_int(cell)));

@@ -2,8 +2,9 @@
  * Limits what a query that may stop can lose by a search for rows that it never asks for.
  *
  * A child that rejects rows may run to its end before it returns another, and only the heap feed
- * can break off such a search. Over any other child, the node therefore reads no row ahead until
- * the query has spent so long on single calls that a search to the end would add little.
+ * can break off such a search. Over any other child, the node therefore reads only rows that are
+ * sure to be wanted, until their single calls would have taken so long that a search to the end
+ * adds little.
  */
 #ifndef GPF_SEARCH_H
 #define GPF_SEARCH_H

@@ -30,9 +30,10 @@ typedef struct GpfNodeState
 
 	/* Set when the node is first used. A partition that is pruned never pays for them. */
 	bool is_prepared;
-	GpfQuery *query;   /* NULL in a recheck, which never reads ahead */
-	LimitState *limit; /* the one in the settings, if it runs in this process */
-	List *hash_joins;  /* likewise; NULL for one that does not */
+	GpfQuery *query;		  /* NULL in a recheck, which never reads ahead */
+	LimitState *limit;		  /* the one in the settings, if it runs in this process */
+	LimitState *output_limit; /* likewise */
+	List *hash_joins;		  /* likewise; NULL for one that does not */
 	GpfBufferLayout layout;
 	double search_ns; /* see search.h; GPF_NOT_ESTIMATED until it matters */
 
@@ -64,9 +65,11 @@ typedef struct GpfNodeState
 	 */
 	bool is_held_up;
 	double scan_began_ns; /* gpf_single_calls_ns at the time */
+	double saved_ns;	  /* by its batches */
 	uint64 rows_read;
-	uint64 most_rows;	/* that the Limit can ask for */
-	uint32 buffer_rows; /* how many the next buffer should get */
+	uint64 rows_returned; /* kept up only by a node with quals */
+	uint64 most_rows;	  /* that the Limit can ask for */
+	uint32 buffer_rows;	  /* how many the next buffer should get */
 
 	/* Passing rows straight through, to single calls. */
 	uint32 rows_to_pass; /* before the node considers reading ahead again */

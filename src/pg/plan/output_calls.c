@@ -240,6 +240,7 @@ move_up(GpfNodeBuilder *builder, Plan *plan, const GpfSplitQuals *quals, GpfCons
 	builder->child = gpf_copy_node(plan);
 	builder->child->targetlist = NIL;
 	builder->varno = INDEX_VAR;
+	builder->output = consumer;
 	if (quals)
 		keep_quals(builder->child, quals->kept);
 	if (IsA(plan, WindowAgg))

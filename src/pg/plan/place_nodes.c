@@ -126,10 +126,13 @@ gpf_try_node(GpfNodeBuilder *builder, GpfConsumer consumer, double rows)
 			return NULL;
 	}
 
+	const GpfConsumer *output = builder->output ? builder->output : &consumer;
 	CustomScan *node = gpf_build_node(
 		builder,
 		(GpfNodeSettings){.extent = consumer.extent,
 						  .limit_id = consumer.limit_id,
+						  .output_extent = output->extent,
+						  .output_limit_id = output->limit_id,
 						  .sort_id = consumer.sort ? consumer.sort->plan.plan_node_id : GPF_NO_SORT,
 						  .hash_join_ids = consumer.hash_join_ids,
 						  .child_can_fail = (early & GPF_CAN_FAIL) != 0,

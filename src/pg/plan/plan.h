@@ -334,6 +334,9 @@ typedef struct GpfNodeBuilder
 	/* The given expressions refer to the child's columns, and not to the child's own inputs. */
 	bool is_below;
 
+	/* Of the rows that pass the node's quals. It may be NULL for a node that has none. */
+	const GpfConsumer *output;
+
 	List *chosen;		   /* the GpfFoundCalls to batch */
 	List *left_to_child;   /* other subexpressions, by address, that the child is to compute */
 	Bitmapset *used_above; /* as in GpfNodeSettings */
