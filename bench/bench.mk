@@ -1,7 +1,7 @@
 # `make bench` runs every benchmark that this machine can. Each also has a target of its own.
 
 BENCH_DIR ?= build/bench
-BENCH_PARTS ?= sql kernels cpu shap concurrency
+BENCH_PARTS ?= sql kernels cpu shap concurrency citus
 LIBRARY_MODELS = payments_xgboost payments_lightgbm payments_catboost catboost
 BENCH_SERVER = PG_CONFIG='$(PG_CONFIG)' scripts/with-server -c shared_buffers=14GB \
 	-c max_worker_processes=24 -c max_parallel_workers=16 -c max_wal_size=8GB -c autovacuum=off
@@ -16,7 +16,7 @@ $(BENCH_PROGRAMS): build/bench/%: bench/%.o bench/support.o $(CORE_OBJS)
 	$(CC) $(CFLAGS) -o $@ $^ $(LDFLAGS) $(CORE_LIBS)
 
 .PHONY: bench bench-workloads bench-sql bench-libraries bench-pipelines bench-kernels bench-cpu \
-	bench-shap bench-concurrency
+	bench-shap bench-concurrency bench-citus
 
 # One at a time, whatever -j says: they would disturb each other.
 bench: all bench-workloads
@@ -67,3 +67,9 @@ bench-shap: build/bench/contributions
 bench-concurrency: all
 	$(PYTHON) bench/workloads.py $(BENCH_DIR) boosted
 	scripts/with-server $(PYTHON) bench/concurrency.py $(BENCH_DIR)/boosted.ubj $(CONCURRENCY_FLAGS)
+
+# Citus clusters of several sizes on this host, if PG_CONFIG's server has Citus.
+bench-citus: all
+	$(PYTHON) bench/workloads.py $(BENCH_DIR) payments_xgboost
+	PG_CONFIG='$(PG_CONFIG)' PYTHONPATH=test scripts/with-server \
+		$(PYTHON) bench/citus.py $(BENCH_DIR) $(CITUS_FLAGS)

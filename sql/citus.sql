@@ -230,6 +230,17 @@ $$;
 
 COMMENT ON FUNCTION gpuforest_undistribute IS 'undo gpuforest_distribute';
 
+-- How a subquery's row keeps its names on the way to a worker: src/pg/functions/sent_rows.c.
+CREATE FUNCTION gpuforest_internal.sent_rows_support(internal) RETURNS internal
+	AS 'MODULE_PATHNAME', 'gpuforest_sent_rows_support' LANGUAGE C STRICT;
+
+CREATE FUNCTION gpuforest_internal.named_row(record, names text[]) RETURNS record
+	AS 'MODULE_PATHNAME', 'gpuforest_named_row' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE
+	SUPPORT gpuforest_internal.sent_rows_support;
+
+ALTER FUNCTION gpuforest_check(text, "any") SUPPORT gpuforest_internal.sent_rows_support;
+ALTER FUNCTION gpuforest_check(text, text) SUPPORT gpuforest_internal.sent_rows_support;
+
 -- Jobs. Without Citus, these do nothing special.
 
 -- Citus cannot run a job's statements if they read its tables and write an ordinary one. The scores

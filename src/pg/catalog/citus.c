@@ -118,7 +118,7 @@ is_worker(void)
 			DatumGetInt32(first_value(group, InvalidOid, NULL, LOCAL_GROUP_ID)) != 0);
 }
 
-/* The number of a reference table's one shard, or 0 if it is not one. */
+/* The number of one of a table's shards, or 0 if it has none. A reference table has just one. */
 static int64
 shard_id(Oid table)
 {
@@ -248,6 +248,21 @@ gpf_citus_check_visible(const char *name)
 					   name),
 				errdetail("The change reached the node through another connection."),
 				errhint("Commit the change first."));
+}
+
+bool
+gpf_citus_may_send(const Query *query)
+{
+	ListCell *cell;
+
+	foreach (cell, query->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rtekind == RTE_RELATION && shard_id(entry->relid) != 0)
+			return true;
+	}
+	return false;
 }
 
 void

@@ -4,6 +4,8 @@
 #ifndef GPF_CITUS_H
 #define GPF_CITUS_H
 
+#include "nodes/parsenodes.h"
+
 #include "pg/catalog/change.h"
 #include "pg/catalog/relations.h"
 
@@ -23,6 +25,9 @@ bool gpf_citus_may_use(const char *name);
 
 /* Raises an error if this process cannot see what its own transaction has done to that model. */
 void gpf_citus_check_visible(const char *name);
+
+/* Whether Citus may send this query to workers as text, after the planner has simplified it. */
+bool gpf_citus_may_send(const Query *query);
 
 /* Raises an error on a worker. */
 void gpf_citus_require_coordinator(const char *function);

@@ -104,8 +104,13 @@ gpuforest_support(PG_FUNCTION_ARGS)
 	Node *request = (Node *) PG_GETARG_POINTER(0);
 
 	if (IsA(request, SupportRequestSimplify))
-		note_function(((SupportRequestSimplify *) request)->fcall->funcid);
-	else if (IsA(request, SupportRequestCost))
+	{
+		const SupportRequestSimplify *simplify = (SupportRequestSimplify *) request;
+
+		note_function(simplify->fcall->funcid);
+		PG_RETURN_POINTER(gpf_keep_rows_whole(simplify));
+	}
+	if (IsA(request, SupportRequestCost))
 	{
 		SupportRequestCost *cost = (SupportRequestCost *) request;
 

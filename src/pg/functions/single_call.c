@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
 #include "device/cost.h"
@@ -40,6 +41,15 @@ features_expression(const FmgrInfo *flinfo)
 	return list_nth(((const FuncExpr *) flinfo->fn_expr)->args, GPF_FEATURES_ARG);
 }
 
+/* Whether the features are ROW(...) itself, which the planner makes a constant if it can. */
+static bool
+is_row_constructor(const Expr *features)
+{
+	return features &&
+		   (IsA(features, RowExpr) ||
+			(IsA(features, Const) && ((const Const *) features)->consttype == RECORDOID));
+}
+
 GpfModel *
 gpf_open_model_argument(const GpfFunction *function, Datum model, bool missing_ok)
 {
@@ -67,6 +77,8 @@ gpf_call_decoder(FunctionCallInfo fcinfo, const GpfFunction *function, Oid featu
 
 		if (!gpf_decoder_expect_type(decoder, features_type))
 			gpf_raise_problem(&decoder->problem);
+		if (is_row_constructor(features_expression(fcinfo->flinfo)))
+			decoder->may_lack_names = false;
 		MemoryContextSwitchTo(outer);
 		*slot = decoder;
 	}

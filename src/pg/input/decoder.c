@@ -7,6 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "pg/catalog/citus.h"
 #include "pg/input/decoder.h"
 
 static void
@@ -97,6 +98,7 @@ gpf_decoder_expect_type(GpfDecoder *decoder, Oid type)
 	Oid base = getBaseType(type);
 	Oid element_type = get_element_type(base);
 
+	decoder->may_lack_names = gpf_has_citus() && get_typtype(base) != TYPTYPE_COMPOSITE;
 	if (OidIsValid(element_type))
 		expect_array(decoder, GPF_FORM_ARRAY, element_type);
 	else if (base == JSONBOID)

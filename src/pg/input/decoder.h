@@ -96,6 +96,7 @@ typedef struct GpfDecoder
 	size_t row_bytes;
 	GpfDecoderStep *steps;
 	bool positional;	  /* The features are an array, which holds categories as codes. */
+	bool may_lack_names;  /* Fields called f1 to fn may have lost the names that the user gave. */
 	bool takes_names;	  /* true of some step */
 	bool is_checked;	  /* true of some step */
 	bool writes_columns;  /* The steps' numbers are the row, with no encoding to follow. */

@@ -208,7 +208,20 @@ match_positions(const Match *match, int count)
 {
 	GpfDecoder *decoder = match->decoder;
 	const GpfHead *head = decoder->head;
+	const char *first_name = head->inputs.features[0].name;
 
+	if (decoder->may_lack_names && first_name && anonymous_position(first_name) == 0)
+	{
+		gpf_refuse(
+			&decoder->problem, ERRCODE_FEATURE_NOT_SUPPORTED,
+			"Pass the subquery's row straight to gpuforest, cast it to a named type, or use an "
+			"array.",
+			"the features given to model \"%s\" may have lost their names",
+			decoder->model->version->name);
+		decoder->problem.detail =
+			"They are called f1 to fn, as Citus calls a subquery's columns on a worker.";
+		return false;
+	}
 	for (uint32 feature = 0; feature < head->inputs.n_features; feature++)
 	{
 		long position = anonymous_position(head->inputs.features[feature].name);
