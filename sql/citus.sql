@@ -1,5 +1,5 @@
 
--- Since 0.2.0. Citus. src/pg/catalog/citus.c is the other half, and the place to start reading.
+-- Since 0.2.0. Citus. src/pg/citus/copies.c is the other half, and the place to start reading.
 -- Until gpuforest_distribute() makes them reference tables, these four stay empty and unread. They
 -- are not dumped. Only tables of the install script are there when Citus sets up a new node.
 
@@ -230,7 +230,7 @@ $$;
 
 COMMENT ON FUNCTION gpuforest_undistribute IS 'undo gpuforest_distribute';
 
--- How a subquery's row keeps its names on the way to a worker: src/pg/functions/sent_rows.c.
+-- How a subquery's row keeps its names on the way to a worker: src/pg/citus/sent_rows.c.
 CREATE FUNCTION gpuforest_internal.sent_rows_support(internal) RETURNS internal
 	AS 'MODULE_PATHNAME', 'gpuforest_sent_rows_support' LANGUAGE C STRICT;
 

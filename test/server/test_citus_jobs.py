@@ -47,7 +47,7 @@ def assert_scored_by_their_models(conn):
                 OR score IS DISTINCT FROM gpuforest_try_predict(model, l)""") == []  # fmt: skip
 
 
-@pytest.mark.parametrize("source", ["loans"])
+@pytest.mark.parametrize("source", ["loans", "all_loans"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_job_follows_its_source(conn, layout, source):
     conn.execute(LAYOUTS[layout])

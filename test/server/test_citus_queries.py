@@ -94,7 +94,7 @@ def is_refusal(error):
 def test_every_shape(databases, form, user):
     plain, distributed = (each.connect(user=user) for each in databases)
     rng, counts = random.Random(form + user), collections.Counter()
-    for promise, template in SHAPES:
+    for _, template in SHAPES:
         # Which rows a LIMIT takes is up to the plan. Without it, both must give all.
         if " LIMIT " in template and "ORDER BY" not in template:
             template = template.rpartition(" LIMIT ")[0]
@@ -107,14 +107,12 @@ def test_every_shape(databases, form, user):
         expected, actual = outcome(plain, query), outcome(distributed, query)
         if isinstance(actual, psycopg.Error) and is_refusal(actual):
             counts["refused"] += 1
-            print("REFUSED", promise, query, actual.sqlstate, actual.diag.message_primary)
         elif isinstance(expected, psycopg.Error):
             assert getattr(actual, "sqlstate", None) == expected.sqlstate, query
         else:
             assert actual == expected, query
             counts["same"] += 1
-    print(counts)
-    assert counts["same"] >= 35, counts
+    assert counts["same"] >= 40, counts
     distributed.close()
 
 

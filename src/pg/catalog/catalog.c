@@ -12,8 +12,8 @@
 #endif
 
 #include "pg/catalog/catalog.h"
-#include "pg/catalog/citus.h"
 #include "pg/catalog/relations.h"
+#include "pg/citus/citus.h"
 
 /* Column numbers. Every table starts with the name and the version. */
 enum

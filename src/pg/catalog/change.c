@@ -15,8 +15,8 @@
 
 #include "pg/catalog/catalog.h"
 #include "pg/catalog/change.h"
-#include "pg/catalog/citus.h"
 #include "pg/catalog/relations.h"
+#include "pg/citus/citus.h"
 
 #define MAX_NAME_BYTES 1000
 

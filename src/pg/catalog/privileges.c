@@ -11,9 +11,9 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "pg/catalog/citus.h"
 #include "pg/catalog/privileges.h"
 #include "pg/catalog/relations.h"
+#include "pg/citus/citus.h"
 
 /* The column "holder" of the table grant_holders, and the only column of a holder. */
 #define HOLDER_NAME_COLUMN 2

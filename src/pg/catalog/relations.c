@@ -21,8 +21,8 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "pg/catalog/citus.h"
 #include "pg/catalog/relations.h"
+#include "pg/citus/citus.h"
 
 static const char *const relation_names[GPF_N_RELATIONS] = {
 	[GPF_MODELS_VIEW] = "gpuforest_models",

@@ -26,7 +26,7 @@ typedef enum GpfRelation
 /* Gives the OID, with an AccessShareLock on it. */
 Oid gpf_lock_relation(GpfRelation relation);
 
-/* Whether the versions and the forests are a Citus node's copies. citus.c has the reason. */
+/* Whether the versions and the forests are a Citus node's copies. citus/copies.c says why. */
 bool gpf_reads_copies(void);
 
 /* The owner of the extension's tables. */

@@ -16,6 +16,7 @@
 #include "utils/syscache.h"
 
 #include "device/cost.h"
+#include "pg/citus/citus.h"
 #include "pg/functions/scoring.h"
 
 /* From this many operators up, the planner puts off a select-list call until after a sort. */
@@ -108,7 +109,7 @@ gpuforest_support(PG_FUNCTION_ARGS)
 		const SupportRequestSimplify *simplify = (SupportRequestSimplify *) request;
 
 		note_function(simplify->fcall->funcid);
-		PG_RETURN_POINTER(gpf_keep_rows_whole(simplify));
+		PG_RETURN_POINTER(gpf_citus_keep_rows_whole(simplify));
 	}
 	if (IsA(request, SupportRequestCost))
 	{

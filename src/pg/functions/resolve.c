@@ -11,7 +11,7 @@
 #endif
 
 #include "pg/catalog/catalog.h"
-#include "pg/catalog/citus.h"
+#include "pg/citus/citus.h"
 #include "pg/functions/call_site.h"
 
 PG_FUNCTION_INFO_V1(gpuforest_resolve);

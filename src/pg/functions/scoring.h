@@ -4,8 +4,6 @@
 #ifndef GPF_SCORING_H
 #define GPF_SCORING_H
 
-#include "nodes/supportnodes.h"
-
 #include "forest/work.h"
 #include "pg/input/decoder.h"
 
@@ -94,11 +92,6 @@ GpfDecoder *gpf_call_decoder(FunctionCallInfo fcinfo, const GpfFunction *functio
 /* Roughly what one such call takes, and what all of this process's have taken so far. */
 double gpf_single_call_ns(const GpfHead *head, GpfWork work);
 extern double gpf_single_calls_ns;
-
-/* sent_rows.c */
-
-/* The call, changed so that its rows reach Citus's workers whole. NULL without Citus. */
-Node *gpf_keep_rows_whole(const SupportRequestSimplify *request);
 
 /* planner_support.c */
 

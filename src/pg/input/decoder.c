@@ -7,7 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "pg/catalog/citus.h"
+#include "pg/citus/citus.h"
 #include "pg/input/decoder.h"
 
 static void

@@ -25,8 +25,8 @@
 
 #include "pg/catalog/cache.h"
 #include "pg/catalog/change.h"
-#include "pg/catalog/citus.h"
 #include "pg/catalog/relations.h"
+#include "pg/citus/citus.h"
 #include "pg/jobs/column_reference.h"
 #include "pg/report.h"
 

@@ -29,8 +29,7 @@
 #include "utils/builtins.h"
 #include "utils/typcache.h"
 
-#include "pg/catalog/citus.h"
-#include "pg/functions/scoring.h"
+#include "pg/citus/citus.h"
 
 PG_FUNCTION_INFO_V1(gpuforest_named_row);
 PG_FUNCTION_INFO_V1(gpuforest_sent_rows_support);
@@ -38,7 +37,17 @@ PG_FUNCTION_INFO_V1(gpuforest_sent_rows_support);
 static bool
 may_be_sent(const PlannerInfo *root)
 {
-	return root && root->parse && gpf_citus_may_send(root->parse);
+	const List *from = root && root->parse ? root->parse->rtable : NIL;
+	ListCell *cell;
+
+	foreach (cell, from)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rtekind == RTE_RELATION && gpf_citus_has_shards(entry->relid))
+			return true;
+	}
+	return false;
 }
 
 /* The names that ROW() gives its fields. */
@@ -199,7 +208,7 @@ keep_whole(Node *node, PlannerInfo *root)
 }
 
 Node *
-gpf_keep_rows_whole(const SupportRequestSimplify *request)
+gpf_citus_keep_rows_whole(const SupportRequestSimplify *request)
 {
 	if (!gpf_has_citus())
 		return NULL;
@@ -256,8 +265,9 @@ gpuforest_sent_rows_support(PG_FUNCTION_ARGS)
 
 	if (!IsA(request, SupportRequestSimplify))
 		PG_RETURN_POINTER(NULL);
-	PG_RETURN_POINTER(request->fcall->funcresulttype == RECORDOID ? restore_names(request)
-																  : gpf_keep_rows_whole(request));
+	PG_RETURN_POINTER(request->fcall->funcresulttype == RECORDOID
+						  ? restore_names(request)
+						  : gpf_citus_keep_rows_whole(request));
 }
 
 /* It runs only where the planner has left it, as for a row of constants. */

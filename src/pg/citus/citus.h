@@ -4,10 +4,12 @@
 #ifndef GPF_CITUS_H
 #define GPF_CITUS_H
 
-#include "nodes/parsenodes.h"
+#include "nodes/supportnodes.h"
 
 #include "pg/catalog/change.h"
 #include "pg/catalog/relations.h"
+
+/* copies.c */
 
 /* Whether the server has loaded Citus, and whether this database has the extension too. */
 bool gpf_citus_is_loaded(void);
@@ -26,8 +28,8 @@ bool gpf_citus_may_use(const char *name);
 /* Raises an error if this process cannot see what its own transaction has done to that model. */
 void gpf_citus_check_visible(const char *name);
 
-/* Whether Citus may send this query to workers as text, after the planner has simplified it. */
-bool gpf_citus_may_send(const Query *query);
+/* Whether Citus keeps this table's rows in shards. */
+bool gpf_citus_has_shards(Oid table);
 
 /* Raises an error on a worker. */
 void gpf_citus_require_coordinator(const char *function);
@@ -40,5 +42,10 @@ void gpf_citus_keep_connections(void);
 void gpf_citus_await_commits(void);
 
 void gpf_citus_init(void);
+
+/* sent_rows.c */
+
+/* A call, changed so that the rows in its arguments reach the workers whole. NULL without Citus. */
+Node *gpf_citus_keep_rows_whole(const SupportRequestSimplify *request);
 
 #endif

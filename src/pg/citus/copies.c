@@ -30,7 +30,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "pg/catalog/citus.h"
+#include "pg/citus/citus.h"
 
 /* How the application_name of a task begins. The number of the user's session follows. */
 #define TASK_PREFIX "citus_internal gpid="
@@ -251,18 +251,9 @@ gpf_citus_check_visible(const char *name)
 }
 
 bool
-gpf_citus_may_send(const Query *query)
+gpf_citus_has_shards(Oid table)
 {
-	ListCell *cell;
-
-	foreach (cell, query->rtable)
-	{
-		const RangeTblEntry *entry = lfirst(cell);
-
-		if (entry->rtekind == RTE_RELATION && shard_id(entry->relid) != 0)
-			return true;
-	}
-	return false;
+	return shard_id(table) != 0;
 }
 
 void
