@@ -4,7 +4,12 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
 #include "nodes/extensible.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
 
 #include "pg/providers.h"
 
@@ -28,4 +33,19 @@ gpf_provider_role(const Plan *plan)
 			return known[i].role;
 	}
 	return GPF_NO_KNOWN_ROLE;
+}
+
+/* TimescaleDB's time_bucket_gapfill(), locf() and interpolate(), by their names in its library. */
+bool
+gpf_is_provider_marker(HeapTuple function)
+{
+	static const char prefix[] = "ts_gapfill_";
+	bool is_null;
+
+	if (((Form_pg_proc) GETSTRUCT(function))->prolang != ClanguageId)
+		return false;
+
+	Datum symbol = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosrc, &is_null);
+
+	return !is_null && strncmp(TextDatumGetCString(symbol), prefix, strlen(prefix)) == 0;
 }

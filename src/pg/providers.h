@@ -7,6 +7,7 @@
 #ifndef GPF_PROVIDERS_H
 #define GPF_PROVIDERS_H
 
+#include "access/htup.h"
 #include "nodes/plannodes.h"
 
 typedef enum GpfProviderRole
@@ -27,5 +28,11 @@ typedef enum GpfProviderRole
 } GpfProviderRole;
 
 GpfProviderRole gpf_provider_role(const Plan *plan);
+
+/*
+ * Whether this row of pg_proc is a provider's function that has no effects, and is declared
+ * volatile only so that the planner leaves it where the provider will look for it.
+ */
+bool gpf_is_provider_marker(HeapTuple function);
 
 #endif

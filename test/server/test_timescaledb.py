@@ -207,12 +207,25 @@ def test_a_skip_scan_keeps_its_index_scan(conn):
     assert custom_nodes(conn, query, "SkipScan")
 
 
-def test_gap_filling(conn):
+@pytest.mark.parametrize("off", ["enable_sort", "enable_hashagg"])
+def test_gap_filling(conn, off):
+    """Its functions are declared volatile, which would forbid reading ahead of now()."""
+    conn.set({off: "off"})
+    hour = "time_bucket_gapfill('1 h', at, now() - interval '5 days', now()) AS hour"
     hours = f"SELECT time_bucket('1 h', at) AS at, max({SCORE}) AS s FROM events WHERE {RECENT}"
-    query = f"""SELECT time_bucket_gapfill('1 h', at, now() - interval '5 days', now()) AS hour,
-                       locf(max(s))
-                FROM ({hours} GROUP BY 1) e GROUP BY hour"""
-    assert scored(conn, query) == 3000
+    for query in (
+        f"SELECT {hour}, locf(max(s)) FROM ({hours} GROUP BY 1) e GROUP BY hour",
+        f"""SELECT {hour}, device, locf(max({SCORE})), interpolate(min({SCORE}))
+            FROM events WHERE {RECENT} GROUP BY hour, device""",
+    ):
+        assert scored(conn, query) == 3000
+
+
+@pytest.mark.parametrize("source", ["events", f"events WHERE {RECENT}"])
+def test_a_top_n_and_a_join_over_chunks(conn, source):
+    scored(conn, f"SELECT id FROM {source} ORDER BY {SCORE} DESC, id LIMIT 20")
+    joined = f"(SELECT * FROM {source}) e JOIN generate_series(0, 3) device USING (device)"
+    scored(conn, f"SELECT id FROM {joined} WHERE {SCORE} > device / 9.0 ORDER BY at LIMIT 200")
 
 
 def test_a_continuous_aggregate(conn):

@@ -87,15 +87,17 @@ is_among(Oid function, const Oid *functions, size_t count)
 }
 
 static GpfEffects
-effects_of(Oid function, const FormData_pg_proc *proc)
+effects_of(Oid function, HeapTuple tuple)
 {
+	const FormData_pg_proc *proc = (Form_pg_proc) GETSTRUCT(tuple);
 	bool is_built_in = function < FirstGenbkiObjectId;
 	GpfEffects reads = proc->provolatile == PROVOLATILE_STABLE ? GPF_READS_SETTINGS : 0;
 
 	if (is_among(function, generators, lengthof(generators)))
 		return GPF_UNLISTED | GPF_READS_SEQUENCES | GPF_WRITES_SEQUENCES;
 	if (proc->provolatile == PROVOLATILE_VOLATILE)
-		return GPF_UNLISTED | GPF_READS | GPF_WRITES;
+		return GPF_UNLISTED |
+			   (gpf_is_provider_marker(tuple) ? GPF_READS_SETTINGS : GPF_READS | GPF_WRITES);
 
 	/* A stable function in SQL or PL/pgSQL can call currval(), or read a sequence as a table. */
 	if (!is_built_in)
@@ -126,7 +128,7 @@ gpf_function_effects(Oid function)
 	if (!tuple)
 		elog(ERROR, "cache lookup failed for function %u", function);
 
-	GpfEffects effects = effects_of(function, (Form_pg_proc) GETSTRUCT(tuple));
+	GpfEffects effects = effects_of(function, tuple);
 
 	ReleaseSysCache(tuple);
 	return effects;
