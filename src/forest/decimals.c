@@ -54,6 +54,15 @@ gpf_note_decimal_splits(GpfForest *forest)
 			gpf_node_column(node) < inputs->n_features)
 			note_threshold(&inputs->features[gpf_node_column(node)], node->threshold);
 	}
+	for (uint32_t i = 0; i < inputs->n_features; i++)
+	{
+		GpfFeature *feature = &inputs->features[i];
+
+		if (!(feature->rules & GPF_HAS_GAP))
+			continue;
+		note_threshold(feature, nextafter(feature->gap.least, -INFINITY));
+		note_threshold(feature, feature->gap.most);
+	}
 	for (uint32_t i = 0; inputs->derived != NULL && i < inputs->derived->n_bins; i++)
 	{
 		const GpfIntervals *bins = &inputs->derived->bins[i];

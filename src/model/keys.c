@@ -223,7 +223,10 @@ gpf_index_keys(const GpfInputs *inputs, GpfArena *arena)
 
 	GpfTable *end = derived->tables + derived->n_tables;
 
-	/* For each feature and map, the largest table that is keyed by it alone. */
+	/*
+	 * For each feature and map, the largest table that is keyed by it alone. It must have a key, so
+	 * that every part at least doubles a grid's cells, and a grid has few parts.
+	 */
 	const GpfTable **numberings =
 		GPF_NEW(arena, const GpfTable *, (size_t) inputs->n_features + derived->n_maps);
 
@@ -232,7 +235,7 @@ gpf_index_keys(const GpfInputs *inputs, GpfArena *arena)
 		const GpfTable **numbering = &numberings[table->parts[0].feature];
 
 		if (table->n_parts == 1 && table->parts[0].kind == GPF_PART_HASH &&
-			(*numbering == NULL || table->n_keys > (*numbering)->n_keys))
+			table->n_keys > (*numbering != NULL ? (*numbering)->n_keys : 0))
 			*numbering = table;
 	}
 	for (GpfTable *table = derived->tables; table < end; table++)

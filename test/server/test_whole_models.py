@@ -124,6 +124,45 @@ def test_numbers_that_a_pipeline_makes_missing(device_conn, fill, if_null, missi
     ]
 
 
+def test_every_form_of_features_gets_its_gaps(device_conn):
+    """The member, given the prepared values, says what is right. Five features fill a vector."""
+    trees = plain_model(*(Split(i % 5, 1 + i % 3, 2**i, 0, i % 2 == 1) for i in range(10)))
+    gap = {"edges": [10, 20, 30, 40], "values": [1, 2, None, 3, 4]}
+    inputs = [{"feature": i, "missing": 2 if i % 2 else None} | gap for i in range(5)]
+    features = [{"name": name} for name in "abcde"]
+    device_conn.load("m", whole_model([{"file": trees, "inputs": inputs}], features))
+    device_conn.load("member", trees)
+    device_conn.execute("""
+        CREATE TABLE t AS SELECT a, b::real, 25::smallint AS c, d::numeric, e::float8,
+            ARRAY[a1, coalesce(b1, CASE WHEN b IS NULL THEN 2 END), NULL,
+                  coalesce(d1, CASE WHEN d IS NULL THEN 2 END), e1] AS prepared
+        FROM unnest('{10, 20, 30, 31, NULL}'::int[], '{1, 2, NULL, 3, NULL}'::int[]) a (a, a1),
+             unnest('{10, 21, 41, NULL}'::int[], '{1, NULL, 4, NULL}'::int[]) b (b, b1),
+             unnest('{11, 25, 40, NULL}'::int[], '{2, NULL, 3, NULL}'::int[]) d (d, d1),
+             unnest('{0, 25, 50, NULL}'::int[], '{1, NULL, 4, NULL}'::int[]) e (e, e1)""")
+    array = "ARRAY[a, b, c, d, e]::real[]"
+    for batching in ("on", "off"):
+        device_conn.set({"gpuforest.enable_batching": batching})
+        for function in ("gpuforest_predict", "gpuforest_contributions"):
+            right = device_conn.column(f"SELECT {function}('member', prepared) FROM t")
+            for form in ("t", "to_jsonb(t)", array, f"{array}::text"):
+                assert device_conn.column(f"SELECT {function}('m', {form}) FROM t") == right
+    assert device_conn.column(f"""
+        SELECT score FROM gpuforest_predict_batch('m', (SELECT array_agg({array}) FROM t))
+        """) == device_conn.column("SELECT gpuforest_predict('member', prepared) FROM t")
+    assert device_conn.value("SELECT count(gpuforest_check('m', t)) FROM t") == 0
+    assert device_conn.column("SELECT splits FROM gpuforest_importance('m')") == [2] * 5
+
+
+@pytest.mark.parametrize(("ends", "warns"), [([0.3, 1], True), ([0, 0.3], True), ([0, 1], False)])
+def test_a_real_column_draws_a_warning_if_a_gap_ends_on_a_decimal(cpu_conn, ends, warns):
+    gap = {"feature": 0, "edges": [*ends, 2], "values": [0, None, 0, 1]}
+    trees = plain_model(Split(0, 0.5, 1, 2, False))
+    cpu_conn.load("m", whole_model([{"file": trees, "inputs": [gap]}], [{"name": "x"}]))
+    cpu_conn.value("SELECT gpuforest_predict('m', t) FROM (SELECT 0.3::real AS x) t")
+    assert ["is a real column" in notice for notice in cpu_conn.notices] == [True] * warns
+
+
 def test_members_in_different_units_score_but_are_not_explained(conn):
     conn.load("m", averaged_folds())
     conn.load("m", averaged_folds(margins=None))

@@ -11,9 +11,9 @@
 #include "random_forest.h"
 
 /* Between them these use every part of the encoding. */
-static const char *const seeds[] = {"catboost-ctr.json", "lightgbm-categories.txt",
+static const char *const seeds[] = {"catboost-ctr.json",   "lightgbm-categories.txt",
 									"lightgbm-linear.txt", "plain-forest.json",
-									"xgboost-vectors.json"};
+									"plain-gap.json",	   "xgboost-vectors.json"};
 
 #define N_SEEDS (sizeof(seeds) / sizeof(*seeds))
 
@@ -194,6 +194,17 @@ assert_fault(const GpfForest *forest, const char *words)
 	} while (0)
 
 static void
+a_gap_must_be_a_range_of_numbers(void **state)
+{
+	GpfForest *forest = load("plain-gap.json");
+
+	assert_true(forest->head.inputs.features[0].rules & GPF_HAS_GAP);
+	SPOIL(head.inputs.features[0].gap.least, 31, "rule");
+	SPOIL(head.inputs.features[0].gap.most, NAN, "rule");
+	SPOIL(head.inputs.features[0].kind, GPF_HASHED, "rule");
+}
+
+static void
 a_head_must_be_consistent(void **state)
 {
 	GpfForest *forest = load("catboost-ctr.json");
@@ -257,6 +268,7 @@ main(void)
 		IMPORT_TEST(every_cut_is_noticed),
 		IMPORT_TEST(any_changed_bit_is_refused_or_harmless),
 		IMPORT_TEST(a_head_must_be_consistent),
+		IMPORT_TEST(a_gap_must_be_a_range_of_numbers),
 		IMPORT_TEST(trees_must_be_as_engines_assume),
 	};
 

@@ -225,10 +225,32 @@ any_number_of_rows_find_their_keys(void **state)
 	gpf_arena_free(&arena);
 }
 
+/* Such a category adds no cells, so nothing would limit the parts that each cell must go through.
+ */
+static void
+a_table_without_keys_numbers_no_grid(void **state)
+{
+	GpfFeature feature = {.kind = GPF_HASHED};
+	GpfKeyPart parts[MOST_PARTS] = {0};
+	float value = 0;
+	GpfTable tables[] = {{.n_parts = 1, .parts = parts, .n_columns = 1, .values = &value},
+						 {.n_parts = MOST_PARTS, .parts = parts, .n_columns = 1, .values = &value}};
+	GpfDerived derived = {.n_tables = 2, .tables = tables};
+	GpfInputs inputs = {.n_features = 1, .features = &feature, .n_columns = 3, .derived = &derived};
+	GpfArena arena = {0};
+
+	gpf_index_inputs(&inputs, &arena);
+	assert_null(tables[1].grid);
+	gpf_arena_free(&arena);
+}
+
 int
 main(void)
 {
-	const struct CMUnitTest tests[] = {cmocka_unit_test(any_number_of_rows_find_their_keys)};
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(any_number_of_rows_find_their_keys),
+		cmocka_unit_test(a_table_without_keys_numbers_no_grid),
+	};
 
 	return cmocka_run_group_tests_name("tables", tests, NULL, NULL);
 }
