@@ -147,6 +147,10 @@ class TreeModel(Model):
     def classes(self) -> list[Any] | None:
         return list(self.fitted.classes_) if hasattr(self.fitted, "classes_") else None
 
+    def has_probabilities(self) -> bool:
+        """If not, a classifier's `predictions` are 1 - x and x, where x is its only output."""
+        return True
+
     def predictions(self, rows: Any) -> Answer:
         """Each class's probability, or if there are no classes, the outputs."""
         return self.answers(rows)[-1]

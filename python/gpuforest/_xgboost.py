@@ -68,6 +68,10 @@ class XGBoost(TreeModel):
         return json.loads(self._booster.save_raw("json"))["learner"]
 
     @property
+    def _objective(self) -> str:
+        return str(self._learner["objective"]["name"])
+
+    @property
     def _forest(self) -> Any:
         booster = self._learner["gradient_booster"]
         return booster.get("gbtree", booster)["model"]
@@ -111,13 +115,16 @@ class XGBoost(TreeModel):
 
     def classes(self) -> list[Any] | None:
         settings = self._learner["learner_model_param"]
-        objective = self._learner["objective"]["name"]
         if self._is_wrapper and not hasattr(self.fitted, "predict_proba"):
             return None
-        if objective.startswith("multi:"):
+        if self._objective.startswith("multi:"):
             return list(range(int(settings["num_class"])))
-        is_binary = objective == "binary:logistic" and int(settings.get("num_target", 1)) == 1
-        return [0, 1] if is_binary else None
+        is_binary = self._is_wrapper or self._objective == "binary:logistic"
+        return [0, 1] if is_binary and int(settings.get("num_target", 1)) == 1 else None
+
+    def has_probabilities(self) -> bool:
+        """XGBClassifier takes any output for a probability, even the margin of binary:logitraw."""
+        return self._objective == "binary:logistic" or self._objective.startswith("multi:")
 
     def inputs(self, rows: Any) -> list[Input]:
         features, thresholds = [], []
@@ -196,15 +203,24 @@ class XGBoost(TreeModel):
 
     def answers(self, sample: Any) -> list[Answer]:
         margins = self.margins(sample)
-        if self._learner["objective"]["name"] in STEP_OBJECTIVES:
+        if self._objective == "binary:logitraw" and self.classes():
+            warn(
+                "under binary:logitraw, XGBClassifier takes the margin for a probability, so its "
+                "predict() cuts at 0.5; gpuforest_predict_class cuts at 0, and "
+                "gpuforest_predict_proba gives the sigmoid. Use gpuforest_predict, which is the "
+                "margin"
+            )
+        if self._objective in STEP_OBJECTIVES:
             return [margins]
         return [margins, self._outputs(margins, self._predict(sample, "value"))]
 
     def predictions(self, rows: Any) -> Answer:
         margins = self.margins(rows)
-        if self.classes() is None:
-            return self._outputs(margins, self._predict(rows, "value"))
-        if margins.values.shape[1] == 1:
-            return both_classes(self._outputs(margins, self._predict(rows, "value")))
+        if self.classes() is None or margins.values.shape[1] == 1:
+            outputs = self._outputs(margins, self._predict(rows, "value"))
+            if self._objective == "binary:hinge":
+                may_flip = np.abs(margins.values) <= margins.tolerance
+                outputs = Answer(OUTPUTS, outputs.values, as_table(may_flip))
+            return outputs if self.classes() is None else both_classes(outputs)
         odds = np.exp(margins.values - margins.values.max(axis=1, keepdims=True))
         return both_classes(self._outputs(margins, odds / odds.sum(axis=1, keepdims=True)))

@@ -159,6 +159,7 @@ def test_rounding_is_allowed_for_where_a_curve_is_steep_and_nowhere_else(cpu_con
             histogram(), threshold=0.9, pos_label=0, response_method="decision_function"
         ),
         lambda: ensemble.VotingClassifier([*three(), ("d", histogram())]),
+        lambda: ensemble.VotingClassifier([("a", xgb(objective="binary:logitraw")), ("b", lgbm())]),
         lambda: ensemble.StackingClassifier(
             three(), linear_model.RidgeClassifier(), stack_method="predict", cv=2
         ),
@@ -171,6 +172,35 @@ def test_the_class_is_the_one_that_the_model_predicts(cpu_conn, make):
     classes = cpu_conn.column("SELECT gpuforest_predict_class('m', p) FROM policies p ORDER BY id")
     assert list(map(int, classes)) == model.predict(rows).tolist()
     assert set(classes) == {"0", "1"}
+
+
+def raw(objective="binary:logitraw"):
+    return xgb(objective=objective)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: make_pipeline(pre.StandardScaler(), raw()),
+        lambda: make_pipeline(pre.StandardScaler(), raw("binary:hinge")),
+        lambda: CalibratedClassifierCV(raw(), cv=2),
+        lambda: FixedThresholdClassifier(raw(), threshold=-0.3),
+        lambda: ensemble.VotingClassifier(
+            [("a", raw()), ("b", raw("reg:logistic"))], voting="soft"
+        ),
+        lambda: ensemble.StackingClassifier([("a", raw()), ("b", lgbm())], cv=2),
+    ],
+)
+def test_wrappers_take_any_output_of_xgboost_for_a_probability(cpu_conn, make):
+    model = fit(make())
+    assert_deploys(cpu_conn, model, numbers)
+    classes = cpu_conn.column("SELECT gpuforest_predict_class('m', p) FROM policies p ORDER BY id")
+    assert list(map(int, classes)) == model.predict(numbers(fresh(2))).tolist()
+
+
+def test_a_warning_where_a_bare_classifier_takes_its_margin_for_a_probability(cpu_conn):
+    with pytest.warns(gpuforest.ModelWarning, match="binary:logitraw"):
+        gpuforest.deploy(cpu_conn, "m", fit(raw()), numbers(fresh()))
 
 
 def test_a_list_is_averaged(cpu_conn):
@@ -225,6 +255,8 @@ def test_a_wrapper_that_adds_nothing_gives_the_bare_file():
         (lambda: [], "empty"),
         (lambda: [fit(forest()), fit(forest(), "band")], "number of classes"),
         (lambda: [fit(forest()), fit(forest("Regressor"))], "number of classes"),
+        (lambda: [fit(raw()), fit(xgb())], "only some .* give probabilities"),
+        (lambda: fit(CalibratedClassifierCV(raw(), method="temperature", cv=2)), "needs probab"),
         (lambda: CalibratedClassifierCV(forest()), "not been fitted"),
         (lambda: fit(GridSearchCV(forest(), {}, refit=False, cv=2)), "refit=True"),
         (lambda: fit(ensemble.StackingClassifier(three(), forest(), cv=2)), "not a linear"),

@@ -53,6 +53,13 @@ def calibrated_probabilities(fold: Any, part: Prediction) -> list[Value]:
     values = response(part, fold.estimator, ["decision_function", "predict_proba"])
     if fold.method == "temperature":
         are_scores = hasattr(fold.estimator, "decision_function")
+        if not are_scores and not part.has_probabilities:
+            # scikit-learn takes their logarithm only if all the rows at hand lie between 0 and 1.
+            raise UnsupportedModelError(
+                f"calibration by temperature needs probabilities, which this "
+                f"{type(fold.estimator).__name__} does not give; fit XGBoost with binary:logistic, "
+                "or calibrate by sigmoid"
+            )
         return _temperature(values, float(fold.calibrators[0].beta_), are_scores=are_scores)
     if fold.method not in ("sigmoid", "isotonic"):
         raise UnsupportedModelError(

@@ -23,7 +23,7 @@ from gpuforest._composition.targets import untransformed
 from gpuforest._composition.wrappers import Average, fitted_part, raw_names, unwrapped
 from gpuforest._errors import UnsupportedModelError
 from gpuforest._libraries import tree_model, warn_of_overrides
-from gpuforest._model import Floats, Input, TreeModel, label_text
+from gpuforest._model import Answer, Floats, Input, TreeModel, label_text
 from gpuforest._preparation.columns import Column, Data, Trace
 from gpuforest._preparation.inputs import join, learn_from_inputs
 from gpuforest._preparation.transformers import is_a, select, transform, transform_by_steps
@@ -97,6 +97,11 @@ class Composer:
         part.unit = _unit(model, margins.values, outputs.values)
         part.votes = values.vote(part.outputs, {"step": "class"} | keys) if classes else None
         part.is_anomaly = hasattr(fitted, "score_samples")
+        if classes and not model.has_probabilities():
+            second = Answer(outputs.function, outputs.values[:, 1:], outputs.tolerance)
+            (output,) = values.given({"step": "output"} | keys, second, rounding)
+            part.outputs, part.votes = values.with_complement(output), None
+            part.has_probabilities = False
         return part
 
     def _each(self, models: Sequence[Any], data: Data) -> list[Prediction]:
@@ -119,6 +124,7 @@ class Composer:
         parts = self._each([fold.estimator for fold in folds], data)
         outputs = [calibrated_probabilities(*pair) for pair in zip(folds, parts, strict=True)]
         whole = average(parts, outputs, list(model.classes_))
+        whole.has_probabilities = True
         if len(whole.outputs) == 2:
             whole.outputs = values.with_complement(whole.outputs[1])
         return whole
@@ -187,6 +193,11 @@ class Composer:
         if len({tuple(map(label_text, part.classes or ())) for part in parts}) > 1:
             raise UnsupportedModelError(
                 "the models of the list have different classes; fit them all on the same labels"
+            )
+        if len({part.has_probabilities for part in parts}) > 1:
+            raise UnsupportedModelError(
+                "only some classifiers of the list give probabilities; fit XGBoost with "
+                "binary:logistic"
             )
         if len(parts) == 1:
             return replace(parts[0], decision=None)

@@ -21,6 +21,7 @@ class Prediction:
     decision: list[Value] | None = None  # if the class is not the most probable one
     votes: list[Value] | None = None  # 1 for the class that wins, if a member says which
     is_anomaly: bool = False
+    has_probabilities: bool = True  # if not, `outputs` only pass for them: see TreeModel
 
     def winner(self) -> list[Value]:
         return self.votes or vote(self.decision or self.outputs)
@@ -47,6 +48,7 @@ def average(
     weights = [1.0] * len(parts) if weights is None else weights
     whole = Prediction(means(outputs, weights), classes)
     whole.is_anomaly = all(part.is_anomaly for part in parts)
+    whole.has_probabilities = all(part.has_probabilities for part in parts)
     if (margins := common_margins(parts)) and len(parts[0].classes or ()) == len(classes or ()):
         whole.margins, whole.unit = means(margins, weights), parts[0].unit
     return whole
