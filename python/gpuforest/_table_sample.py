@@ -78,7 +78,7 @@ def sample_from(table: Table, model: Any, names: list[str], count: int) -> tuple
     pandas, rows = import_module("pandas"), [row for _, row in kept]
     frame = pandas.DataFrame(rows, columns=names)
     for at, (name, (feature, _)) in enumerate(zip(names, features, strict=True)):
-        if feature.is_text or feature.has_category_type:
+        if feature.is_text or feature.needs_objects or feature.has_category_type:
             frame[name] = pandas.Series([row[at] for row in rows], dtype=object)
         if feature.has_category_type:
             frame[name] = frame[name].astype("category")

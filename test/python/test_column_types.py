@@ -85,12 +85,68 @@ def test_an_encoder_shows_that_a_column_is_boolean(cpu_conn):
     export_and_compare(cpu_conn, fit(encoder, lgbm()))
 
 
-def test_an_encoder_shows_that_null_was_none(cpu_conn):
-    def with_none(rows):
-        return rows[["cover"]].astype(object).where(rows[["cover"]].notna(), None)
+def with_nulls(*nulls, is_boolean=False):
+    """Makes one column of objects, whose missing values are these in turn."""
 
-    steps = SimpleImputer(strategy="most_frequent"), OneHotEncoder(), xgb()
-    export_and_compare(cpu_conn, fit(*steps, prepare=with_none), with_none)
+    def prepare(rows):
+        values = (rows.cover == "Full" if is_boolean else rows.cover).to_numpy(object, copy=True)
+        is_null = rows.claims.to_numpy() > 1
+        values[rows.cover.isna()] = values[rows.cover.notna()][0]
+        values[is_null] = np.resize(np.array(nulls, dtype=object), is_null.sum())
+        return pd.DataFrame({"cover": values}, index=rows.index, dtype=object)
+
+    return prepare
+
+
+def imputed(*missing_values):
+    imputers = (SimpleImputer(missing_values=v, strategy="constant") for v in missing_values)
+    return *imputers, OneHotEncoder(handle_unknown="ignore"), xgb()
+
+
+@pytest.mark.filterwarnings("error::gpuforest.ModelWarning")
+@pytest.mark.parametrize(("null", "filled"), [(None, np.nan), (None, None), (np.nan, np.nan)])
+def test_the_steps_show_what_null_was(cpu_conn, null, filled):
+    model = fit(*imputed(filled), prepare=with_nulls(null))
+    export_and_compare(cpu_conn, model, with_nulls(null))
+    assert_deploys(cpu_conn, model, with_nulls(null))
+
+
+def test_an_encoder_shows_that_null_was_none_among_booleans(cpu_conn):
+    prepare = with_nulls(None, is_boolean=True)
+    model = fit(OneHotEncoder(handle_unknown="ignore"), xgb(), prepare=prepare)
+    cpu_conn.load("m", gpuforest.export(model))
+    scores = cpu_conn.column("""
+        SELECT gpuforest_predict('m', t) FROM (VALUES (true), (false), (NULL)) t (cover)""")
+    rows = pd.DataFrame({"cover": [True, False, None]})
+    assert scores == pytest.approx(model.predict_proba(rows)[:, 1], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("in_training", "in_sample", "taken_for"),
+    [
+        ([np.nan], [None], "None"),
+        ([None], [np.nan], "NaN"),
+        ([None, np.nan], [np.nan, None], "NaN"),
+    ],
+)
+def test_a_warning_where_null_could_be_none_or_nan(in_training, in_sample, taken_for):
+    model = fit(*imputed(np.nan), prepare=with_nulls(*in_training))
+    message = f'SimpleImputer. treats None and NaN differently in feature "cover".* for {taken_for}'
+    with pytest.warns(gpuforest.ModelWarning, match=message):
+        gpuforest.export(model, with_nulls(*in_sample)(fresh()))
+
+
+def test_a_warning_where_an_imputer_leaves_none_among_numbers():
+    prepare = with_nulls(None, is_boolean=True)
+    model = fit(SimpleImputer(strategy="most_frequent"), xgb(), prepare=prepare)
+    with pytest.warns(gpuforest.ModelWarning, match="treats None and NaN differently"):
+        gpuforest.export(model, prepare(fresh()))
+
+
+@pytest.mark.filterwarnings("error::gpuforest.ModelWarning")
+def test_no_warning_where_none_and_nan_come_to_the_same(cpu_conn):
+    prepare = with_nulls(None, np.nan)
+    assert_deploys(cpu_conn, fit(*imputed(np.nan, None), prepare=prepare), prepare)
 
 
 @pytest.mark.parametrize("has_indicator", [False, True])

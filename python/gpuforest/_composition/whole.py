@@ -26,6 +26,7 @@ from gpuforest._model import (
 from gpuforest._preparation.columns import Data, Trace
 from gpuforest._preparation.features import Feature, StartAgain, features_of, made_up_rows
 from gpuforest._preparation.inputs import describe_feature, describe_input
+from gpuforest._preparation.nulls import warn_of_nulls
 from gpuforest._preparation.transformers import is_a
 from gpuforest._sample import own_columns
 from gpuforest._sklearn import compact
@@ -141,6 +142,7 @@ class WholeModel(Model):
 
     def export(self) -> bytes:
         self.trace.finish()
+        warn_of_nulls(self.trace)
         is_named = self.feature_names() is not None
         read = self.features_read()
         features = [describe_feature(f, self.trace.limits[f], is_named=is_named) for f in read]

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuforest._frames import Array, is_missing, objects
 from gpuforest._model import Floats
+from gpuforest._preparation.black_box import BlackBox
 from gpuforest._preparation.features import Feature, Limits
 
 NO_ROWS = np.zeros(0, dtype=np.int64)
@@ -113,6 +114,7 @@ class Trace:
     def __init__(self, features: list[Feature]) -> None:
         self.columns = [raw_column(feature) for feature in features]
         self.limits = {feature: Limits() for feature in features}
+        self.steps: list[tuple[BlackBox, list[Column], list[Column]]] = []  # inputs and outputs
         self.bisections: list[Callable[[], None]] = []
         self.tree_inputs: list[Column] = []
         self._refusals: list[tuple[Column, Callable[[Array], Array]]] = []

@@ -23,6 +23,10 @@ class StartAgain(Exception):
     """More has been learned of a raw feature, so what was derived from it is out of date."""
 
 
+def _null_names(nulls: Iterable[Any]) -> set[str]:
+    return {"None" if null is None else "NaN" for null in nulls}
+
+
 @dataclass(eq=False)
 class Feature:
     """What has been learned of a raw feature. It outlasts a pass."""
@@ -37,11 +41,14 @@ class Feature:
     is_boolean: bool = False  # as a step shows, where there is no sample
     has_category_type: bool = False  # a tree model needs it as a pandas category
     example: Any = "?"  # a category that some step is known to take
-    null: Any = np.nan  # what NULL is to the steps, some of which tell None from NaN
+    null: Any = np.nan  # what NULL is to the steps, some of which tell None from NaN (nulls.py)
+    nulls_in_sample: set[str] = field(default_factory=set)  # of "None" and "NaN"
+    nulls_in_steps: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         if self.sample is not None:
-            self.null = next(filter(is_missing, self.sample), np.nan)
+            nulls = list(filter(is_missing, self.sample))
+            self.null, self.nulls_in_sample = next(iter(nulls), np.nan), _null_names(nulls)
         if not all(map(is_number, self.values)):
             self.categories = {}
 
@@ -83,10 +90,7 @@ class Feature:
         """Makes it a category that has these among its names. Returns whether that is news."""
         if self.must_be_number:
             return False
-        values = list(values)
         is_news = self.categories is None
-        if None in values and self.null is not None and len(self.values) == self._n_rows:
-            self.null, is_news = None, True
         names = [self._as_category(value) for value in values if not is_missing(value)]
         new = dict.fromkeys(n for n in names if n is not None and n not in (self.categories or ()))
         if is_news or new:
@@ -98,9 +102,18 @@ class Feature:
             self.certain.update(found)
         return is_news or bool(new)
 
+    def learn_nulls(self, nulls: Iterable[Any]) -> bool:
+        """Notes missing values that a step knows. Returns whether that changes what NULL is."""
+        self.nulls_in_steps |= _null_names(nulls)
+        if self.nulls_in_sample or self.null is None or "None" not in self.nulls_in_steps:
+            return False
+        self.null = None
+        return True
+
     @property
-    def _n_rows(self) -> int:
-        return 0 if self.sample is None else len(self.sample)
+    def needs_objects(self) -> bool:
+        """A column of numbers would turn None into NaN."""
+        return self.null is None and not self.is_text
 
     def keep_as_number(self) -> None:
         self.categories, self.must_be_number = None, True
@@ -152,9 +165,10 @@ def made_up_rows(features: list[Feature], n_rows: int = 2) -> Any:
         return [number if feature.categories is None else feature.example] * n_rows
 
     if not isinstance(features[0].name, str):
-        is_numeric = not any(feature.is_text or feature.is_boolean for feature in features)
+        is_numeric = not any(f.is_text or f.is_boolean or f.needs_objects for f in features)
         return np.array([column(each) for each in features], float if is_numeric else object).T
     frame = import_module("pandas").DataFrame({each.name: column(each) for each in features})
+    frame = frame.astype({each.name: object for each in features if each.needs_objects})
     return frame.astype({each.name: "category" for each in features if each.has_category_type})
 
 

@@ -26,9 +26,7 @@ def learn_names(constants: Constants, columns: list[Column]) -> None:
         is_guess = feature and not feature.values and column.changed_by is None
         if not feature or not (column.passes_unknown or is_guess):
             continue
-        names: list[Any] = [value for value in own if isinstance(value, str)]
-        names += [None] * (column.changed_by is None and any(value is None for value in own))
-        if any(name is not None for name in names):
+        if names := [value for value in own if isinstance(value, str)]:
             is_news |= feature.learn_categories(names, are_certain=True)
         if feature.is_text or (feature.is_spelled_out and feature.categories is not None):
             guesses = shared + _after_prefix(shared, feature.name)

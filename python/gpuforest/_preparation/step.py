@@ -13,6 +13,7 @@ from gpuforest._preparation.columns import Column, Data, Trace, constant
 from gpuforest._preparation.constants import Constants
 from gpuforest._preparation.domain import Domain, find_domains, numbers_among, refused_levels
 from gpuforest._preparation.features import StartAgain
+from gpuforest._preparation.nulls import learn_nulls
 from gpuforest._preparation.raw_types import (
     learn_booleans,
     learn_names,
@@ -81,6 +82,7 @@ class Step:
     def __init__(self, label: str, step: Any, data: Data, trace: Trace) -> None:
         self._trace, self._inputs = trace, data.columns
         constants = Constants(step, _frames.names(data.rows), len(data.columns))
+        learn_nulls(step, constants, data.columns)
         learn_names(constants, data.columns)
         spelled = [
             c.feature and c.feature.is_spelled_out and c.passes_unknown for c in self._inputs
@@ -100,6 +102,7 @@ class Step:
         self.output = Data(self._box.output, columns)
         del self._matrix, self._rows, self._probes
         trace.note_read(data.columns)
+        trace.steps.append((self._box, data.columns, columns))
         trace.bisections.append(self._bisect)
 
     def _probe_levels(self) -> dict[int, Array]:
