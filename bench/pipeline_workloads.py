@@ -99,7 +99,7 @@ def make(directory: Path, workload: PipelineWorkload) -> None:
 
     rows = payments.rows(TRAINING_ROWS, TRAINING_SEED)
     frame, labels = frame_of(rows[:FITTED_ROWS]), fraud_among(rows)[:FITTED_ROWS]
-    np.random.seed(0)  # noqa: NPY002, since TargetEncoder draws its folds from this
+    np.random.seed(0)  # TargetEncoder draws its folds from this
     steps = preparation(workload)
     prepared = steps.fit_transform(frame, labels)
     for trees, depth in TREES_AND_DEPTHS.items():

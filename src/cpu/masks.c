@@ -26,8 +26,7 @@
 #define RECENT_SET_BITS 15
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
-/* Sets repeat where they stand for one-hot columns. One that is forgotten only gets another mask.
- */
+/* Sets that stand for one-hot columns repeat. One that is forgotten only gets another mask. */
 typedef struct GpfRecentSet
 {
 	const GpfNode *split;

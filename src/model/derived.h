@@ -84,8 +84,7 @@ typedef struct GpfTable
 	uint32_t *sources; /* see gpf_column_sources() */
 	GpfTerm *terms;	   /* one for each part */
 
-	/* Either this, with n_columns values for each combination of the parts (keys.c), or the next.
-	 */
+	/* n_columns values for each combination of the parts (keys.c), or NULL to use the directory. */
 	float *grid;
 
 	/* Entry key >> directory_shift is a position no later than the key's, and before the last. */

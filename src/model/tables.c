@@ -5,6 +5,7 @@
  */
 #include "model/tables.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "model/keys.h"
@@ -152,14 +153,14 @@ add_part(const GpfKeyPart *part, const Column *operand, uint64_t weight, size_t 
 	}
 }
 
-/* Gives each row its key, or its cell if there is a grid. Returns false if some row lacks a hash.
- */
+/* Gives each row its key, or its cell in a grid. Returns false if some row lacks a hash. */
 static GPF_ALSO_FOR_AVX2 bool
 add_parts(Block *block, const GpfTable *table, Column *sums)
 {
 	static const Column zeros;
 	bool all_hashed = true;
 
+	assert(table->n_parts > 0);
 	for (uint32_t i = 0; i < table->n_parts; i++)
 	{
 		const Operand *operand = operand_of(block, table, i);

@@ -73,12 +73,52 @@ a_symmetric_tree_has_a_split_for_each_level(void **state)
 	}
 }
 
+static void
+splits_share_a_mask_only_if_they_are_the_same(void **state)
+{
+	GpfForestRecipe recipe = {.n_features = 2,
+							  .n_trees = 20,
+							  .shape = GPF_COMPLETE,
+							  .depth = 5,
+							  .categorical = 1,
+							  .n_categories = 6};
+	GpfForest *forest = gpf_random_forest(&recipe, 1);
+	GpfMaskPlan plan = {0};
+	uint32_t n_shared = 0;
+
+	gpf_masks_begin(&plan, forest, GPF_FLOAT32, 32);
+
+	const GpfNode **owners = GPF_NEW(&plan.arena, const GpfNode *,
+									 (size_t) GPF_BUNDLE_SETS * forest->head.trees.n_nodes);
+
+	for (uint32_t i = 0; i < forest->head.trees.n_nodes; i++)
+	{
+		const GpfNode *node = &forest->nodes[i];
+
+		if (!(node->test & GPF_CATEGORICAL))
+			continue;
+
+		const GpfNode **owner = &owners[gpf_masks_add(&plan, node)];
+
+		n_shared += *owner != NULL;
+		*owner = *owner != NULL ? *owner : node;
+		assert_int_equal((*owner)->test, node->test);
+		for (uint32_t code = 0; code < recipe.n_categories; code++)
+			assert_int_equal(gpf_goes_left(forest, *owner, code),
+							 gpf_goes_left(forest, node, code));
+	}
+	assert_true(n_shared > 0);
+	gpf_arena_free(&plan.arena);
+	gpf_forest_free(forest);
+}
+
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(trees_on_categories_are_swept_whole),
 		cmocka_unit_test(a_symmetric_tree_has_a_split_for_each_level),
+		cmocka_unit_test(splits_share_a_mask_only_if_they_are_the_same),
 	};
 
 	return cmocka_run_group_tests_name("crowns", tests, NULL, NULL);

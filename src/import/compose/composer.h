@@ -75,7 +75,12 @@ GpfMapping *gpf_mapping_of(const GpfMappedMember *member, uint32_t column);
 GpfMapping *gpf_mapping_of_split(const GpfMappedMember *member, const GpfNode *split);
 
 /* Whether it is by intervals of a raw feature that has no names. Accepts NULL. */
-bool gpf_maps_a_number(const GpfComposer *composer, const GpfMapping *mapping);
+static inline bool
+gpf_maps_a_number(const GpfComposer *composer, const GpfMapping *mapping)
+{
+	return mapping != NULL && mapping->kind == GPF_MAPPING_MAPPED &&
+		   composer->head->inputs.features[mapping->map.intervals.feature].kind != GPF_NAMED;
+}
 
 /* Where a split on a feature or a lookup sends a value of the member's feature. */
 bool gpf_sends_left(const GpfForest *forest, const GpfNode *node, double value);
@@ -98,8 +103,7 @@ typedef struct GpfGapSplit
 bool gpf_split_around_gap(const GpfSides *sides, const GpfIntervals *intervals, const GpfGap *gap,
 						  GpfGapSplit *split);
 
-/* Gives a gap to each raw feature that then needs no bins. The members must have their `columns`.
- */
+/* Gives a gap to each raw feature that then needs no bins. Needs the members' `columns`. */
 void gpf_find_gaps(GpfComposer *composer);
 
 /* columns.c: adds the derived columns, and fills in each member's `columns`. */

@@ -60,13 +60,6 @@ gpf_mapping_of_split(const GpfMappedMember *member, const GpfNode *split)
 }
 
 bool
-gpf_maps_a_number(const GpfComposer *composer, const GpfMapping *mapping)
-{
-	return mapping != NULL && mapping->kind == GPF_MAPPING_MAPPED &&
-		   composer->head->inputs.features[mapping->map.intervals.feature].kind != GPF_NAMED;
-}
-
-bool
 gpf_sends_left(const GpfForest *forest, const GpfNode *node, double value)
 {
 	const GpfInputs *inputs = &forest->head.inputs;
