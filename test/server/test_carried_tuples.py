@@ -144,9 +144,10 @@ def test_a_tuple_that_joins_to_several_rows_passes_through(conn, work_mem, score
     join_by(conn, "hashjoin")
     conn.execute(f"SET LOCAL work_mem = '{work_mem}'; SET LOCAL hash_mem_multiplier = 1")
     conn.load("large", random_model(len(NAMES), trees=300, feature_names=NAMES))
+    score = f"gpuforest_predict('large', ARRAY[{FEATURES}])"
     costly = " + ".join(f"(t.id + many.id) / {n}.0" for n in range(3, 9))
     query = f"""SELECT many.id, pad, x1, note,
-            CASE WHEN {costly} > 0 AND {scored} THEN gpuforest_predict('large', t) END AS score
+            CASE WHEN {costly} > 0 AND {scored} THEN {score} END AS score
         FROM t LEFT JOIN many ON many.id / 3 = t.id / 3"""
     assert 0 < rows_scored(conn, query)[0] < conn.value(f"SELECT count(score) FROM ({query}) q")
     check(conn, query)
@@ -159,6 +160,17 @@ def test_columns_stay_columns_if_the_tuples_may_be_far_wider(conn, change):
     conn.execute(f"CREATE TABLE wide AS SELECT repeat('x', 1500) AS junk, * FROM t; {change}")
     query = f"SELECT gpuforest_predict('m', ARRAY[{FEATURES}]) FROM wide JOIN few USING (g)"
     assert feeds(conn, query) == ["rows"]
+
+
+@pytest.mark.parametrize("join", ["t JOIN repeats USING (id)", "t LEFT JOIN repeats USING (id)"])
+def test_a_row_that_joins_many_times_stays_whole_if_few_may_be_scored(conn, join):
+    join_by(conn, "hashjoin")
+    conn.execute(f"""CREATE TABLE repeats AS SELECT n % {ROWS} AS id, n
+        FROM generate_series(1, {ROWS * 4}) n; ANALYZE repeats""")
+    guarded = f"SELECT max(CASE WHEN n < 9 THEN {SCORE} END) FROM {join}"
+    assert agreed_outcome(conn, guarded).rows
+    assert "t.x0" not in conn.plan(guarded, "VERBOSE")
+    assert "t.x0" in conn.plan(f"SELECT max({SCORE}), max(n) FROM {join}", "VERBOSE")
 
 
 def test_explain_names_the_columns(conn):

@@ -12,6 +12,10 @@
 
 #include "pg/plan/plan.h"
 
+/* Building a whole row once costs about as much as passing its columns through a join this often.
+ */
+#define MOST_REPEATS 2
+
 /*
  * One place where a call has been replaced. Its COALESCE is filled in once the columns are known.
  */
@@ -240,6 +244,22 @@ gpf_rewrite_expressions(GpfNodeBuilder *builder, Node *expressions)
 	return rewrite_node(expressions, builder);
 }
 
+/* Whether joins return each value of this column several times, by the planner's estimates. */
+static bool
+is_repeated_by_joins(const Plan *plan, int column)
+{
+	double rows = plan->plan_rows;
+
+	while (gpf_relays_columns(plan) && IsA(gpf_column(plan, column), Var))
+	{
+		const Var *source = (const Var *) gpf_column(plan, column);
+
+		plan = gpf_input(plan, source->varno);
+		column = source->varattno;
+	}
+	return rows > MOST_REPEATS * plan->plan_rows;
+}
+
 /* Has each call that is given a table's whole row read that table's columns instead. */
 static void
 expand_whole_rows(GpfNodeBuilder *builder)
@@ -257,6 +277,11 @@ expand_whole_rows(GpfNodeBuilder *builder)
 		/* If the row is wanted whole too, a join or a sort would have to carry it twice. */
 		if (column == 0 ||
 			(bms_is_member(column, builder->used_above) && !gpf_is_table_scan(builder->child)))
+			continue;
+
+		/* A join passes a row on as one value. Few rows may pass a guard, to repay doing more. */
+		if (!rows[column] && IsA(linitial(lfirst_node(FuncExpr, cell)->args), CaseExpr) &&
+			is_repeated_by_joins(builder->child, column))
 			continue;
 		if (!rows[column])
 			rows[column] = gpf_expand_whole_row(builder->rewrite, builder->child, column,
