@@ -162,6 +162,14 @@ def test_a_limit_above_a_filter_has_the_rows_that_it_is_sure_to_need_batched(con
     assert rows_read(conn, query) == batched
 
 
+def test_a_limit_above_a_filter_on_a_nested_loops_lookups_is_batched(conn):
+    conn.execute("""CREATE INDEX ON t (id); CREATE TABLE few AS SELECT id FROM t LIMIT 2000;
+        ANALYZE few; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off""")
+    query = f"SELECT id FROM few JOIN t USING (id) WHERE {SCORE} > 0 LIMIT 300"
+    assert len(agreed_outcome(conn, query).rows) == 300
+    assert batch_node(conn, query)["Rows Scored"] >= 300
+
+
 def test_a_fetch_above_a_filter_reads_no_row_beyond_its_own(conn):
     last = conn.value(f"SELECT id FROM t WHERE {SCORE} > 0 OFFSET 499 LIMIT 1")
     declare = f"""DECLARE c NO SCROLL CURSOR FOR

@@ -81,6 +81,7 @@ move_quals(Loop *loop)
 		return;
 	loop->inner_columns = gpf_index_targetlist(scan->targetlist);
 	scan->qual = quals.kept;
+	gpf_forget_effects(loop->rewrite, scan);
 	join->joinqual = list_concat((List *) over_join((Node *) quals.moved, loop), join->joinqual);
 }
 
@@ -141,6 +142,7 @@ move_function_arguments(Loop *loop)
 		loop->calls = gpf_find_calls(function->funcexpr, true);
 		function->funcexpr = replace_calls(function->funcexpr, loop);
 	}
+	gpf_forget_effects(loop->rewrite, &scan->scan.plan);
 }
 
 void

@@ -269,6 +269,9 @@ GpfEffects gpf_node_effects(GpfRewrite *rewrite, const Plan *plan);
 GpfEffects gpf_tree_effects(GpfRewrite *rewrite, Plan *plan);
 GpfEffects gpf_subplan_effects(GpfRewrite *rewrite, int plan_id);
 
+/* Those answers are remembered. This is for a plan from which an expression has moved out. */
+void gpf_forget_effects(GpfRewrite *rewrite, const Plan *plan);
+
 /* Of fetching more rows from a plan that has returned its first. */
 GpfEffects gpf_read_ahead_effects(GpfRewrite *rewrite, Plan *plan);
 

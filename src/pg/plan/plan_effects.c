@@ -199,7 +199,7 @@ gpf_read_ahead_effects(GpfRewrite *rewrite, Plan *plan)
 	return tree_effects(rewrite, plan);
 }
 
-/* The rewrite only moves expressions about within a subtree, so an answer stays true. */
+/* An answer stays true while expressions only move about within the subtree. */
 static GpfEffects
 remembered(GpfRewrite *rewrite, Plan *plan, Question question)
 {
@@ -227,6 +227,13 @@ GpfEffects
 gpf_tree_effects(GpfRewrite *rewrite, Plan *plan)
 {
 	return remembered(rewrite, plan, WHOLE_TREE);
+}
+
+void
+gpf_forget_effects(GpfRewrite *rewrite, const Plan *plan)
+{
+	if (plan->plan_node_id < rewrite->n_known_effects)
+		rewrite->known_effects[plan->plan_node_id] = (GpfKnownEffects){0};
 }
 
 GpfEffects
