@@ -216,6 +216,11 @@ def test_random_tables(device_conn, seed, width):
     assert_margins(conn, "s", "(SELECT * FROM t OFFSET 0) s", expected)
     assert_margins(conn, "r", "(SELECT id, t AS r FROM t OFFSET 0) s", expected)
 
+    # The columns that are returned beside a score wait for it, one by one or as a whole tuple.
+    for columns in ("*", ", ".join(names[::-1]), ", ".join(names[:3])):
+        query = f"SELECT {columns}, gpuforest_predict_margin('probe', t) FROM t WHERE id % 5 <> 1"
+        assert agreed_outcome(conn, query).rows
+
 
 @pytest.mark.parametrize("draw", [numeric, near_a_tie, a_float], ids=lambda draw: draw.__name__)
 def test_numerics_of_every_scale_and_length(cpu_conn, draw):

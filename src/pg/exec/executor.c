@@ -93,7 +93,10 @@ store_buffered_row(GpfNodeState *state, GpfRowBuffer *buffer, TupleTableSlot *sl
 	const GpfBufferLayout *layout = &state->layout;
 	size_t row = buffer->next_row++;
 
-	gpf_restore_columns(layout->kept, buffer->kept + row * layout->kept.count, slot);
+	if (layout->tuples)
+		gpf_restore_tuple(layout->tuples, buffer->kept[row].value, slot);
+	else
+		gpf_restore_columns(layout->kept, buffer->kept + row * layout->kept.count, slot);
 	store_features(state, buffer->features[row], slot);
 	store_results(state, buffer->results + row * layout->n_calls, slot);
 	if (state->tracks_row)

@@ -65,11 +65,14 @@ struct GpfHeapFeed
 	Page page;
 	int next_tuple;
 	int n_tuples;
+
+	/* The tuples of the last fetch. With a filter, `lines` points to `passed`. */
+	const OffsetNumber *lines;
+	OffsetNumber passed[GPF_MOST_AT_ONCE];
 };
 
-/* The attribute that one of a scan's columns is, or 0 if it is not an ordinary one. */
-static int
-attribute_of(const TargetEntry *entry)
+int
+gpf_attribute_of(const TargetEntry *entry)
 {
 	return IsA(entry->expr, Var) ? Max(((const Var *) entry->expr)->varattno, 0) : 0;
 }
@@ -102,7 +105,7 @@ gpf_can_read_pages(PlanState *child)
 	{
 		const TargetEntry *entry = lfirst(cell);
 
-		if (attribute_of(entry) == 0 &&
+		if (gpf_attribute_of(entry) == 0 &&
 			!(IsA(entry->expr, Const) && ((const Const *) entry->expr)->constisnull))
 			return false;
 	}
@@ -149,11 +152,11 @@ gpf_heap_feed_create(PlanState *node, GpfColumns wanted, const char *const **val
 
 	for (int i = 0; i < wanted.count; i++)
 		attributes = bms_add_member(
-			attributes, attribute_of(list_nth(plan->targetlist, wanted.items[i].index)));
+			attributes, gpf_attribute_of(list_nth(plan->targetlist, wanted.items[i].index)));
 	feed->deformer = gpf_deformer_create(table, attributes);
 	for (int i = 0; i < wanted.count; i++)
 	{
-		int attribute = attribute_of(list_nth(plan->targetlist, wanted.items[i].index));
+		int attribute = gpf_attribute_of(list_nth(plan->targetlist, wanted.items[i].index));
 
 		if (attribute != 0)
 			values[wanted.items[i].index] = gpf_deformed(feed->deformer, attribute);
@@ -316,7 +319,6 @@ int
 gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_exhausted)
 {
 	HeapScanDesc heap = heap_scan(feed);
-	OffsetNumber passed[GPF_MOST_AT_ONCE];
 	int count = 0;
 
 	if (feed->next_tuple == feed->n_tuples && !turn_page(feed))
@@ -326,13 +328,13 @@ gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_ex
 	}
 
 	int tuple = feed->next_tuple;
-	const OffsetNumber *lines = feed->filter.qual ? passed : heap->rs_vistuples + tuple;
 
+	feed->lines = feed->filter.qual ? feed->passed : heap->rs_vistuples + tuple;
 	if (feed->filter.qual)
 	{
 		for (; count < most && tuple < feed->n_tuples; tuple++)
 		{
-			passed[count] = heap->rs_vistuples[tuple];
+			feed->passed[count] = heap->rs_vistuples[tuple];
 			count += passes_filter(feed, tuple);
 		}
 	}
@@ -349,7 +351,19 @@ gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_ex
 	if (count == 0)
 		return 0;
 	prefetch_half(&feed->prefetch, count);
-	deform_lines(feed, feed->deformer, lines, count);
+	deform_lines(feed, feed->deformer, feed->lines, count);
 	prefetch_half(&feed->prefetch, count);
 	return count;
+}
+
+void
+gpf_heap_feed_tuples(const GpfHeapFeed *feed, HeapTupleData *tuples, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		ItemId line = PageGetItemId(feed->page, feed->lines[i]);
+
+		tuples[i].t_len = ItemIdGetLength(line);
+		tuples[i].t_data = (HeapTupleHeader) PageGetItem(feed->page, line);
+	}
 }

@@ -19,6 +19,12 @@ void gpf_heap_feed_begin(GpfHeapFeed *feed);
 void gpf_heap_feed_end(GpfHeapFeed *feed);
 int gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_exhausted);
 
+/* The length and the place of each tuple of the last fetch. */
+void gpf_heap_feed_tuples(const GpfHeapFeed *feed, HeapTupleData *tuples, int count);
+
+/* The attribute that one of a scan's columns is, or 0 if it is not an ordinary one. */
+int gpf_attribute_of(const TargetEntry *entry);
+
 /* A virtual slot of nulls that holds nothing but memory, and so goes with the current context. */
 TupleTableSlot *gpf_make_null_slot(TupleDesc descriptor);
 

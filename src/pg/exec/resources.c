@@ -35,8 +35,15 @@ choose_layout(const GpfNodeState *state)
 				kept = bms_join(kept, gpf_columns_in(lfirst(argument)));
 		}
 	}
+
+	GpfColumns columns = gpf_describe_columns(descriptor, kept);
+	GpfKeptTuples *tuples =
+		gpf_reads_pages(state) ? gpf_kept_tuples_create(outerPlanState(state), columns) : NULL;
+
 	return (GpfBufferLayout){
-		.kept = gpf_describe_columns(descriptor, kept),
+		.kept = columns,
+		.tuples = tuples,
+		.n_kept = tuples ? 1 : columns.count,
 		.features = gpf_describe_columns(
 			descriptor, bms_difference(gpf_columns_in((Node *) state->calls), kept)),
 		.n_calls = list_length(state->calls),

@@ -12,7 +12,7 @@
 size_t
 gpf_buffer_row_bytes(const GpfBufferLayout *layout)
 {
-	return sizeof(NullableDatum) * layout->kept.count + sizeof(GpfCallResult) * layout->n_calls +
+	return sizeof(NullableDatum) * layout->n_kept + sizeof(GpfCallResult) * layout->n_calls +
 		   sizeof(NullableDatum *) + (layout->tracks_row ? sizeof(ItemPointerData) : 0);
 }
 
@@ -67,7 +67,7 @@ gpf_buffer_reserve(GpfRowBuffer *buffer)
 		buffer->capacity = 0;
 		buffer->kept = MemoryContextAlloc(MemoryContextGetParent(buffer->context),
 										  rows * gpf_buffer_row_bytes(layout));
-		buffer->results = (GpfCallResult *) (buffer->kept + rows * layout->kept.count);
+		buffer->results = (GpfCallResult *) (buffer->kept + rows * layout->n_kept);
 		buffer->features = (NullableDatum **) (buffer->results + rows * layout->n_calls);
 		buffer->positions = (ItemPointerData *) (buffer->features + rows);
 		buffer->capacity = rows;
@@ -101,8 +101,13 @@ gpf_buffer_add_rows(GpfRowBuffer *buffer, const GpfFeed *feed, int count, GpfRow
 
 	Assert(buffer->n_rows + count <= buffer->most_rows);
 	memset(buffer->features + buffer->n_rows, 0, sizeof(NullableDatum *) * count);
-	for (int row = 0; kept.count > 0 && row < count; row++)
-		copy_row(kept, feed, row, buffer->kept + ((size_t) buffer->n_rows + row) * kept.count);
+	if (buffer->layout->tuples)
+		gpf_keep_tuples(feed, count, buffer->kept + buffer->n_rows);
+	else
+	{
+		for (int row = 0; kept.count > 0 && row < count; row++)
+			copy_row(kept, feed, row, buffer->kept + ((size_t) buffer->n_rows + row) * kept.count);
+	}
 	for (; left != 0; left &= left - 1)
 	{
 		int row = pg_rightmost_one_pos32(left);

@@ -11,7 +11,7 @@
 #include "nodes/memnodes.h"
 
 #include "pg/dispatch/queue.h"
-#include "pg/exec/feed.h"
+#include "pg/exec/kept_tuples.h"
 #include "pg/functions/scoring.h"
 
 /* Memory contexts grow by small blocks, so that what they hold is close to what is in them. */
@@ -32,7 +32,9 @@ typedef struct GpfCallResult
 typedef struct GpfBufferLayout
 {
 	GpfColumns kept;
-	GpfColumns features; /* the columns of the calls' features that are not kept anyway */
+	GpfKeptTuples *tuples; /* NULL unless those are kept as one tuple */
+	int n_kept;			   /* datums for each row */
+	GpfColumns features;   /* the columns of the calls' features that are not kept anyway */
 	int n_calls;
 	bool tracks_row;
 } GpfBufferLayout;
