@@ -65,6 +65,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS
 	SELECT to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL
 $$;
 
+-- Has a row on a Citus node that was updated from 0.1.0 with models of its own. Such a node goes on
+-- using them until gpuforest_distribute() is run.
+CREATE TABLE gpuforest_internal.own_models (in_use boolean NOT NULL);
+
+INSERT INTO gpuforest_internal.own_models
+SELECT true WHERE gpuforest_internal.has_citus() AND EXISTS (SELECT FROM gpuforest_stored_versions);
+
 -- 'reference', 'other', or NULL if Citus does not manage the table.
 CREATE FUNCTION gpuforest_internal.citus_kind(relation regclass) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
@@ -185,7 +192,8 @@ BEGIN
 	-- As a member of the extension, the trigger goes when that does, and stays out of dumps.
 	IF NOT EXISTS (SELECT FROM pg_event_trigger WHERE evtname = 'gpuforest_copy_grants') THEN
 		CREATE EVENT TRIGGER gpuforest_copy_grants ON ddl_command_end
-		WHEN TAG IN ('GRANT', 'REVOKE', 'ALTER VIEW') EXECUTE FUNCTION copy_grants_after_ddl();
+		WHEN TAG IN ('GRANT', 'REVOKE', 'DROP OWNED', 'ALTER VIEW', 'ALTER TABLE')
+		EXECUTE FUNCTION copy_grants_after_ddl();
 		ALTER EVENT TRIGGER gpuforest_copy_grants ENABLE ALWAYS;
 		ALTER EXTENSION gpuforest ADD EVENT TRIGGER gpuforest_copy_grants;
 	END IF;
@@ -208,7 +216,18 @@ DECLARE
 	copies text[] := lock_copies();
 	copy text;
 	policy name;
+	failure text;
 BEGIN
+	-- The workers' own models are out of date by now, and must not come back into use.
+	DELETE FROM own_models;
+	SELECT format('%s:%s: %s', nodename, nodeport, result) INTO failure
+	FROM run_command_on_workers('DELETE FROM gpuforest_internal.own_models') WHERE NOT success;
+	IF FOUND THEN
+		RAISE object_not_in_prerequisite_state USING
+			MESSAGE = 'could not undistribute gpuforest models on every Citus worker',
+			DETAIL = failure, HINT = 'Try again when that worker is up.';
+	END IF;
+
 	IF EXISTS (SELECT FROM pg_event_trigger WHERE evtname = 'gpuforest_copy_grants') THEN
 		ALTER EXTENSION gpuforest DROP EVENT TRIGGER gpuforest_copy_grants;
 		DROP EVENT TRIGGER gpuforest_copy_grants;
@@ -264,7 +283,12 @@ BEGIN
 	)
 	SELECT bool_and(citus_kind(oid) = 'reference') INTO is_reference FROM beneath;
 
-	IF is_reference THEN
+	IF is_reference IS NOT NULL AND citus_kind('copied_versions') IS NULL THEN
+		RAISE object_not_in_prerequisite_state USING
+			MESSAGE = format('cannot score %s in a job until the models are distributed', source),
+			DETAIL = 'The version that the job records might be another model on a Citus worker.',
+			HINT = 'As a superuser, run: SELECT gpuforest_distribute();';
+	ELSIF is_reference THEN
 		PERFORM create_reference_table(scores);
 	ELSIF NOT is_reference THEN
 		PERFORM create_distributed_table(scores, key, colocate_with => coalesce((

@@ -8,10 +8,12 @@ import signal
 import psycopg
 import pytest
 
+from support import CHECKOUT
 from support.citus import create_table, scores
 from support.database import program, raises, run, wait_until
 from support.jobs import start, wait_until_blocked
 from support.models import constant_model, random_model
+from test_released import read
 
 NOT_DISTRIBUTED = "have not been distributed.*\n.*gpuforest_distribute"
 numbers = itertools.count()
@@ -151,6 +153,20 @@ def test_a_grant_follows_its_role(citus, conn):
     conn.execute("DROP ROLE renamed")
 
 
+def test_a_right_goes_with_its_grantor_or_with_ownership(citus, conn):
+    grantor, role = new_role(conn), new_role(conn)
+    user = citus.connect(user=role)
+    conn.execute(f"GRANT SELECT ON gpuforest_models TO {grantor} WITH GRANT OPTION")
+    citus.connect(user=grantor).execute(f"GRANT SELECT ON gpuforest_models TO {role}")
+    assert scores(user) == {2}
+    conn.execute(f"DROP OWNED BY {grantor}")
+    assert_denied(user)
+    conn.execute(f"ALTER VIEW gpuforest_models OWNER TO {role}")
+    assert scores(user) == {2}
+    conn.execute("ALTER TABLE gpuforest_models OWNER TO postgres")
+    assert_denied(user)
+
+
 @pytest.mark.parametrize("objects", ["gpuforest_models", "ALL TABLES IN SCHEMA public"])
 @pytest.mark.parametrize("is_public", [False, True])
 def test_a_grant_on_the_view_reaches_the_workers(citus, conn, objects, is_public):
@@ -254,6 +270,77 @@ def test_a_shard_moves_to_a_new_node(new_citus):
     conn.execute(f"SELECT gpuforest_revoke('m', '{one}')")
     with raises("42501"):
         new.connect(user=one).execute("SELECT gpuforest_resolve('m')")
+
+
+def test_the_rebalancer_brings_the_models_to_a_new_node(new_citus):
+    citus = new_citus(1)
+    conn = citus.connect()
+    create_table(conn)
+    conn.load("m", constant_model(1))
+    role = new_role(conn)
+    conn.execute("SELECT gpuforest_grant('m', %s)", [role])
+    new = citus.add_worker()
+    conn.execute("SELECT rebalance_table_shards(rebalance_strategy => 'by_shard_count')")
+    assert scores(citus.connect(user=role)) == scores(new.connect(user=role)) == {1}
+
+
+@pytest.mark.parametrize(
+    ("leave", "rejoin"),
+    [
+        ("citus_disable_node(%s, %s, synchronous => true)", "citus_activate_node(%s, %s)"),
+        ("citus_remove_node(%s, %s)", "citus_add_node(%s, %s)"),
+    ],
+)
+def test_a_node_that_was_away_does_not_use_its_old_copies(new_citus, leave, rejoin):
+    citus = new_citus()
+    conn, away = citus.connect(), citus.workers[1]
+    worker, score = away.connect(), "SELECT gpuforest_predict('m', ARRAY[0])"
+    conn.load("m", constant_model(1))
+    assert worker.value(score) == 1
+    conn.execute(f"SELECT {leave}", [away.host, away.port])
+    conn.load("m", constant_model(2))
+    conn.execute(f"SELECT {rejoin}", [away.host, away.port])
+    with raises("55000", match=NOT_DISTRIBUTED):
+        worker.value(score)
+    conn.execute("SELECT gpuforest_distribute()")
+    assert worker.value(score) == 2
+
+
+def test_a_cluster_whose_nodes_loaded_their_own_models(new_citus, add_script):
+    add_script("released-0.1.0", read(CHECKOUT / "test/released/0.1.0/install.sql.gz"))
+    add_script("released-0.1.0--0.1.0", "")
+    citus = new_citus(1, distribute=False)
+    conn, worker = citus.connect(), citus.workers[0].connect()
+    conn.execute("DROP EXTENSION gpuforest")
+    conn.execute("CREATE EXTENSION gpuforest VERSION 'released-0.1.0'")
+    create_table(conn)
+    subquery = "SELECT DISTINCT gpuforest_predict('m', s) FROM (SELECT 0 AS b, id AS a FROM t {}) s"
+
+    def load_on_each_node(value):
+        for node in (conn, worker):
+            node.load("m", constant_model(value), feature_names=["a"])
+        assert scores(conn) == scores(worker) == {value}
+
+    load_on_each_node(1)
+    assert conn.value(subquery.format("WHERE id = 1")) == 1
+    with raises("0A000", match="ALTER EXTENSION gpuforest UPDATE"):
+        conn.value(subquery.format(""))
+
+    conn.execute("ALTER EXTENSION gpuforest UPDATE")
+    assert conn.value(subquery.format("")) == 1
+    load_on_each_node(2)
+    with raises("55000", match="until the models are distributed"):
+        conn.execute("SELECT gpuforest_create_job('s', 'm', 't', 'id', 'x')")
+
+    conn.execute("SELECT gpuforest_distribute()")
+    conn.load("m", constant_model(3), feature_names=["a"])
+    assert scores(conn) == scores(worker) == {3}
+    with raises("55000", match="on a Citus worker"):
+        worker.load("m", constant_model(9))
+    conn.execute("SELECT gpuforest_undistribute()")
+    for node in (conn, worker):
+        with raises("55000", match=NOT_DISTRIBUTED):
+            scores(node)
 
 
 def test_before_the_step_and_after_undoing_it(new_citus):

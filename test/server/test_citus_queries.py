@@ -9,7 +9,7 @@ import pytest
 from support.citus import create_table
 from support.database import raises
 from support.jobs import start
-from support.models import constant_model
+from support.models import constant_model, random_model
 from test_differential import CALLS, SCHEMA, SHAPES, load_models
 
 FEATURES = {
@@ -117,6 +117,7 @@ def test_every_shape(databases, form, user):
 
 
 SHUFFLED = "(SELECT c, b, a, id FROM t)"
+LATERAL = "LATERAL (SELECT gpuforest_predict('m', t) p FROM g WHERE gid = grp LIMIT 1) x"
 
 
 @pytest.mark.parametrize(
@@ -148,6 +149,10 @@ SHUFFLED = "(SELECT c, b, a, id FROM t)"
         "SELECT gid, gpuforest_predict('m', s) FROM g LEFT JOIN (TABLE t) s ON gid = grp",
         "SELECT gid, gpuforest_predict('m', s) FROM g LEFT JOIN (TABLE shuffled) s ON gid = id",
         "SELECT gid, gpuforest_predict('m', s) FROM shuffled s LEFT JOIN g ON gid = id",
+        "SELECT gpuforest_predict('m', t), count(*) FROM t GROUP BY t",
+        f"SELECT p FROM t, {LATERAL}",
+        f"SELECT p FROM t LEFT JOIN {LATERAL} ON true",
+        f"SELECT p FROM (TABLE t) t JOIN g AS other ON grp = other.gid, {LATERAL}",
         f"SELECT id, {PINNED.format('s')} FROM {SHUFFLED} s",
         f"INSERT INTO results SELECT -id, gpuforest_predict('m', s) FROM {SHUFFLED} s RETURNING *",
     ],
@@ -177,12 +182,51 @@ def test_a_row_that_would_not_stay_null_is_refused(analysts, join):
         analysts[1].rows(f"SELECT gpuforest_predict('m', s) FROM {join}")
 
 
+@pytest.mark.parametrize(
+    "tables",
+    [
+        "g LEFT JOIN t ON gid = grp",
+        "t RIGHT JOIN LATERAL (SELECT 1 FROM g LIMIT 1) one ON grp = 1",
+        "t JOIN undistributed USING (id)",
+        "managed t",
+    ],
+)
+def test_a_lateral_row_that_might_be_moved_is_refused(databases, tables):
+    conn = databases[1].connect()
+    with conn.transaction(force_rollback=True):
+        conn.execute("CREATE TABLE managed (LIKE t)")
+        conn.execute("SELECT citus_add_local_table_to_metadata('managed')")
+        with raises("0A000", match=r"lateral subquery(.|\n)*Join to \(SELECT \* FROM"):
+            conn.rows(f"SELECT p FROM {tables}, {LATERAL}")
+
+
+def test_a_model_whose_own_names_are_those_of_an_anonymous_row(databases):
+    connections = [each.connect() for each in databases]
+    for conn in connections:
+        conn.load("f", random_model(3, feature_names=["f1", "f2", "f3"]))
+        conn.load("partly", random_model(3, feature_names=["f1", "b", "c"]))
+        conn.execute("""CREATE FUNCTION opaque(text, anyelement) RETURNS float8 LANGUAGE plpgsql
+            AS $$ BEGIN RETURN gpuforest_predict($1, $2); END $$""")
+    rows = "(SELECT c AS f3, b AS f2, a AS f1 FROM t) s"
+    assert_same(connections, f"SELECT gpuforest_predict('f', s) FROM {rows}")
+    document = "jsonb_build_object('f1', a, 'f2', b, 'f3', c)"
+    assert_same(connections, f"SELECT gpuforest_predict('f', {document}) FROM t")
+    for query in [
+        f"SELECT opaque('f', s) FROM {rows}",
+        "SELECT opaque('partly', to_jsonb(s)) FROM (SELECT c, b, a AS f1 FROM t) s",
+    ]:
+        with raises("0A000", match="may have lost their names"):
+            connections[1].rows(query)
+
+
 def test_naming_a_row_by_hand(cpu_conn):
     query = "SELECT to_jsonb(gpuforest_internal.named_row(ROW({}), '{{b,a}}')) FROM abs(-1) x"
     assert cpu_conn.value(query.format("x, 2")) == {"b": 1, "a": 2}
     assert cpu_conn.value(query.format("1, 2")) == {"b": 1, "a": 2}
     with raises("22023", match="2 names were given for a row of 1"):
         cpu_conn.value(query.format("x"))
+    with raises("42804", match="row of type pg_am"):
+        cpu_conn.rows("SELECT gpuforest_internal.named_row(pg_am, '{a,b,c,d}') FROM pg_am")
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,12 @@
 
 import gzip
 import json
-import os
-from pathlib import Path
 
 import pytest
 
 from support import CHECKOUT
 from support.corpus import assert_close
-from support.database import Database, program, raises, run
+from support.database import Database, raises
 from support.models import constant_model
 
 RELEASES = sorted(path.parent for path in CHECKOUT.glob("test/released/*/install.sql.gz"))
@@ -37,24 +35,6 @@ def read(path):
 
 def version_of(conn):
     return conn.value("SELECT extversion FROM pg_extension WHERE extname = 'gpuforest'")
-
-
-@pytest.fixture
-def add_script(server):
-    """Adds an install or update script to the throwaway server's installation."""
-    folder = Path(run([program("pg_config"), "--sharedir"]).strip()) / "extension"
-    if not folder.is_relative_to(os.environ["PGHOST"]):
-        pytest.skip("needs a server of scripts/with-server")
-    added = []
-
-    def add(versions, script):
-        added.append(folder / f"gpuforest--{versions}.sql")
-        added[-1].write_text(script, encoding="utf-8")
-        added[-1].chmod(0o644)
-
-    yield add
-    for path in added:
-        path.unlink()
 
 
 def assert_same_answers(conn):

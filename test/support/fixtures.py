@@ -8,7 +8,7 @@ import pytest
 
 from support.citus import Citus, is_installed
 from support.cluster import Cluster
-from support.database import DEVICES, Database
+from support.database import DEVICES, Database, program, run
 
 
 @pytest.fixture(scope="session")
@@ -109,6 +109,24 @@ def citus(needs_citus):
     """A coordinator and two workers, which its models reach. A file's tests share them."""
     with Citus() as cluster:
         yield cluster
+
+
+@pytest.fixture
+def add_script(server):
+    """Adds an install or update script to the throwaway server's installation."""
+    folder = Path(run([program("pg_config"), "--sharedir"]).strip()) / "extension"
+    if not folder.is_relative_to(os.environ["PGHOST"]):
+        pytest.skip("needs a server of scripts/with-server")
+    added = []
+
+    def add(versions, script):
+        added.append(folder / f"gpuforest--{versions}.sql")
+        added[-1].write_text(script, encoding="utf-8")
+        added[-1].chmod(0o644)
+
+    yield add
+    for path in added:
+        path.unlink()
 
 
 @pytest.fixture

@@ -31,7 +31,10 @@ void gpf_citus_check_visible(const char *name);
 /* Whether Citus keeps this table's rows in shards. */
 bool gpf_citus_has_shards(Oid table);
 
-/* Raises an error on a worker. */
+/* In a database with Citus: whether it is neither a distributed nor a reference table. */
+bool gpf_citus_is_local(Oid table);
+
+/* Raises an error in a process that must read copies. */
 void gpf_citus_require_coordinator(const char *function);
 
 /* Sends a change to every node. If it did, call the second once the settings are restored. */

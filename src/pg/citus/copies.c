@@ -7,6 +7,9 @@
  *
  * A worker, or any process that runs a task for another, scans its node's shards of the copies. It
  * never falls back on the node's own tables, where the same name could mean another model.
+ *
+ * The exception is a cluster from gpuforest 0.1.0, where each node had to load its own models. It
+ * goes on that way until gpuforest_distribute() is run.
  */
 #include "postgres.h"
 
@@ -19,6 +22,7 @@
 #include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_policy.h"
+#include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -39,9 +43,15 @@
 enum
 {
 	LOCAL_GROUP_ID = 1,
+	DIST_PARTITION_TABLE = 1,
+	DIST_PARTITION_COLOCATION = 4,
 	DIST_SHARD_TABLE = 1,
 	DIST_SHARD_ID,
-	COPIED_VERSIONS_HOLDER = 8
+	DIST_PLACEMENT_ID = 1,
+	DIST_PLACEMENT_SHARD,
+	DIST_PLACEMENT_GROUP = 5,
+	COPIED_VERSIONS_HOLDER = 8,
+	OWN_MODELS_IN_USE = 1
 };
 
 /* A table of copies, or an index on it. */
@@ -86,10 +96,10 @@ gpf_has_citus(void)
 
 /* A column, of a type that is passed by value, of the first row found. 0 if there is none. */
 static Datum
-first_value(Oid table_oid, Oid index, ScanKey key, int column)
+first_value(Oid table_oid, Oid index, int n_keys, ScanKey keys, int column)
 {
 	Relation table = table_open(table_oid, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(table, index, key != NULL, NULL, key != NULL, key);
+	SysScanDesc scan = systable_beginscan(table, index, OidIsValid(index), NULL, n_keys, keys);
 	HeapTuple row = systable_getnext(scan);
 	bool is_null;
 	Datum value = row ? heap_getattr(row, column, RelationGetDescr(table), &is_null) : 0;
@@ -108,14 +118,12 @@ task_session(void)
 	return strtoll(application_name + strlen(TASK_PREFIX), NULL, 10);
 }
 
-static bool
-is_worker(void)
+/* The number by which Citus knows this node. The coordinator's is 0. */
+static int32
+local_group(void)
 {
-	Oid group = catalog("pg_dist_local_group");
-
-	return OidIsValid(group) &&
-		   (task_session() != 0 ||
-			DatumGetInt32(first_value(group, InvalidOid, NULL, LOCAL_GROUP_ID)) != 0);
+	return DatumGetInt32(
+		first_value(catalog("pg_dist_local_group"), InvalidOid, 0, NULL, LOCAL_GROUP_ID));
 }
 
 /* The number of one of a table's shards, or 0 if it has none. A reference table has just one. */
@@ -129,30 +137,74 @@ shard_id(Oid table)
 		return 0;
 	ScanKeyInit(&key, DIST_SHARD_TABLE, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(table));
 	return DatumGetInt64(
-		first_value(shards, catalog("pg_dist_shard_logical_relid_index"), &key, DIST_SHARD_ID));
+		first_value(shards, catalog("pg_dist_shard_logical_relid_index"), 1, &key, DIST_SHARD_ID));
+}
+
+/* A node that was disabled or removed for a time keeps its old shards, but Citus has disowned them.
+ */
+static bool
+is_kept_here(int64 shard)
+{
+	ScanKeyData keys[2];
+
+	ScanKeyInit(&keys[0], DIST_PLACEMENT_SHARD, BTEqualStrategyNumber, F_INT8EQ,
+				Int64GetDatum(shard));
+	ScanKeyInit(&keys[1], DIST_PLACEMENT_GROUP, BTEqualStrategyNumber, F_INT4EQ,
+				Int32GetDatum(local_group()));
+	return DatumGetInt64(first_value(catalog("pg_dist_placement"),
+									 catalog("placement_shardid_groupid_unique_index"),
+									 lengthof(keys), keys, DIST_PLACEMENT_ID)) != 0;
+}
+
+/* Until the extension is updated, anyone may have made a relation of that name. */
+static Oid
+find_internal(const char *name)
+{
+	return get_relname_relid(name, get_namespace_oid(GPF_INTERNAL_SCHEMA, true));
+}
+
+static bool
+is_in_extension(Oid table, Oid extension)
+{
+	return OidIsValid(table) && getExtensionOfObject(RelationRelationId, table) == extension;
+}
+
+static bool
+keeps_own_models(Oid extension)
+{
+	Oid mark = find_internal("own_models");
+
+	if (shard_id(find_internal("copied_versions")) != 0)
+		return false;
+	return !is_in_extension(mark, extension) ||
+		   DatumGetBool(first_value(mark, InvalidOid, 0, NULL, OWN_MODELS_IN_USE));
+}
+
+static bool
+needs_copies(Oid extension)
+{
+	return gpf_has_citus() && (task_session() != 0 || local_group() != 0) &&
+		   !keeps_own_models(extension);
 }
 
 static Oid
 local_shard(Oid extension, Copy copy)
 {
-	Oid schema = get_namespace_oid(GPF_INTERNAL_SCHEMA, true);
-	Oid table = get_relname_relid(copy.table, schema);
-	int64 id = getExtensionOfObject(RelationRelationId, table) == extension ? shard_id(table) : 0;
-	Oid shard =
-		get_relname_relid(psprintf("%s%s_" INT64_FORMAT, copy.table, copy.suffix, id), schema);
+	Oid table = find_internal(copy.table);
+	int64 id = is_in_extension(table, extension) ? shard_id(table) : 0;
+	Oid shard = find_internal(psprintf("%s%s_" INT64_FORMAT, copy.table, copy.suffix, id));
 
-	if (id == 0 || !OidIsValid(shard))
+	if (id == 0 || !OidIsValid(shard) || !is_kept_here(id))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("gpuforest models have not been distributed to this Citus node"),
-				errhint("On the coordinator, run: %sSELECT gpuforest_distribute();",
-						OidIsValid(table) ? "" : "ALTER EXTENSION gpuforest UPDATE; "));
+				errhint("On the coordinator, run: SELECT gpuforest_distribute();"));
 	return shard;
 }
 
 bool
 gpf_citus_find_copies(Oid extension, Oid relations[GPF_N_RELATIONS])
 {
-	if (!is_worker())
+	if (!needs_copies(extension))
 		return false;
 	for (int i = 0; i < GPF_N_RELATIONS; i++)
 	{
@@ -256,10 +308,22 @@ gpf_citus_has_shards(Oid table)
 	return shard_id(table) != 0;
 }
 
+bool
+gpf_citus_is_local(Oid table)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, DIST_PARTITION_TABLE, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(table));
+	return DatumGetInt32(first_value(catalog("pg_dist_partition"),
+									 catalog("pg_dist_partition_logical_relid_index"), 1, &key,
+									 DIST_PARTITION_COLOCATION)) == 0;
+}
+
 void
 gpf_citus_require_coordinator(const char *function)
 {
-	if (is_worker())
+	if (is_loaded && needs_copies(get_extension_oid("gpuforest", false)))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot run %s on a Citus worker", function),
 				errhint("Do it on the coordinator. After gpuforest_distribute(), the models there "

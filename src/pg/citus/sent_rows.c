@@ -3,15 +3,15 @@
  *
  * Citus works from the query as the planner has simplified it, and so does four kinds of harm:
  *
- * - A subquery's row has become ROW(b, a). The node still has the names, but SQL has no way to
- * write them, so a worker would read the fields by position. It travels as named_row(ROW(b, a),
- * '{b,a}'), which the worker's planner turns back into a node with names, to be batched as usual.
+ * - A subquery's row has become ROW(b, a). The node still has the names, but SQL cannot write
+ *   them, so a worker would read the fields by position. It travels as named_row(ROW(b, a),
+ *   '{b,a}'), which the worker's planner turns back into a node with names, to be batched as usual.
  * - A view's row has become the same with a type, which is written only if its cast is explicit.
  * - To move a table's rows for a join, Citus keeps the columns that the query mentions and makes
- * the rest NULL. A whole row mentions none, so it is given a condition that does.
+ *   the rest NULL. A whole row mentions none, so it is given a condition that does.
  * - It casts the row of a view, or of a table that it has moved, back to its type. That turns the
  *   NULL of an outer join into a row of NULLs. Nothing done here reaches that cast, so it is
- * refused.
+ *   refused.
  */
 #include "postgres.h"
 
@@ -66,13 +66,22 @@ find_named_row(void)
 {
 	Oid types[] = {RECORDOID, TEXTARRAYOID};
 	List *name = list_make2(makeString(GPF_INTERNAL_SCHEMA), makeString("named_row"));
-	Oid function = LookupFuncName(name, lengthof(types), types, true);
 
-	if (!OidIsValid(function))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot send the names of a subquery's columns to another server"),
-				errhint("Run ALTER EXTENSION gpuforest UPDATE."));
-	return function;
+	return LookupFuncName(name, lengthof(types), types, false);
+}
+
+/*
+ * For a database that is not updated yet, and so lacks named_row(). If the names do get lost, the
+ * worker refuses the row, since it reads by position only a ROW() that stands alone.
+ */
+static Node *
+wrap_in_coalesce(RowExpr *row)
+{
+	CoalesceExpr *wrapper = makeNode(CoalesceExpr);
+
+	wrapper->coalescetype = RECORDOID;
+	wrapper->args = list_make1(row);
+	return (Node *) wrapper;
 }
 
 static Node *
@@ -86,6 +95,8 @@ spell_out_names(RowExpr *row)
 		row->row_format = COERCE_EXPLICIT_CAST;
 	if (row->row_typeid != RECORDOID || row->colnames == NIL || equal(row->colnames, anonymous))
 		return (Node *) row;
+	if (!OidIsValid(gpf_internal_schema()))
+		return wrap_in_coalesce(row);
 	foreach (cell, row->colnames)
 		names = accumArrayResult(names, CStringGetTextDatum(strVal(lfirst(cell))), false, TEXTOID,
 								 CurrentMemoryContext);
@@ -172,6 +183,40 @@ refuse_nullable_row(Oid type)
 					format_type_be(type)));
 }
 
+/* Whether all else in the FROM clause refers to that item, so that no join can make it NULL. */
+static bool
+leads_the_rest(const PlannerInfo *root, int item)
+{
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+	{
+		const RelOptInfo *other = root->simple_rel_array[i];
+
+		if (i != item && other && other->reloptkind == RELOPT_BASEREL &&
+			!bms_is_member(item, other->lateral_relids))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * A lateral subquery is planned after the query around it has settled which columns to supply. It
+ * is then too late to mention others, so the table must be one that Citus has no cause to move.
+ */
+static Node *
+keep_lateral_row_whole(Var *var, const PlannerInfo *outer)
+{
+	if (gpf_citus_is_local(rt_fetch(var->varno, outer->parse->rtable)->relid) ||
+		!leads_the_rest(outer, var->varno))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot score a row of \"%s\" in a lateral subquery of this distributed join",
+				   format_type_be(var->vartype)),
+			errdetail("Citus may make its columns NULL."),
+			errhint("Join to (SELECT * FROM %s) instead, and pass that subquery's row.",
+					format_type_be(var->vartype)));
+	return (Node *) var;
+}
+
 static Node *
 keep_var_whole(Var *var, const PlannerInfo *root)
 {
@@ -184,7 +229,13 @@ keep_var_whole(Var *var, const PlannerInfo *root)
 
 	if (kind == RTE_SUBQUERY && is_nullable((Node *) root->parse->jointree, var->varno, false))
 		refuse_nullable_row(var->vartype);
-	return kind == RTE_RELATION ? mention_columns(var) : (Node *) var;
+
+	/* Citus moves a table only to join it with something else. */
+	if (kind != RTE_RELATION || list_length(root->parse->rtable) == 1)
+		return (Node *) var;
+	if (var->varlevelsup > 0 && root->simple_rel_array != NULL)
+		return keep_lateral_row_whole(var, root);
+	return mention_columns(var);
 }
 
 static Node *
@@ -275,16 +326,20 @@ Datum
 gpuforest_named_row(PG_FUNCTION_ARGS)
 {
 	HeapTupleHeader row = PG_GETARG_HEAPTUPLEHEADER_COPY(0);
-	TupleDesc descriptor =
-		lookup_rowtype_tupdesc_copy(HeapTupleHeaderGetTypeId(row), HeapTupleHeaderGetTypMod(row));
+
+	if (HeapTupleHeaderGetTypeId(row) != RECORDOID)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("cannot name the fields of a row of type %s",
+					   format_type_be(HeapTupleHeaderGetTypeId(row))),
+				errhint("That type names them already. Pass ROW(...)."));
+
+	TupleDesc descriptor = lookup_rowtype_tupdesc_copy(RECORDOID, HeapTupleHeaderGetTypMod(row));
 	List *names = read_names(PG_GETARG_DATUM(1), descriptor->natts);
 
 	for (int i = 0; i < descriptor->natts; i++)
 		namestrcpy(&TupleDescAttr(descriptor, i)->attname, strVal(list_nth(names, i)));
-	descriptor->tdtypeid = RECORDOID;
 	descriptor->tdtypmod = -1;
 	BlessTupleDesc(descriptor);
-	HeapTupleHeaderSetTypeId(row, RECORDOID);
 	HeapTupleHeaderSetTypMod(row, descriptor->tdtypmod);
 	PG_RETURN_POINTER(row);
 }

@@ -7,6 +7,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/formatting.h"
 
+#include "pg/catalog/relations.h"
 #include "pg/input/decoder.h"
 #include "pg/report.h"
 
@@ -203,19 +204,37 @@ count_anonymous(char **names, int n_names)
 	return count;
 }
 
+/*
+ * Whether fields called f1 to fn must not be trusted. Stored documents are, if those are the
+ * model's own names: they would otherwise have no way to be scored.
+ */
+static bool
+may_have_lost_names(const GpfDecoder *decoder)
+{
+	const GpfHead *head = decoder->head;
+	bool has_those_names = true;
+
+	if (!decoder->may_lack_names || !head->inputs.features[0].name)
+		return false;
+	for (uint32 feature = 0; feature < head->inputs.n_features; feature++)
+		has_those_names &= anonymous_position(head->inputs.features[feature].name) == feature + 1;
+	return !has_those_names || decoder->form == GPF_FORM_RECORD;
+}
+
 static bool
 match_positions(const Match *match, int count)
 {
 	GpfDecoder *decoder = match->decoder;
 	const GpfHead *head = decoder->head;
-	const char *first_name = head->inputs.features[0].name;
 
-	if (decoder->may_lack_names && first_name && anonymous_position(first_name) == 0)
+	if (may_have_lost_names(decoder))
 	{
 		gpf_refuse(
 			&decoder->problem, ERRCODE_FEATURE_NOT_SUPPORTED,
-			"Pass the subquery's row straight to gpuforest, cast it to a named type, or use an "
-			"array.",
+			OidIsValid(gpf_internal_schema())
+				? "Pass the subquery's row straight to gpuforest, cast it to a named type, or use an "
+				  "array."
+				: "Run ALTER EXTENSION gpuforest UPDATE, cast the row to a named type, or use an array.",
 			"the features given to model \"%s\" may have lost their names",
 			decoder->model->version->name);
 		decoder->problem.detail =
