@@ -84,6 +84,18 @@ BEGIN
 END
 $$;
 
+-- The policies on copied_grants that are wrong, and whom each should list: NULL if it should go.
+CREATE FUNCTION gpuforest_internal.stale_policies() RETURNS TABLE (policy name, roles oid[])
+LANGUAGE sql STABLE SET search_path = pg_catalog, gpuforest_internal, pg_temp AS $$
+	SELECT coalesce(policy, polname), roles
+	-- A policy for PUBLIC can list no one else.
+	FROM (SELECT policy, CASE WHEN 0 = ANY (roles) THEN '{0}' ELSE roles END AS roles
+		FROM grants_to_copy) AS grants
+	FULL JOIN (SELECT * FROM pg_policy WHERE polrelid = 'copied_grants'::regclass) AS policies
+		ON polname = policy
+	WHERE roles IS DISTINCT FROM polroles
+$$;
+
 CREATE PROCEDURE gpuforest_internal.copy_grants()
 LANGUAGE plpgsql SET search_path = pg_catalog, gpuforest_internal, pg_temp
 SET client_min_messages = warning AS $$
@@ -91,15 +103,13 @@ DECLARE
 	policy_name name;
 	wanted oid[];
 BEGIN
-	FOR policy_name, wanted IN
-		SELECT coalesce(policy, polname), roles
-		-- A policy for PUBLIC can list no one else.
-		FROM (SELECT policy, CASE WHEN 0 = ANY (roles) THEN '{0}' ELSE roles END AS roles
-			FROM grants_to_copy) AS grants
-		FULL JOIN (SELECT * FROM pg_policy WHERE polrelid = 'copied_grants'::regclass) AS policies
-			ON polname = policy
-		WHERE roles IS DISTINCT FROM polroles
-	LOOP
+	-- Wait for other changes, as gpf_citus_await_turn() does, but only if there is work to do.
+	IF NOT EXISTS (SELECT FROM stale_policies()) THEN
+		RETURN;
+	END IF;
+	LOCK TABLE grant_holders IN SHARE UPDATE EXCLUSIVE MODE;
+
+	FOR policy_name, wanted IN SELECT * FROM stale_policies() LOOP
 		-- A node that was added later has the policies on its shard alone.
 		EXECUTE format('DROP POLICY IF EXISTS %I ON gpuforest_internal.copied_grants', policy_name);
 		CONTINUE WHEN wanted IS NULL;

@@ -100,6 +100,29 @@ def test_a_connection_that_cannot_see_its_transactions_change_refuses(conn):
             scores(conn)
 
 
+def test_changes_to_different_models_take_turns(citus, conn):
+    role = new_role(conn)
+    conn.load("n", constant_model(1))
+
+    def repeat(statements):
+        loop = f"DO $$ BEGIN FOR i IN 1..10 LOOP {statements}; COMMIT; END LOOP; END $$"
+        return start(citus.connect(), loop)
+
+    loops = [
+        repeat(f"""
+            PERFORM gpuforest_load('{name}', '{constant_model(3)}'); COMMIT;
+            PERFORM gpuforest_grant('{name}', '{role}'); COMMIT;
+            PERFORM gpuforest_revoke('{other}', '{role}'), gpuforest_revoke('{name}', '{role}')""")
+        for name, other in [("m", "n"), ("n", "m"), ("o", "m")]
+    ]
+    on_view = "SELECT ON gpuforest_models"
+    loops.append(repeat(f"GRANT {on_view} TO {role}; COMMIT; REVOKE {on_view} FROM {role}"))
+    for loop in loops:
+        loop.result()
+    assert scores(conn, "n@10") == {3}
+    assert_denied(citus.connect(user=role))
+
+
 def test_a_manager_who_is_no_superuser(citus, conn):
     role = new_role(conn)
     conn.execute(f"GRANT SELECT, INSERT ON gpuforest_models TO {role}")

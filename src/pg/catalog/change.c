@@ -70,6 +70,8 @@ gpf_change_begin(GpfChange *change)
 {
 	Oid owner = gpf_tables_owner();
 
+	if (change->name != NULL)
+		gpf_citus_await_turn();
 	GetUserIdAndSecContext(&change->caller, &change->security_context);
 	SetUserIdAndSecContext(owner, change->security_context | SECURITY_LOCAL_USERID_CHANGE |
 									  SECURITY_RESTRICTED_OPERATION);

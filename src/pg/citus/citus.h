@@ -37,6 +37,9 @@ bool gpf_citus_is_local(Oid table);
 /* Raises an error in a process that must read copies. */
 void gpf_citus_require_coordinator(const char *function);
 
+/* Makes transactions that change models take turns, even if their models differ. */
+void gpf_citus_await_turn(void);
+
 /* Sends a change to every node. If it did, call the second once the settings are restored. */
 bool gpf_citus_copy_model(const GpfChange *change);
 void gpf_citus_keep_connections(void);

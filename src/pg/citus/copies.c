@@ -330,10 +330,27 @@ gpf_citus_require_coordinator(const char *function)
 						"reach every node."));
 }
 
+static bool
+is_distributed(void)
+{
+	return is_loaded && shard_id(gpf_internal_relation("copied_versions")) != 0;
+}
+
+/*
+ * Citus locks a whole reference table to change it, in steps on which two writers can deadlock. So
+ * they first take this lock, which blocks no reader. copy_grants() takes it too.
+ */
+void
+gpf_citus_await_turn(void)
+{
+	if (is_distributed())
+		LockRelationOid(gpf_internal_relation("grant_holders"), ShareUpdateExclusiveLock);
+}
+
 bool
 gpf_citus_copy_model(const GpfChange *change)
 {
-	if (!is_loaded || shard_id(gpf_internal_relation("copied_versions")) == 0)
+	if (!is_distributed())
 		return false;
 	has_copied = true;
 	gpf_change_run(change, "CALL " GPF_INTERNAL_SCHEMA ".copy_model($1)", NULL, 0);
@@ -350,7 +367,7 @@ gpf_citus_keep_connections(void)
 
 /*
  * Citus commits on the coordinator, then on the workers, and only then are locks released. So a
- * change holds this lock while it commits. Changes do not block each other, nor do those who wait.
+ * change holds this lock while it commits. Those who wait do not block each other.
  */
 #define COMMIT_LOCK ExtensionRelationId, InvalidOid, 0
 
