@@ -204,11 +204,17 @@ run_steps_on_fields(GpfDecoder *decoder, const GpfFields *input, int count, GpfT
 	int first_row = input->first_row;
 	GpfRowSet refused = 0;
 
+	/* A batch outgrows a core's cache, so each step asks for a part of the next rows' memory. */
+	const char *ahead = target.first + count * target.stride;
+
 	target.type = type;
 	for (uint32 i = 0; i < n_features; i++)
 	{
 		const GpfDecoderStep *step = &decoder->steps[i];
 
+		for (int offset = 0; count > 1 && offset < count * (int) type; offset += GPF_CACHE_LINE)
+			__builtin_prefetch(ahead + offset, 1);
+		ahead += (size_t) count * type;
 		refused = run_step(decoder, i, &step->type, fields[step->field] + first_row, count, target,
 						   refused);
 	}
