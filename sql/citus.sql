@@ -67,7 +67,7 @@ $$;
 
 -- Has a row on a Citus node that was updated from 0.1.0 with models of its own. Such a node goes on
 -- using them until gpuforest_distribute() is run.
-CREATE TABLE gpuforest_internal.own_models (in_use boolean NOT NULL);
+CREATE TABLE gpuforest_internal.own_models (in_use boolean PRIMARY KEY);
 
 INSERT INTO gpuforest_internal.own_models
 SELECT true WHERE gpuforest_internal.has_citus() AND EXISTS (SELECT FROM gpuforest_stored_versions);
