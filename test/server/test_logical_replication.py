@@ -1,5 +1,7 @@
 """What docs/beside.md says of logical replication."""
 
+import re
+
 import pytest
 
 from support import CHECKOUT
@@ -55,7 +57,7 @@ def test_a_subscriber_follows_until_it_collides_and_then_recovers(cluster, publi
     def collides(index, remedy):
         stopped = "SELECT bool_and(NOT subenabled) FROM pg_subscription WHERE subslotname = %s"
         wait_until(lambda: subscriber.value(stopped, [origin.name]))
-        assert f'"{index}"' in cluster.log().split("duplicate key")[-1].splitlines()[0]
+        assert re.findall(r'unique (?:constraint|index) "(\w+)"', cluster.log())[-1] == index
         subscriber.execute(f"{remedy}; ALTER SUBSCRIPTION shop ENABLE")
 
     subscriber.load("fraud_v3", constant_model(-1))
