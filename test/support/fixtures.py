@@ -1,5 +1,6 @@
 """The pytest fixtures. CONTRIBUTING.md says when to use which."""
 
+import collections
 import contextlib
 import os
 from pathlib import Path
@@ -55,11 +56,15 @@ def device(request, has_gpu):
 @pytest.fixture(scope="session")
 def kept_connection(device_db):
     """Lends a device's one connection, after emptying the database."""
-    connections = {}
+    connections, uses = {}, collections.Counter()
 
     @contextlib.contextmanager
     def lend(device):
         conn = connections.get(device)
+        uses[device] += 1
+        # A backend keeps the plans of dropped functions, and checks them all at each later drop.
+        if conn is not None and uses[device] % 10 == 0:
+            conn.close()
         if conn is None or conn.closed:
             conn = connections[device] = device_db.connect()
         conn.execute("DISCARD ALL")
