@@ -127,13 +127,22 @@ def test_the_differential_shapes_in_parallel(conn):
         "INSERT INTO scores SELECT at, id, {score} FROM plain.events e WHERE {where} RETURNING *",
         "INSERT INTO plain.scores SELECT at, id, {score} FROM events e WHERE {where} RETURNING *",
         "UPDATE events e SET risk = {score} WHERE {where} RETURNING id, risk",
-        "UPDATE events e SET risk = 1 WHERE {where} AND {score} > 0.5 RETURNING id",
     ],
 )
 def test_each_row_is_scored_in_a_batch(conn, query, where, n_rows, features):
     query = query.format(where=where, score=f"gpuforest_predict('m', {features})")
     # The planner may repeat the call above its sort, for the top ten.
     assert scored(conn, query) in (n_rows, n_rows + 10)
+
+
+@pytest.mark.parametrize("features", ["f", "ARRAY[a, b, c]", "e"])
+def test_the_filter_of_an_update(conn, features):
+    """A compressed chunk is planned as empty, and only the first few such scans are batched."""
+    query = f"""UPDATE events e SET risk = 1
+        WHERE {{}} AND gpuforest_predict('m', {features}) > 0.5 RETURNING id"""
+    assert scored(conn, query.format(RECENT)) == 3000
+    is_compressed = conn.value("SELECT bool_or(is_compressed) FROM timescaledb_information.chunks")
+    assert scored(conn, query.format("true")) >= (8000 if is_compressed else 10000)
 
 
 def test_a_delete_keeps_the_rows_that_its_score_spares(conn):
