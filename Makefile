@@ -9,7 +9,7 @@ include sql/sql.mk
 include cuda/cuda.mk
 
 # Everything but src/pg is free of the server, so tests and benchmarks link it alone.
-CORE_DIRS = base model forest import import/* cpu device
+CORE_DIRS = base model forest import import/* cpu decode device
 CORE_SOURCES = $(wildcard $(foreach dir,$(CORE_DIRS),src/$(dir)/*.c src/$(dir)/*.cpp))
 CORE_OBJS = $(addsuffix .o,$(basename $(CORE_SOURCES))) $(CUDA_OBJS)
 CORE_LIBS = $(CUDA_LIBS) -lstdc++ -lm

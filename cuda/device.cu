@@ -249,6 +249,27 @@ unpin(void *memory)
 		cudaGetLastError();
 }
 
+/* Pages are named by their addresses on the host, which the GPU must share. */
+bool
+expose(void *memory, size_t bytes, GpfError *error)
+{
+	auto lock = [&]
+	{
+		run_out_of_memory_if_asked();
+		gpf_cuda_check(cudaHostRegister(memory, bytes, cudaHostRegisterMapped),
+					   "pin memory for the GPU");
+	};
+	void *on_gpu = nullptr;
+
+	if (!guarded(error, lock))
+		return false;
+	if (cudaHostGetDevicePointer(&on_gpu, memory, 0) == cudaSuccess && on_gpu == memory)
+		return true;
+	unpin(memory);
+	gpf_set_error(error, GPF_DEVICE_FAILED, "", "the GPU cannot read the host's memory in place");
+	return false;
+}
+
 GpfLane *
 create_lane(GpfError *error)
 {
@@ -265,16 +286,29 @@ free_lane(GpfLane *lane)
 	delete lane;
 }
 
+uint32_t
+count_rows(const GpfRows &rows)
+{
+	return rows.count;
+}
+
+uint32_t
+count_rows(const GpfPages &pages)
+{
+	return pages.n_tuples;
+}
+
+template <typename Input>
 bool
-submit(GpfLane *lane, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs, GpfError *error)
+submit(GpfLane *lane, const Input *input, const GpfDeviceJob *jobs, int n_jobs, GpfError *error)
 {
 	auto start = [&]
 	{
 		run_out_of_memory_if_asked();
 		make_bad_call_if_asked(lane->stream);
 		lose_context_if_asked(lane->stream);
-		if (rows->count > 0 && n_jobs > 0)
-			lane->start(*rows, jobs, n_jobs);
+		if (count_rows(*input) > 0 && n_jobs > 0)
+			lane->start(*input, jobs, n_jobs);
 	};
 
 	if (guarded(error, start))
@@ -304,8 +338,8 @@ inject(GpfFault fault)
 } // namespace
 
 const GpfDevice gpf_cuda_device = {
-	list_devices, open_device, compile,	  program_bytes, free_program, pin,
-	unpin,		  create_lane, free_lane, submit,		 poll_lane,	   inject,
+	list_devices, open_device, compile,	  program_bytes,   free_program,	 pin,		unpin,
+	expose,		  create_lane, free_lane, submit<GpfRows>, submit<GpfPages>, poll_lane, inject,
 };
 
 const char *

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "device/cost.h"
+#include "pages.cuh"
 
 GpfLane::GpfLane()
 {
@@ -68,32 +69,53 @@ GpfLane::run(const GpfDeviceJob &job, const GpfCudaBatch &batch, Stopwatch &stop
 				   "copy results from the GPU");
 }
 
-void
-GpfLane::start(const GpfRows &rows, const GpfDeviceJob *jobs, int n_jobs)
+GpfCudaBatch
+GpfLane::lay_out(size_t page_room, uint32_t n_rows, const GpfDeviceJob *jobs, int n_jobs)
 {
-	size_t row_bytes = jobs[0].program->row_bytes * rows.count;
 	size_t result_bytes = 0;
 	size_t scratch_bytes = 0;
 
 	for (int i = 0; i < n_jobs; i++)
 	{
-		result_bytes = std::max(result_bytes, jobs[i].program->result_bytes * rows.count);
-		scratch_bytes = std::max(scratch_bytes, jobs[i].program->scratch_bytes(rows.count));
+		result_bytes = std::max(result_bytes, jobs[i].program->result_bytes * n_rows);
+		scratch_bytes = std::max(scratch_bytes, jobs[i].program->scratch_bytes(n_rows));
 	}
 
-	size_t results_at = gpf_round_up(row_bytes, GPF_CUDA_ALIGNMENT);
+	size_t rows_at = gpf_round_up(page_room, GPF_CUDA_ALIGNMENT);
+	size_t results_at =
+		rows_at + gpf_round_up(jobs[0].program->row_bytes * n_rows, GPF_CUDA_ALIGNMENT);
 	size_t scratch_at = results_at + gpf_round_up(result_bytes, GPF_CUDA_ALIGNMENT);
 
 	reserve(scratch_at + scratch_bytes);
 	stopwatches.resize(std::max(stopwatches.size(), size_t(n_jobs)));
 
-	char *base = memory.get();
-	GpfCudaBatch batch = {base, rows.count, base + results_at, base + scratch_at, stream};
-
 	/* Clear any earlier call's error, which the check after a launch would otherwise report. */
 	cudaGetLastError();
-	gpf_cuda_check(cudaMemcpyAsync(base, rows.values, row_bytes, cudaMemcpyHostToDevice, stream),
+
+	char *base = memory.get();
+
+	return {base + rows_at, n_rows, base + results_at, base + scratch_at, stream};
+}
+
+void
+GpfLane::start(const GpfRows &rows, const GpfDeviceJob *jobs, int n_jobs)
+{
+	GpfCudaBatch batch = lay_out(0, rows.count, jobs, n_jobs);
+
+	gpf_cuda_check(cudaMemcpyAsync(memory.get(), rows.values,
+								   jobs[0].program->row_bytes * rows.count, cudaMemcpyHostToDevice,
+								   stream),
 				   "copy rows to the GPU");
+	for (int i = 0; i < n_jobs; i++)
+		run(jobs[i], batch, stopwatches[i]);
+}
+
+void
+GpfLane::start(const GpfPages &pages, const GpfDeviceJob *jobs, int n_jobs)
+{
+	GpfCudaBatch batch = lay_out(gpf_cuda_page_room(pages), pages.n_tuples, jobs, n_jobs);
+
+	gpf_cuda_decode_pages(pages, memory.get(), const_cast<void *>(batch.rows), stream);
 	for (int i = 0; i < n_jobs; i++)
 		run(jobs[i], batch, stopwatches[i]);
 }

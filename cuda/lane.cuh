@@ -16,6 +16,9 @@ struct GpfLane
 	 */
 	void start(const GpfRows &rows, const GpfDeviceJob *jobs, int n_jobs);
 
+	/* The same, with rows that are decoded on the GPU. */
+	void start(const GpfPages &pages, const GpfDeviceJob *jobs, int n_jobs);
+
 	/* Whether the batch has finished. If so, the jobs that asked for their times now have them. */
 	bool poll();
 
@@ -34,12 +37,14 @@ private:
 	};
 
 	void reserve(size_t bytes);
+	GpfCudaBatch lay_out(size_t page_room, uint32_t n_rows, const GpfDeviceJob *jobs, int n_jobs);
 	void record(cudaEvent_t &event) const;
 	void run(const GpfDeviceJob &job, const GpfCudaBatch &batch, Stopwatch &stopwatch) const;
 
 	std::vector<Stopwatch> stopwatches; /* by job */
 
-	/* A batch's rows, then room for the results and scratch of one job at a time. */
+	/* A batch's pages, if any, its rows, and room for the results and scratch of one job at a time.
+	 */
 	GpfDeviceMemory memory;
 	size_t capacity = 0;
 };

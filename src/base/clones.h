@@ -11,4 +11,15 @@
 #define GPF_ALSO_FOR_AVX2
 #endif
 
+/* Starts the definition of a function, in a header, that kernels call too. */
+#ifdef __CUDACC__
+#define GPF_PROCESSORS __host__ __device__
+#else
+#define GPF_PROCESSORS
+#endif
+#define GPF_ALSO_FOR_GPU static inline __attribute__((always_inline)) GPF_PROCESSORS
+
+#define GPF_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define GPF_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
 #endif

@@ -9,6 +9,7 @@
 #ifndef GPF_DEVICE_H
 #define GPF_DEVICE_H
 
+#include "decode/pages.h"
 #include "forest/work.h"
 
 #ifdef __cplusplus
@@ -79,6 +80,9 @@ typedef struct GpfDevice
 	bool (*pin)(void *memory, size_t bytes, GpfError *error);
 	void (*unpin)(void *memory);
 
+	/* Pins memory so that heap pages can also be read in place there. unpin() undoes it. */
+	bool (*expose)(void *memory, size_t bytes, GpfError *error);
+
 	GpfLane *(*create_lane)(GpfError *error);
 	void (*free_lane)(GpfLane *lane); /* waits for it first */
 
@@ -88,6 +92,10 @@ typedef struct GpfDevice
 	 */
 	bool (*submit)(GpfLane *lane, const GpfRows *rows, const GpfDeviceJob *jobs, int n_jobs,
 				   GpfError *error);
+
+	/* The same, for rows that are first decoded from at least one page. */
+	bool (*submit_pages)(GpfLane *lane, const GpfPages *pages, const GpfDeviceJob *jobs, int n_jobs,
+						 GpfError *error);
 	GpfLaneState (*poll)(GpfLane *lane, GpfError *error);
 
 	void (*inject)(GpfFault fault);

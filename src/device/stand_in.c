@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "cpu/cpu.h"
+#include "decode/tuple.h"
 #include "device/cost.h"
 #include "device/device.h"
 #include "forest/stored.h"
@@ -31,6 +32,8 @@ typedef struct Program
 typedef struct Lane
 {
 	GpfRows rows;
+	GpfPages pages;
+	char *decoded; /* the rows of those, if the batch has any, and then room for one page */
 	GpfDeviceJob *jobs;
 	int n_jobs; /* 0 when idle */
 	int job;	/* the one being run, or -1 before the first poll */
@@ -153,6 +156,12 @@ unpin(void *memory)
 {
 }
 
+static bool
+expose(void *memory, size_t bytes, GpfError *error)
+{
+	return works(error) && has_memory(true, error);
+}
+
 static GpfLane *
 create_lane(GpfError *error)
 {
@@ -173,6 +182,7 @@ free_lane(GpfLane *handle)
 	Lane *lane = (Lane *) handle;
 
 	free(lane->jobs);
+	free(lane->decoded);
 	free(lane);
 }
 
@@ -182,6 +192,8 @@ submit(GpfLane *handle, const GpfRows *rows, const GpfDeviceJob *jobs, int n_job
 	Lane *lane = (Lane *) handle;
 
 	free(lane->jobs);
+	free(lane->decoded);
+	lane->decoded = NULL;
 	lane->jobs = calloc(n_jobs, sizeof(GpfDeviceJob));
 	if (!works(error) || !accepts_call(error) || !has_memory(lane->jobs != NULL, error))
 		return false;
@@ -191,6 +203,46 @@ submit(GpfLane *handle, const GpfRows *rows, const GpfDeviceJob *jobs, int n_job
 	lane->job = -1;
 	lost = fault == GPF_FAULT_LOST;
 	return true;
+}
+
+static bool
+submit_pages(GpfLane *handle, const GpfPages *pages, const GpfDeviceJob *jobs, int n_jobs,
+			 GpfError *error)
+{
+	const GpfPageDecoder *decoder = (const GpfPageDecoder *) pages->input;
+	char *decoded =
+		malloc((size_t) pages->n_tuples * decoder->row_bytes + pages->layout.page_bytes);
+	GpfRows rows = {decoded, decoder->row_type, pages->n_tuples};
+	Lane *lane = (Lane *) handle;
+
+	if (!has_memory(decoded != NULL, error) || !submit(handle, &rows, jobs, n_jobs, error))
+	{
+		free(decoded);
+		return false;
+	}
+	lane->pages = *pages;
+	lane->decoded = decoded;
+	return true;
+}
+
+/* Like a GPU it decodes a copy of each page, which cannot change meanwhile. */
+static void
+decode_pages(const GpfPages *pages, char *rows)
+{
+	const GpfPageDecoder *decoder = (const GpfPageDecoder *) pages->input;
+	const GpfPageLayout *layout = &pages->layout;
+	char *copy = rows + (size_t) pages->n_tuples * decoder->row_bytes;
+	uint32_t copied = layout->n_pages;
+
+	for (uint32_t i = 0; i < pages->n_tuples; i++, rows += decoder->row_bytes)
+	{
+		GpfTuplePlace place = gpf_tuple_place(pages->input, layout, i);
+
+		if (place.page != copied)
+			memcpy(copy, gpf_page_address(pages->input, layout, place.page), layout->page_bytes);
+		copied = place.page;
+		pages->declined[i] = !gpf_decode_in_page(decoder, copy, layout->page_bytes, place, rows);
+	}
 }
 
 static void
@@ -225,6 +277,8 @@ poll_lane(GpfLane *handle, GpfError *error)
 		return GPF_LANE_IDLE;
 	if (lane->job >= 0)
 		run_some_rows(lane);
+	else if (lane->decoded)
+		decode_pages(&lane->pages, lane->decoded);
 	if (lane->job < 0 || lane->rows_done == lane->rows.count)
 	{
 		lane->rows_done = 0;
@@ -248,9 +302,11 @@ const GpfDevice gpf_stand_in_device = {
 	.free_program = free_program,
 	.pin = pin,
 	.unpin = unpin,
+	.expose = expose,
 	.create_lane = create_lane,
 	.free_lane = free_lane,
 	.submit = submit,
+	.submit_pages = submit_pages,
 	.poll = poll_lane,
 	.inject = inject,
 };

@@ -12,38 +12,6 @@
 
 #define MOST_COUNTED_EDGES 32
 
-/*
- * The searches halve without a branch, since which half holds a row's value is unpredictable. The
- * compiler would make one of a conditional expression.
- */
-static inline size_t
-if_true(bool condition, size_t number)
-{
-	return -(size_t) condition & number;
-}
-
-int64_t
-gpf_lookup_code(const GpfLookup *lookup, double value)
-{
-	size_t at = 0;
-
-	if (lookup->n_values == 0)
-		return -1;
-	for (size_t n = lookup->n_values; n > 1; n -= n / 2)
-		at += if_true(lookup->values[at + n / 2] <= value, n / 2);
-	return (int64_t) if_true(lookup->values[at] == value, at + 1) - 1;
-}
-
-uint32_t
-gpf_interval_of(const GpfIntervals *intervals, double value)
-{
-	size_t at = 0;
-
-	for (size_t n = intervals->n_edges + 1; n > 1; n -= n / 2)
-		at += if_true(intervals->edges[at + n / 2 - 1] < value, n / 2);
-	return (uint32_t) at;
-}
-
 double
 gpf_apply_map(const GpfInputs *inputs, const GpfMap *map, const double *features)
 {

@@ -1,11 +1,12 @@
 /*
- * Derived columns: tests that no split can express, worked out once a row on the CPU so that the
+ * Derived columns: tests that no split can express, worked out once a row so that the
  * engines need not know of them. After the features come the lookups' columns, then the tables',
  * then the bins'.
  */
 #ifndef GPF_DERIVED_H
 #define GPF_DERIVED_H
 
+#include "base/clones.h"
 #include "model/inputs.h"
 
 /* So that every code, and every bin's number, is exact in float32. */
@@ -104,11 +105,39 @@ typedef struct GpfDerived
 	GpfIntervals *bins; /* one column each: the number of the value's interval. NaN stays NaN. */
 } GpfDerived;
 
+/*
+ * The next two searches halve without a branch, since which half holds a row's value is
+ * unpredictable. The compiler would make one of a conditional expression.
+ */
+GPF_ALSO_FOR_GPU size_t
+gpf_if_true(bool condition, size_t number)
+{
+	return -(size_t) condition & number;
+}
+
 /* The position of a value in a lookup's list, or -1. */
-int64_t gpf_lookup_code(const GpfLookup *lookup, double value);
+GPF_ALSO_FOR_GPU int64_t
+gpf_lookup_code(const GpfLookup *lookup, double value)
+{
+	size_t at = 0;
+
+	if (lookup->n_values == 0)
+		return -1;
+	for (size_t n = lookup->n_values; n > 1; n -= n / 2)
+		at += gpf_if_true(lookup->values[at + n / 2] <= value, n / 2);
+	return (int64_t) gpf_if_true(lookup->values[at] == value, at + 1) - 1;
+}
 
 /* The interval of a value that is not NaN. */
-uint32_t gpf_interval_of(const GpfIntervals *intervals, double value);
+GPF_ALSO_FOR_GPU uint32_t
+gpf_interval_of(const GpfIntervals *intervals, double value)
+{
+	size_t at = 0;
+
+	for (size_t n = intervals->n_edges + 1; n > 1; n -= n / 2)
+		at += gpf_if_true(intervals->edges[at + n / 2 - 1] < value, n / 2);
+	return (uint32_t) at;
+}
 
 /* The map that a part of a key reads, or NULL if it reads a feature directly. */
 const GpfMap *gpf_part_map(const GpfInputs *inputs, const GpfKeyPart *part);
@@ -126,7 +155,7 @@ void gpf_index_derived(GpfInputs *inputs, GpfArena *arena);
 void gpf_derive_columns(const GpfInputs *inputs, const double *features, uint32_t count,
 						GpfRowType type, void *rows);
 
-static inline void
+GPF_ALSO_FOR_GPU void
 gpf_set_column(void *columns, GpfRowType type, uint32_t column, double value)
 {
 	if (type == GPF_FLOAT32)

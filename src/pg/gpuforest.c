@@ -8,7 +8,9 @@
 
 #include "pg/catalog/catalog.h"
 #include "pg/exec/budget.h"
+#include "pg/exec/sending.h"
 #include "pg/functions/call_site.h"
+#include "pg/gpu/direct_buffers.h"
 #include "pg/gpu/faults.h"
 #include "pg/plan/plan.h"
 #include "pg/report.h"
@@ -25,6 +27,8 @@ _PG_init(void)
 	gpf_report_init();
 	gpf_catalog_init();
 	gpf_define_settings();
+	gpf_define_send_setting();
+	gpf_define_direct_buffers();
 	gpf_define_fault_setting();
 	gpf_model_dropped_hook = gpf_client_note_dropped;
 	gpf_call_site_init();

@@ -151,6 +151,7 @@ cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, int direction);
 /* Everything is done at once, so these have nothing to do but report a lost context. */
 #define cudaFuncSetAttribute(...) cudaGetLastError()
 #define cudaHostRegister(memory, bytes, flags) cudaGetLastError()
+#define cudaHostGetDevicePointer(on_gpu, memory, flags) (*(on_gpu) = (memory), cudaGetLastError())
 #define cudaHostUnregister(memory) cudaGetLastError()
 #define cudaStreamCreateWithFlags(stream, flags) cudaGetLastError()
 #define cudaStreamDestroy(stream) cudaGetLastError()

@@ -18,8 +18,8 @@
 static dlist_head idle = DLIST_STATIC_INIT(idle); /* the most recently used first */
 static size_t idle_bytes;
 
-size_t
-gpf_buffer_bytes(size_t bytes)
+static size_t
+round_up(size_t bytes)
 {
 	if (bytes <= GRAIN / 2)
 		return CACHELINEALIGN(Max(bytes, 1));
@@ -77,7 +77,7 @@ gpf_buffer_get(size_t bytes)
 {
 	dlist_iter iter;
 
-	bytes = gpf_buffer_bytes(bytes);
+	bytes = round_up(bytes);
 	dlist_foreach (iter, &idle)
 		if (dlist_container(GpfBuffer, idle, iter.cur)->bytes == bytes)
 			return take_idle(iter.cur);

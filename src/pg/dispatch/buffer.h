@@ -17,9 +17,6 @@ typedef struct GpfBuffer
 	dlist_node idle;
 } GpfBuffer;
 
-/* The size of the buffer that gpf_buffer_get() would return. */
-size_t gpf_buffer_bytes(size_t bytes);
-
 GpfBuffer *gpf_buffer_get(size_t bytes);
 
 /* Whether it is whole pages of its own, and so may be pinned. */

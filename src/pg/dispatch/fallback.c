@@ -47,6 +47,19 @@ gpf_gpu_failed(GpfWorkload *workload, const GpfError *error)
 }
 
 void
+gpf_direct_reading_failed(const GpfError *error)
+{
+	static bool is_logged;
+
+	if (!is_logged && gpf_first_to_report())
+		ereport(
+			LOG,
+			errmsg("gpuforest is copying pages for the GPU: %s", gpf_message_text(error->message)),
+			errhidestmt(true));
+	is_logged = true;
+}
+
+void
 gpf_forget_failures(void)
 {
 	GpfError error;

@@ -16,4 +16,7 @@ bool gpf_gpu_failed_lately(void);
 /* Lets auto try the GPU again at once. */
 void gpf_forget_failures(void);
 
+/* Logs, once in a process, why pages that were sent in place were not scored. */
+void gpf_direct_reading_failed(const GpfError *error);
+
 #endif

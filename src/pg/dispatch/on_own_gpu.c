@@ -62,6 +62,7 @@ describe_for_context(GpfGpuBatch *batch)
 	GpfLaneBatch *described = &batch->own.batch;
 
 	described->rows = batch->rows;
+	described->pages = batch->pages;
 	described->n_jobs = batch->n_jobs;
 	described->elapsed = batch->timed ? batch->elapsed : NULL;
 	for (int i = 0; i < batch->n_jobs; i++)

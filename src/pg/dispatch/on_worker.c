@@ -56,15 +56,19 @@ upload_missing_model(GpfGpuBatch *batch)
 static void
 write_command(const GpfGpuBatch *batch, GpfCommand *command)
 {
+	const GpfPageLayout *pages = &batch->pages.layout;
 	size_t n_rows = batch->rows.count;
 
 	*command = (GpfCommand){
 		.kind = GPF_COMMAND_SCORE,
 		.input_bytes =
-			n_rows * gpf_row_bytes(&batch->jobs[0].model->head->inputs, batch->rows.type),
+			pages->n_pages > 0
+				? gpf_page_input_bytes(pages)
+				: n_rows * gpf_row_bytes(&batch->jobs[0].model->head->inputs, batch->rows.type),
 		.n_jobs = batch->n_jobs,
 		.type = batch->rows.type,
 		.n_rows = batch->rows.count,
+		.pages = *pages,
 		.timed = batch->timed,
 	};
 	for (int i = 0; i < batch->n_jobs; i++)
@@ -87,6 +91,7 @@ start(GpfGpuBatch *batch)
 	write_command(batch, &request->header.command);
 	request->input = batch->rows.values;
 	request->results = batch->results;
+	request->declined = batch->pages.declined;
 	request->in_pool = NULL;
 	if (gpf_command_fits_pool(&request->header.command))
 	{

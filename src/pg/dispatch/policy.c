@@ -50,7 +50,8 @@ gpu_cost(const GpfWorkload *workload, const Candidate *candidate, double n_rows)
 
 	return batches * (own ? OWN_LATENCY : WORKER_LATENCY) +
 		   n_rows * (candidate->kernel_time +
-					 gpf_workload_row_bytes(workload) * (own ? OWN_BYTE : WORKER_BYTE));
+					 gpf_workload_row_bytes(workload) * (own ? OWN_BYTE : WORKER_BYTE) -
+					 workload->page_saving);
 }
 
 static double
@@ -126,6 +127,12 @@ likely_route(const GpfGpuState *state)
 		(gpf_context_may_open(gpf_chosen_gpu()) && state->contexts < gpf_max_gpu_backends))
 		return GPF_ON_OWN_GPU;
 	return GPF_ON_WORKER;
+}
+
+bool
+gpf_expects_worker(void)
+{
+	return gpf_scores_in_parallel() || (!has_context() && gpf_client_is_connected());
 }
 
 static bool

@@ -1,5 +1,5 @@
 /*
- * Queues and their batches. A batch keeps its rows in this process until it is closed, so the CPU
+ * Queues and their batches. A batch keeps its input in this process until it is closed, so the CPU
  * can always finish what a GPU did not.
  */
 #include "postgres.h"
@@ -19,6 +19,7 @@ struct GpfQueue
 	MemoryContext context;
 	MemoryContextCallback end;
 	dlist_head batches;
+	bool has_failed_in_place;
 };
 
 typedef struct Batch
@@ -47,6 +48,7 @@ init_queue(GpfQueue *queue, const GpfJob *jobs, int n_jobs, GpfRowType type, dou
 {
 	gpf_workload_init(&queue->workload, jobs, n_jobs, type, expected_rows);
 	queue->stats = stats;
+	queue->has_failed_in_place = false;
 	queue->context = CurrentMemoryContext;
 	dlist_init(&queue->batches);
 }
@@ -71,9 +73,9 @@ row_bytes(const GpfWorkload *workload)
 
 /* Where a job's results start in a batch's buffer. For job n_jobs, the size of the whole. */
 static size_t
-results_offset(const GpfWorkload *workload, size_t capacity, int job)
+results_offset(const GpfWorkload *workload, size_t input_bytes, size_t capacity, int job)
 {
-	size_t offset = CACHELINEALIGN(capacity * row_bytes(workload));
+	size_t offset = CACHELINEALIGN(input_bytes);
 
 	for (const GpfJob *before = workload->jobs; before < workload->jobs + job; before++)
 		offset += CACHELINEALIGN(capacity * gpf_result_bytes(before->model->head, before->work));
@@ -87,31 +89,74 @@ gpf_queue_most_rows(const GpfQueue *queue)
 }
 
 size_t
-gpf_batch_bytes(const GpfQueue *queue, uint32 rows)
+gpf_open_batch_bytes(const GpfBatch *batch)
 {
-	const GpfWorkload *workload = &queue->workload;
-
 	return pg_nextpower2_size_t(sizeof(Batch)) + pg_nextpower2_size_t(sizeof(GpfGpuBatch)) +
-		   sizeof(GpfBuffer) +
-		   gpf_buffer_bytes(results_offset(workload, Max(rows, 1), workload->n_jobs));
+		   sizeof(GpfBuffer) + ((const Batch *) batch)->buffer->bytes;
 }
 
-GpfBatch *
-gpf_batch_open(GpfQueue *queue, uint32 most_rows)
+static GpfBatch *
+open_batch(GpfQueue *queue, size_t input_bytes, uint32 capacity)
 {
 	const GpfWorkload *workload = &queue->workload;
 	Batch *batch = MemoryContextAlloc(queue->context, sizeof(Batch));
-	uint32 capacity = Max(1, Min(most_rows, workload->most_rows));
-	GpfBuffer *buffer = gpf_buffer_get(results_offset(workload, capacity, workload->n_jobs));
+	GpfBuffer *buffer =
+		gpf_buffer_get(results_offset(workload, input_bytes, capacity, workload->n_jobs));
 
 	*batch = (Batch){.shown = {.rows = buffer->memory, .capacity = capacity},
 					 .queue = queue,
 					 .buffer = buffer,
 					 .route = GPF_ON_CPU};
 	for (int i = 0; i < workload->n_jobs; i++)
-		batch->shown.results[i] = buffer->memory + results_offset(workload, capacity, i);
+		batch->shown.results[i] =
+			buffer->memory + results_offset(workload, input_bytes, capacity, i);
 	dlist_push_tail(&queue->batches, &batch->in_queue);
 	return &batch->shown;
+}
+
+GpfBatch *
+gpf_batch_open(GpfQueue *queue, uint32 most_rows)
+{
+	uint32 capacity = Max(1, Min(most_rows, queue->workload.most_rows));
+
+	return open_batch(queue, capacity * row_bytes(&queue->workload), capacity);
+}
+
+GpfBatch *
+gpf_batch_open_pages(GpfQueue *queue, const GpfPageDecoder *decoder, uint32 most_rows,
+					 uint32 most_pages, bool in_place)
+{
+	uint32 capacity = Max(1, Min(most_rows, queue->workload.most_rows));
+	GpfPageLayout layout = gpf_lay_out_pages(decoder, capacity, most_pages, BLCKSZ, in_place);
+	size_t input_bytes = gpf_page_input_bytes(&layout);
+	GpfBatch *batch = open_batch(queue, input_bytes + capacity, capacity);
+
+	Assert(decoder->row_bytes == row_bytes(&queue->workload));
+	memcpy(batch->rows, decoder, decoder->bytes);
+	batch->pages = layout;
+	batch->pages.n_pages = 0;
+	batch->declined = (uint8 *) batch->rows + input_bytes;
+	return batch;
+}
+
+bool
+gpf_queue_reads_in_place(const GpfQueue *queue)
+{
+	return !queue->has_failed_in_place;
+}
+
+double
+gpf_queue_kernel_ns(const GpfQueue *queue)
+{
+	static const GpfGpuState unknown;
+
+	return gpf_workload_kernel_time(&queue->workload, &unknown);
+}
+
+void
+gpf_queue_expect_saving(GpfQueue *queue, double row_ns)
+{
+	queue->workload.page_saving = row_ns;
 }
 
 static bool
@@ -141,6 +186,8 @@ start_on_gpu(Batch *batch, GpfRoute route)
 	on_gpu->jobs = workload->jobs;
 	on_gpu->n_jobs = workload->n_jobs;
 	on_gpu->rows = rows_of(batch);
+	on_gpu->pages = (GpfPages){batch->shown.rows, batch->shown.pages, batch->shown.n_rows,
+							   batch->shown.declined};
 	on_gpu->results = batch->shown.results;
 	on_gpu->buffer = batch->buffer;
 	on_gpu->timed = gpf_workload_wants_timing(workload, batch->shown.n_rows);
@@ -148,6 +195,7 @@ start_on_gpu(Batch *batch, GpfRoute route)
 	batch->route = route;
 }
 
+/* Pages are not decoded here, but handed back to the caller. */
 static void
 score_on_cpu(Batch *batch)
 {
@@ -155,6 +203,12 @@ score_on_cpu(Batch *batch)
 	double rows_to_come = gpf_rows_to_come(workload, is_full(&batch->shown));
 	GpfRows rows = rows_of(batch);
 
+	if (batch->shown.declined)
+	{
+		batch->shown.n_declined = rows.count;
+		memset(batch->shown.declined, 1, rows.count);
+		return;
+	}
 	for (int i = 0; i < workload->n_jobs; i++)
 		gpf_score_on_cpu(&workload->jobs[i], &rows, rows_to_come, batch->shown.results[i]);
 	batch->queue->stats->rows[GPF_ON_CPU] += batch->shown.n_rows;
@@ -181,6 +235,41 @@ gpf_batch_submit(GpfBatch *batch)
 	queue->stats->wait_ms += (gpf_now() - start) / GPF_MILLISECOND;
 }
 
+bool
+gpf_batch_is_on_gpu(const GpfBatch *batch)
+{
+	return ((const Batch *) batch)->route != GPF_ON_CPU;
+}
+
+static void
+count_rows(GpfBatch *batch, GpfRoute route, GpfQueueStats *stats)
+{
+	const uint8 *declined = batch->declined;
+	uint32 n_declined = 0;
+
+	if (declined && memchr(declined, 1, batch->n_rows))
+		for (uint32 i = 0; i < batch->n_rows; i++)
+			n_declined += declined[i];
+	batch->n_declined = n_declined;
+	stats->rows[route] += batch->n_rows - n_declined;
+	if (declined)
+		*(batch->pages.in_place ? &stats->in_place : &stats->in_copies) +=
+			batch->n_rows - n_declined;
+}
+
+/* A GPU that cannot reach shared buffers may still work. If it does not, the rows will find out. */
+static void
+report_failure(GpfQueue *queue, const GpfBatch *batch, const GpfError *error)
+{
+	if (!batch->pages.in_place || error->code == GPF_DEVICE_LOST || error->code == GPF_CANCELLED)
+		gpf_gpu_failed(&queue->workload, error);
+	else
+	{
+		gpf_direct_reading_failed(error);
+		queue->has_failed_in_place = true;
+	}
+}
+
 void
 gpf_batch_wait(GpfBatch *batch)
 {
@@ -196,12 +285,12 @@ gpf_batch_wait(GpfBatch *batch)
 
 	if (error)
 	{
-		gpf_gpu_failed(&queue->workload, error);
+		report_failure(queue, batch, error);
 		score_on_cpu(whole);
 	}
 	else
 	{
-		queue->stats->rows[route] += batch->n_rows;
+		count_rows(batch, route, queue->stats);
 		if (whole->on_gpu->timed)
 			gpf_workload_note_timing(&queue->workload, whole->on_gpu);
 	}

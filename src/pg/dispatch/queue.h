@@ -9,6 +9,7 @@
 #ifndef GPF_QUEUE_H
 #define GPF_QUEUE_H
 
+#include "decode/pages.h"
 #include "forest/work.h"
 #include "pg/catalog/cache.h"
 
@@ -27,6 +28,11 @@ typedef struct GpfBatch
 	uint32 capacity;			 /* at least 1 */
 	uint32 n_rows;				 /* the caller counts them */
 	char *results[GPF_MAX_JOBS]; /* each job's, after gpf_batch_wait() */
+
+	/* For a batch of pages, whose input (decode/pages.h) takes the place of the rows. */
+	GpfPageLayout pages; /* the caller counts n_pages */
+	uint8 *declined;	 /* as in GpfPages, after gpf_batch_wait() */
+	uint32 n_declined;
 } GpfBatch;
 
 typedef enum GpfRoute
@@ -41,6 +47,8 @@ typedef enum GpfRoute
 typedef struct GpfQueueStats
 {
 	uint64 rows[GPF_ROUTES];
+	uint64 in_copies; /* of those rows, the ones that a GPU decoded from copied pages */
+	uint64 in_place;  /* and from shared buffers */
 	uint64 batches;
 	double wait_ms; /* spent in gpf_batch_submit() and gpf_batch_wait() */
 } GpfQueueStats;
@@ -60,17 +68,39 @@ GpfQueue *gpf_queue_create(const GpfJob *jobs, int n_jobs, GpfRowType type, doub
  */
 uint32 gpf_queue_most_rows(const GpfQueue *queue);
 
-/* The memory that an open batch with this capacity occupies: rows, results and bookkeeping. */
-size_t gpf_batch_bytes(const GpfQueue *queue, uint32 rows);
-
 /*
  * An empty batch, whose capacity is the lesser of most_rows and gpf_queue_most_rows(). Any number
  * may be open or submitted, for any length of time, without holding up another backend.
  */
 GpfBatch *gpf_batch_open(GpfQueue *queue, uint32 most_rows);
 
+/*
+ * An empty batch of pages, with a copy of the decoder. Only a GPU scores one. If it goes to none,
+ * or one fails, all its tuples are declined, and the caller must send them again as rows.
+ */
+GpfBatch *gpf_batch_open_pages(GpfQueue *queue, const GpfPageDecoder *decoder, uint32 most_rows,
+							   uint32 most_pages, bool in_place);
+
+/* The memory that a batch occupies: input, results and bookkeeping. */
+size_t gpf_open_batch_bytes(const GpfBatch *batch);
+
+/* False once a batch in place has failed. */
+bool gpf_queue_reads_in_place(const GpfQueue *queue);
+
+/* What a row's kernels are expected to take. */
+double gpf_queue_kernel_ns(const GpfQueue *queue);
+
+/* A guess that touches no shared memory: whether a GPU would be reached through the worker. */
+bool gpf_expects_worker(void);
+
+/* Tells auto what the caller would save on each row to come, by sending pages to a GPU. */
+void gpf_queue_expect_saving(GpfQueue *queue, double row_ns);
+
 /* Starts scoring, unless the batch is empty. */
 void gpf_batch_submit(GpfBatch *batch);
+
+/* Between that and the wait: whether it went to a GPU. */
+bool gpf_batch_is_on_gpu(const GpfBatch *batch);
 
 /* Waits for the results, serving interrupts. */
 void gpf_batch_wait(GpfBatch *batch);

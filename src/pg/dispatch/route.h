@@ -14,7 +14,8 @@ typedef struct GpfGpuBatch
 {
 	const GpfJob *jobs;
 	int n_jobs;
-	GpfRows rows; /* with none, the models are only put on the GPU */
+	GpfRows rows;	/* with none, the models are only put on the GPU */
+	GpfPages pages; /* unless there are none, the rows are decoded from these */
 	char *const *results;
 	GpfBuffer *buffer; /* that holds the rows and the results */
 	bool timed;		   /* whether the route is to fill in `elapsed` */

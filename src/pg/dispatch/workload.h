@@ -16,6 +16,7 @@ typedef struct GpfWorkload
 	uint32 most_rows;	  /* in a batch */
 	double expected_rows; /* by this process, in all */
 	double rows_seen;	  /* including the batch at hand */
+	double page_saving;	  /* on each row, if a GPU decodes it */
 	bool gave_up;		  /* a GPU has failed it, so its other batches stay on the CPU */
 } GpfWorkload;
 

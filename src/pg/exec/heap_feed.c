@@ -22,7 +22,6 @@
 
 #include "pg/exec/heap_feed.h"
 #include "pg/exec/node.h"
-#include "pg/input/deform.h"
 
 /* Of a page with fewer, too much would be prefetched that is not wanted. */
 #define LEAST_TUPLES_TO_PREFETCH 6
@@ -60,15 +59,17 @@ struct GpfHeapFeed
 	Filter filter;
 	Prefetch prefetch;
 	double n_returned; /* since gpf_heap_feed_begin() */
+	uint64 n_used_pages;
 
 	/* The page in hand, which the scan keeps pinned, and a position among its visible tuples. */
 	Page page;
 	int next_tuple;
 	int n_tuples;
+	bool is_page_used;
 
 	/* The tuples of the last fetch. With a filter, `lines` points to `passed`. */
 	const OffsetNumber *lines;
-	OffsetNumber passed[GPF_MOST_AT_ONCE];
+	OffsetNumber passed[MaxHeapTuplesPerPage];
 };
 
 int
@@ -139,30 +140,39 @@ create_filter(PlanState *node, List *qual, TupleDesc table)
 	return filter;
 }
 
+GpfDeformer *
+gpf_scan_deformer(const PlanState *scan, GpfColumns columns, const char *const **values)
+{
+	static const char *const nulls[GPF_MOST_AT_ONCE];
+	const List *targetlist = scan->plan->targetlist;
+	Bitmapset *attributes = NULL;
+
+	for (int i = 0; i < columns.count; i++)
+		attributes = bms_add_member(attributes,
+									gpf_attribute_of(list_nth(targetlist, columns.items[i].index)));
+
+	GpfDeformer *deformer = gpf_deformer_create(
+		RelationGetDescr(((const ScanState *) scan)->ss_currentRelation), attributes);
+
+	for (int i = 0; i < columns.count; i++)
+	{
+		int attribute = gpf_attribute_of(list_nth(targetlist, columns.items[i].index));
+
+		values[columns.items[i].index] = attribute != 0 ? gpf_deformed(deformer, attribute) : nulls;
+	}
+	return deformer;
+}
+
 GpfHeapFeed *
 gpf_heap_feed_create(PlanState *node, GpfColumns wanted, const char *const **values)
 {
 	GpfHeapFeed *feed = palloc0(sizeof(GpfHeapFeed));
-	const Plan *plan = outerPlanState(node)->plan;
-	Bitmapset *attributes = NULL;
+	List *qual = outerPlanState(node)->plan->qual;
 
 	feed->scan = (ScanState *) outerPlanState(node);
-
-	TupleDesc table = RelationGetDescr(feed->scan->ss_currentRelation);
-
-	for (int i = 0; i < wanted.count; i++)
-		attributes = bms_add_member(
-			attributes, gpf_attribute_of(list_nth(plan->targetlist, wanted.items[i].index)));
-	feed->deformer = gpf_deformer_create(table, attributes);
-	for (int i = 0; i < wanted.count; i++)
-	{
-		int attribute = gpf_attribute_of(list_nth(plan->targetlist, wanted.items[i].index));
-
-		if (attribute != 0)
-			values[wanted.items[i].index] = gpf_deformed(feed->deformer, attribute);
-	}
-	if (plan->qual)
-		feed->filter = create_filter(node, plan->qual, table);
+	feed->deformer = gpf_scan_deformer(&feed->scan->ps, wanted, values);
+	if (qual)
+		feed->filter = create_filter(node, qual, RelationGetDescr(feed->scan->ss_currentRelation));
 	return feed;
 }
 
@@ -182,6 +192,7 @@ take_page(GpfHeapFeed *feed, int next_tuple)
 	feed->page = BufferGetPage(heap->rs_cbuf);
 	feed->next_tuple = next_tuple;
 	feed->n_tuples = (int) heap->rs_ntuples;
+	feed->is_page_used = false;
 	feed->filter.first = feed->filter.end = 0;
 }
 
@@ -236,6 +247,17 @@ aim_prefetch(Prefetch *prefetch, HeapScanDesc heap)
 	prefetch->bytes_per_tuple = BLCKSZ / (int) heap->rs_ntuples;
 }
 
+static inline void
+prefetch_bytes(Prefetch *prefetch, ptrdiff_t bytes)
+{
+	const char *line = prefetch->next;
+
+	for (bytes = Min(bytes, prefetch->end - line); bytes > 0;
+		 bytes -= GPF_CACHE_LINE, line += GPF_CACHE_LINE)
+		__builtin_prefetch(line, 0, 2);
+	prefetch->next = line;
+}
+
 /*
  * Prefetches half the share of this many tuples. A core can have only so many lines on their way,
  * so it is done in small parts, with work in between.
@@ -243,13 +265,7 @@ aim_prefetch(Prefetch *prefetch, HeapScanDesc heap)
 static inline void
 prefetch_half(Prefetch *prefetch, int n_tuples)
 {
-	const char *line = prefetch->next;
-	ptrdiff_t bytes =
-		Min((ptrdiff_t) n_tuples * prefetch->bytes_per_tuple / 2, prefetch->end - line);
-
-	for (; bytes > 0; bytes -= GPF_CACHE_LINE, line += GPF_CACHE_LINE)
-		__builtin_prefetch(line, 0, 2);
-	prefetch->next = line;
+	prefetch_bytes(prefetch, (ptrdiff_t) n_tuples * prefetch->bytes_per_tuple / 2);
 }
 
 static void
@@ -315,8 +331,9 @@ passes_filter(GpfHeapFeed *feed, int tuple)
 	return false;
 }
 
-int
-gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_exhausted)
+/* Sets feed->lines to the next tuples of one page that pass the filter, and returns how many. */
+static pg_attribute_always_inline int
+choose_lines(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_exhausted)
 {
 	HeapScanDesc heap = heap_scan(feed);
 	int count = 0;
@@ -347,13 +364,46 @@ gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_ex
 	*n_examined += tuple - feed->next_tuple;
 	feed->n_returned += count;
 	feed->next_tuple = tuple;
+	feed->n_used_pages += count > 0 && !feed->is_page_used;
+	feed->is_page_used |= count > 0;
 	heap->rs_cindex = tuple - 1;
+	return count;
+}
+
+int
+gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_exhausted)
+{
+	int count = choose_lines(feed, most, n_examined, is_exhausted);
+
 	if (count == 0)
 		return 0;
 	prefetch_half(&feed->prefetch, count);
 	deform_lines(feed, feed->deformer, feed->lines, count);
 	prefetch_half(&feed->prefetch, count);
 	return count;
+}
+
+GpfPageTuples
+gpf_heap_feed_take(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_exhausted)
+{
+	int count = choose_lines(feed, most, n_examined, is_exhausted);
+
+	/* The heap will read about as many line pointers of the next page, and perhaps no tuple. */
+	prefetch_bytes(&feed->prefetch,
+				   (ptrdiff_t) (SizeOfPageHeaderData + count * sizeof(ItemIdData)));
+	return (GpfPageTuples){heap_scan(feed)->rs_cbuf, feed->lines, count};
+}
+
+void
+gpf_heap_feed_deform(GpfHeapFeed *feed, const HeapTupleHeader *tuples, int count)
+{
+	gpf_deform(feed->deformer, tuples, count);
+}
+
+uint64
+gpf_heap_feed_used_pages(const GpfHeapFeed *feed)
+{
+	return feed->n_used_pages;
 }
 
 void

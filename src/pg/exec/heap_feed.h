@@ -4,7 +4,10 @@
 #ifndef GPF_HEAP_FEED_H
 #define GPF_HEAP_FEED_H
 
+#include "storage/buf.h"
+
 #include "pg/exec/feed.h"
+#include "pg/input/deform.h"
 #include "pg/input/value.h"
 
 typedef struct GpfHeapFeed GpfHeapFeed;
@@ -19,11 +22,33 @@ void gpf_heap_feed_begin(GpfHeapFeed *feed);
 void gpf_heap_feed_end(GpfHeapFeed *feed);
 int gpf_heap_feed_fetch(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_exhausted);
 
+/* Some tuples of the page that the scan has pinned. They are good until the feed is next used. */
+typedef struct GpfPageTuples
+{
+	Buffer buffer;
+	const OffsetNumber *lines;
+	int count;
+} GpfPageTuples;
+
+/* A fetch that can take all that is left of a page, and deforms nothing. */
+GpfPageTuples gpf_heap_feed_take(GpfHeapFeed *feed, int most, uint64 *n_examined,
+								 bool *is_exhausted);
+
+/* Sets the feed's values from tuples that were taken earlier, as if they had just been fetched. */
+void gpf_heap_feed_deform(GpfHeapFeed *feed, const HeapTupleHeader *tuples, int count);
+
+/* How many pages have yielded a row so far. */
+uint64 gpf_heap_feed_used_pages(const GpfHeapFeed *feed);
+
 /* The length and the place of each tuple of the last fetch. */
 void gpf_heap_feed_tuples(const GpfHeapFeed *feed, HeapTupleData *tuples, int count);
 
 /* The attribute that one of a scan's columns is, or 0 if it is not an ordinary one. */
 int gpf_attribute_of(const TargetEntry *entry);
+
+/* A deformer for some of a scan's columns. Sets values[c], for each, to where it puts them. */
+GpfDeformer *gpf_scan_deformer(const PlanState *scan, GpfColumns columns,
+							   const char *const **values);
 
 /* A virtual slot of nulls that holds nothing but memory, and so goes with the current context. */
 TupleTableSlot *gpf_make_null_slot(TupleDesc descriptor);

@@ -1,6 +1,7 @@
 /*
- * Keeps a wide row in a row buffer as a copy of its heap tuple, and takes that apart only if the
- * row is returned. Copying dozens of values one by one would take longer than decoding them.
+ * Keeps a row in a row buffer as a heap tuple, and takes that apart only if the row is returned.
+ * The tuple is in a page that was sent to the GPU, or else is a copy: for a wide row, copying
+ * dozens of values one by one would take longer than decoding them.
  */
 #ifndef GPF_KEPT_TUPLES_H
 #define GPF_KEPT_TUPLES_H
@@ -9,13 +10,14 @@
 
 typedef struct GpfKeptTuples GpfKeptTuples;
 
-/* For these columns of a child that is read by page. NULL if they are better copied one by one. */
+/* Both are for some columns of a child that is read by page. */
+bool gpf_is_worth_keeping_tuples(const PlanState *child, GpfColumns columns);
 GpfKeptTuples *gpf_kept_tuples_create(const PlanState *child, GpfColumns columns);
 
 /* Copies the tuples of the last fetch into the current memory context, with a datum for each. */
 void gpf_keep_tuples(const GpfFeed *feed, int count, NullableDatum *copies);
 
-/* Sets those columns of the node's slot from one such copy. */
-void gpf_restore_tuple(GpfKeptTuples *kept, Datum copy, TupleTableSlot *slot);
+/* Sets those columns of the node's slot from one of the child's tuples. */
+void gpf_restore_tuple(const GpfKeptTuples *kept, HeapTupleHeader tuple, TupleTableSlot *slot);
 
 #endif

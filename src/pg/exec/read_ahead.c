@@ -9,6 +9,7 @@
 #include "port/pg_bitutils.h"
 
 #include "pg/exec/search.h"
+#include "pg/exec/sending.h"
 #include "pg/exec/state.h"
 
 #define UNLIMITED PG_UINT64_MAX
@@ -81,6 +82,9 @@ apply_limit(GpfNodeState *state)
 static uint32
 first_rows(const GpfNodeState *state)
 {
+	/* Pages follow a buffer of rows. */
+	if (gpf_insists_on_pages())
+		return FEW_ROWS;
 	return (uint32) Max(LEAST_FIRST_ROWS, Min(2 * state->settings.rows, MOST_FIRST_ROWS));
 }
 
@@ -158,8 +162,9 @@ gpf_scan_position(PlanState *child)
 static double
 add_rows(GpfNodeState *state, GpfRowBuffer *buffer, int count)
 {
-	GpfAddedRows added = gpf_scorer_add_rows(state->scorer, buffer, count);
 	uint32 first = buffer->n_rows;
+	GpfAddedRows added = gpf_scorer_add_rows(
+		state->scorer, buffer, count, buffer->results + (size_t) first * state->layout.n_calls);
 
 	gpf_buffer_add_rows(buffer, state->feed, count, added.left);
 	if (state->tracks_row)
@@ -174,6 +179,16 @@ add_rows(GpfNodeState *state, GpfRowBuffer *buffer, int count)
 	return added.saved_ns;
 }
 
+/*
+ * Only a scan that is read to its end without a pause is sent as pages. An idle cursor must not
+ * keep pins, which hold up vacuum and a standby's replay.
+ */
+static bool
+may_send_pages(const GpfNodeState *state)
+{
+	return wants_every_row(state) && state->most_rows == UNLIMITED && !state->is_exhausted;
+}
+
 /* Half its memory is for arrays and batches, and the rest for values that are copied. */
 static bool
 open_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
@@ -186,7 +201,8 @@ open_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
 	buffer->most_rows = (uint32) Min(rows, buffer->most_bytes / 2 / row_bytes);
 	if (buffer->most_rows == 0)
 		return false;
-	gpf_scorer_begin(state->scorer, buffer);
+	if (!state->sender || !may_send_pages(state) || !gpf_open_pages(state->sender, buffer))
+		buffer->most_rows = gpf_scorer_begin(state->scorer, buffer, buffer->most_rows);
 	gpf_buffer_reserve(buffer);
 	return true;
 }
@@ -199,15 +215,25 @@ grow_buffers(GpfNodeState *state)
 	state->buffer_rows = (uint32) Max(1, Min(2 * state->buffer_rows, most));
 }
 
-static void
-fill_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
+/* Both return the time that single calls would have taken. */
+static double
+fill_with_pages(GpfNodeState *state, GpfRowBuffer *buffer)
+{
+	double saved_ns = 0;
+
+	while (!buffer->is_closed && !state->feed->is_exhausted && buffer->n_rows < buffer->most_rows)
+		saved_ns += gpf_add_page(state->sender, buffer);
+	return saved_ns;
+}
+
+static double
+fill_with_rows(GpfNodeState *state, GpfRowBuffer *buffer)
 {
 	GpfFeed *feed = state->feed;
 	size_t array_bytes = buffer->capacity * gpf_buffer_row_bytes(buffer->layout);
 	uint64 search_end = wants_every_row(state) ? UNLIMITED : 2 * feed->n_examined + LEAST_SEARCH;
 	double saved_ns = 0;
 
-	gpf_feed_begin(feed);
 	while (!buffer->is_closed && !feed->is_exhausted)
 	{
 		int count = gpf_feed_fetch(feed, (int) (buffer->most_rows - buffer->n_rows));
@@ -223,10 +249,25 @@ fill_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
 				  buffer->most_bytes)))
 			buffer->is_closed = true;
 	}
-	gpf_feed_end(feed);
-	gpf_scorer_submit(state->scorer);
+	return saved_ns;
+}
 
-	state->is_exhausted = feed->is_exhausted;
+static void
+fill_buffer(GpfNodeState *state, GpfRowBuffer *buffer)
+{
+	gpf_feed_begin(state->feed);
+
+	double saved_ns =
+		buffer->pages ? fill_with_pages(state, buffer) : fill_with_rows(state, buffer);
+
+	gpf_feed_end(state->feed);
+	state->is_exhausted = state->feed->is_exhausted;
+	if (may_send_pages(state))
+		gpf_prepare_pages(state);
+	if (state->sender)
+		gpf_submit_and_choose(state->sender, buffer, may_send_pages(state));
+	else
+		gpf_scorer_submit(state->scorer);
 	state->rows_read += buffer->n_rows;
 	state->saved_ns += saved_ns;
 	gpf_settle_credit(&state->idle, buffer, saved_ns);
@@ -298,6 +339,8 @@ gpf_next_buffer(GpfNodeState *state)
 	read_ahead(state);
 	if (state->n_buffers > 0)
 	{
+		if (state->buffers[state->oldest].pages)
+			gpf_collect_pages(state->sender, &state->buffers[state->oldest]);
 		gpf_finish_results(gpf_scorer_calls(state->scorer), state->layout.n_calls,
 						   &state->buffers[state->oldest], state->custom.ss.ps.ps_ExprContext);
 		if (state->cutoffs)

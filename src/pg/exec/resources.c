@@ -37,13 +37,13 @@ choose_layout(const GpfNodeState *state)
 	}
 
 	GpfColumns columns = gpf_describe_columns(descriptor, kept);
-	GpfKeptTuples *tuples =
-		gpf_reads_pages(state) ? gpf_kept_tuples_create(outerPlanState(state), columns) : NULL;
+	bool copies_tuples =
+		gpf_reads_pages(state) && gpf_is_worth_keeping_tuples(outerPlanState(state), columns);
 
 	return (GpfBufferLayout){
 		.kept = columns,
-		.tuples = tuples,
-		.n_kept = tuples ? 1 : columns.count,
+		.copies_tuples = copies_tuples,
+		.n_kept = copies_tuples ? 1 : columns.count,
 		.features = gpf_describe_columns(
 			descriptor, bms_difference(gpf_columns_in((Node *) state->calls), kept)),
 		.n_calls = list_length(state->calls),
@@ -143,6 +143,31 @@ bind_and_connect(GpfNodeState *state, size_t most_bytes)
 		&state->custom.ss.ps, (GpfFeedSource){gpf_reads_pages(state), state->carried},
 		goes_singly ? 1 : gpf_scorer_most_at_once(state->scorer), wanted, evaluated);
 	gpf_scorer_connect(state->scorer, state->feed);
+	if (state->layout.copies_tuples)
+		state->layout.kept_in_tuple =
+			gpf_kept_tuples_create(outerPlanState(state), state->layout.kept);
+}
+
+/* Which of a page's rows may raise an error is known too late to keep a child that can fail back.
+ */
+void
+gpf_prepare_pages(GpfNodeState *state)
+{
+	GpfBufferLayout *layout = &state->layout;
+
+	if (state->has_considered_pages || !state->feed->heap || state->settings.child_can_fail)
+		return;
+
+	MemoryContext outer = MemoryContextSwitchTo(state->context);
+
+	state->has_considered_pages = true;
+	state->sender =
+		gpf_page_sender_create(state->scorer, state->feed, layout, state->cutoffs != NULL);
+	if (state->sender && !layout->copies_tuples)
+		layout->kept_in_tuple = gpf_kept_tuples_create(outerPlanState(state), layout->kept);
+	if (state->sender)
+		layout->features_in_tuple = gpf_kept_tuples_create(outerPlanState(state), layout->features);
+	MemoryContextSwitchTo(outer);
 }
 
 bool
@@ -184,9 +209,14 @@ gpf_release_resources(GpfNodeState *state)
 		return;
 	if (state->cutoffs)
 		gpf_forget_top(state->cutoffs);
+	for (int i = 0; i < GPF_BUFFERS; i++)
+		if (state->buffers[i].pins)
+			gpf_unpin_all(state->buffers[i].pins);
 	MemoryContextDelete(state->context);
 	state->context = NULL;
 	state->feed = NULL;
+	state->sender = NULL;
+	state->has_considered_pages = false;
 	state->n_buffers = 0;
 	memset(state->buffers, 0, sizeof(state->buffers));
 }

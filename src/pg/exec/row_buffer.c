@@ -101,7 +101,7 @@ gpf_buffer_add_rows(GpfRowBuffer *buffer, const GpfFeed *feed, int count, GpfRow
 
 	Assert(buffer->n_rows + count <= buffer->most_rows);
 	memset(buffer->features + buffer->n_rows, 0, sizeof(NullableDatum *) * count);
-	if (buffer->layout->tuples)
+	if (buffer->layout->copies_tuples)
 		gpf_keep_tuples(feed, count, buffer->kept + buffer->n_rows);
 	else
 	{
@@ -128,6 +128,9 @@ gpf_buffer_clear(GpfRowBuffer *buffer)
 		gpf_batch_close(lfirst(cell));
 	list_free(buffer->batches);
 	buffer->batches = NIL;
+	buffer->pages = NULL;
+	if (buffer->pins)
+		gpf_unpin_all(buffer->pins);
 	buffer->last_value_bytes = buffer->context->mem_allocated;
 	buffer->batch_bytes = 0;
 	buffer->n_rows = buffer->next_row = 0;

@@ -4,6 +4,8 @@
  *
  * Only the columns that are used above the node are kept for every row. The features are kept only
  * for a row that is left to a single call; for any other they are passed on as NULL.
+ *
+ * A buffer whose rows were sent as pages (page_sender.h) keeps those instead, and copies no value.
  */
 #ifndef GPF_ROW_BUFFER_H
 #define GPF_ROW_BUFFER_H
@@ -12,7 +14,15 @@
 
 #include "pg/dispatch/queue.h"
 #include "pg/exec/kept_tuples.h"
+#include "pg/exec/pins.h"
 #include "pg/functions/scoring.h"
+
+/* A node has one being returned, one being scored and one more, so that the scan need never wait.
+ */
+#define GPF_BUFFERS 3
+
+/* Stands for the features of a row that is left to a single call, in a buffer of pages. */
+#define GPF_FEATURES_IN_TUPLE ((NullableDatum *) sizeof(NullableDatum))
 
 /* Memory contexts grow by small blocks, so that what they hold is close to what is in them. */
 #define GPF_MOST_BLOCK_BYTES ((size_t) 64 * 1024)
@@ -32,11 +42,15 @@ typedef struct GpfCallResult
 typedef struct GpfBufferLayout
 {
 	GpfColumns kept;
-	GpfKeptTuples *tuples; /* NULL unless those are kept as one tuple */
-	int n_kept;			   /* datums for each row */
-	GpfColumns features;   /* the columns of the calls' features that are not kept anyway */
+	bool copies_tuples;	 /* Those are kept as one. */
+	int n_kept;			 /* datums for each row */
+	GpfColumns features; /* the columns of the calls' features that are not kept anyway */
 	int n_calls;
 	bool tracks_row;
+
+	/* What finds each of the two sets of columns in a tuple. NULL until it is needed. */
+	GpfKeptTuples *kept_in_tuple;
+	GpfKeptTuples *features_in_tuple;
 } GpfBufferLayout;
 
 typedef struct GpfRowBuffer
@@ -54,6 +68,8 @@ typedef struct GpfRowBuffer
 
 	List *batches;
 	size_t batch_bytes;
+	GpfBatch *pages; /* the first of those, if it is of pages */
+	GpfPins *pins;	 /* NULL until pages are first sent in place */
 
 	/* Arrays with an entry for each row, in one allocation that is used again. */
 	uint32 capacity;
@@ -78,7 +94,7 @@ void gpf_buffer_reserve(GpfRowBuffer *buffer);
  */
 void gpf_buffer_add_rows(GpfRowBuffer *buffer, const GpfFeed *feed, int count, GpfRowSet left);
 
-/* Drops its rows and closes its batches. */
+/* Drops its rows and its pins, and closes its batches. */
 void gpf_buffer_clear(GpfRowBuffer *buffer);
 
 static inline size_t
@@ -86,6 +102,17 @@ gpf_buffer_bytes(const GpfRowBuffer *buffer)
 {
 	return buffer->capacity * gpf_buffer_row_bytes(buffer->layout) + buffer->batch_bytes +
 		   buffer->context->mem_allocated;
+}
+
+/* For a buffer of pages. */
+static inline HeapTupleHeader
+gpf_buffer_tuple(const GpfRowBuffer *buffer, size_t row)
+{
+	const GpfBatch *batch = buffer->pages;
+	GpfTuplePlace place = gpf_tuple_place(batch->rows, &batch->pages, row);
+
+	return (HeapTupleHeader) (gpf_page_address(batch->rows, &batch->pages, place.page) +
+							  place.offset);
 }
 
 static inline void

@@ -206,25 +206,39 @@ open_batch(GpfScorer *scorer, GpfStream *stream, GpfRowBuffer *buffer, uint32 mo
 	stream->batch = gpf_batch_open(stream->queue, Min(stream->batch_rows, most_rows));
 	scorer->filling = lappend(scorer->filling, stream);
 	buffer->batches = lappend(buffer->batches, stream->batch);
-	buffer->batch_bytes += gpf_batch_bytes(stream->queue, stream->batch->capacity);
+	buffer->batch_bytes += gpf_open_batch_bytes(stream->batch);
 	MemoryContextSwitchTo(outer);
 }
 
-void
-gpf_scorer_begin(GpfScorer *scorer, GpfRowBuffer *buffer)
+uint32
+gpf_scorer_begin(GpfScorer *scorer, GpfRowBuffer *buffer, uint32 most_rows)
 {
 	List *streams = whole_streams(scorer);
 	ListCell *cell;
 
-	Assert(scorer->filling == NIL && buffer->batches == NIL);
+	Assert(scorer->filling == NIL);
 	foreach (cell, streams)
 	{
 		GpfStream *stream = lfirst(cell);
 
-		open_batch(scorer, stream, buffer, buffer->most_rows);
-		buffer->most_rows = stream->batch->capacity;
+		open_batch(scorer, stream, buffer, most_rows);
+		most_rows = stream->batch->capacity;
 	}
 	list_free(streams);
+	return most_rows;
+}
+
+GpfStream *
+gpf_scorer_only_stream(const GpfScorer *scorer)
+{
+	if (scorer->takes_one_row)
+		return NULL;
+	for (const GpfNodeCall *call = scorer->calls; call < scorer->calls + scorer->n_calls; call++)
+	{
+		if (call->fixed->stream != scorer->calls[0].fixed->stream || call->function->shows_features)
+			return NULL;
+	}
+	return scorer->calls[0].fixed->stream;
 }
 
 int
@@ -424,10 +438,9 @@ add_varying_call(GpfScorer *scorer, GpfNodeCall *call, GpfRowBuffer *buffer, Gpf
 }
 
 GpfAddedRows
-gpf_scorer_add_rows(GpfScorer *scorer, GpfRowBuffer *buffer, int count)
+gpf_scorer_add_rows(GpfScorer *scorer, GpfRowBuffer *buffer, int count, GpfCallResult *results)
 {
 	MemoryContext scratch = scorer->row_context->ecxt_per_tuple_memory;
-	GpfCallResult *results = buffer->results + (size_t) buffer->n_rows * scorer->n_calls;
 	MemoryContext outer = MemoryContextSwitchTo(scratch);
 	GpfAddedRows added = {0};
 

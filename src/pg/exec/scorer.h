@@ -40,14 +40,21 @@ void gpf_scorer_prepare_parallel(const GpfScorer *scorer);
 /* What a row takes in the batches that get every row. */
 size_t gpf_scorer_row_bytes(const GpfScorer *scorer);
 
-/* Opens those batches for an empty buffer, and lowers its most_rows to what they can hold. */
-void gpf_scorer_begin(GpfScorer *scorer, GpfRowBuffer *buffer);
+/* Opens those batches in a buffer, for at most so many rows. Returns how many they can hold. */
+uint32 gpf_scorer_begin(GpfScorer *scorer, GpfRowBuffer *buffer, uint32 most_rows);
+
+/*
+ * The stream that gives every call all that it needs for every row, with nothing evaluated. NULL if
+ * there is none.
+ */
+struct GpfStream *gpf_scorer_only_stream(const GpfScorer *scorer);
 
 /* How many rows it can take at once. */
 int gpf_scorer_most_at_once(const GpfScorer *scorer);
 
-/* Takes the rows that were last fetched, which are to be the buffer's next. */
-GpfAddedRows gpf_scorer_add_rows(GpfScorer *scorer, GpfRowBuffer *buffer, int count);
+/* Takes the rows that were last fetched, and writes each one's results, a call after another. */
+GpfAddedRows gpf_scorer_add_rows(GpfScorer *scorer, GpfRowBuffer *buffer, int count,
+								 GpfCallResult *results);
 
 /* Submits the batches of the buffer being filled. */
 void gpf_scorer_submit(GpfScorer *scorer);

@@ -11,11 +11,9 @@
 #include "pg/exec/cutoff.h"
 #include "pg/exec/idle.h"
 #include "pg/exec/node.h"
+#include "pg/exec/page_sender.h"
 #include "pg/exec/results.h"
 #include "pg/exec/scorer.h"
-
-/* One being returned, one being scored and one more, so that the scan need never wait. */
-#define GPF_BUFFERS 3
 
 #define GPF_NOT_ESTIMATED (-1)
 
@@ -47,6 +45,8 @@ typedef struct GpfNodeState
 	MemoryContext context; /* NULL while there is none */
 	GpfAccount account;
 	GpfFeed *feed;
+	GpfPageSender *sender; /* NULL unless pages can be sent */
+	bool has_considered_pages;
 	GpfRowBuffer buffers[GPF_BUFFERS]; /* a ring, the oldest of which is being returned */
 	int oldest;
 	int n_buffers;
@@ -86,6 +86,9 @@ void gpf_prepare_node(GpfNodeState *state);
 /* Binds the calls and makes the feed and the buffers. Returns false if the budget has no room. */
 bool gpf_acquire_resources(GpfNodeState *state);
 void gpf_release_resources(GpfNodeState *state);
+
+/* For a node with resources, whose scan has turned out to be long: makes the sender if it can. */
+void gpf_prepare_pages(GpfNodeState *state);
 
 /* The most memory that the node's next buffer may take. */
 size_t gpf_buffer_share(GpfNodeState *state);

@@ -27,6 +27,8 @@ move_stats(GpfSharedStats *shared, GpfQueueStats *from, GpfQueueStats *to)
 	SpinLockAcquire(&shared->lock);
 	for (int route = 0; route < GPF_ROUTES; route++)
 		to->rows[route] += from->rows[route];
+	to->in_copies += from->in_copies;
+	to->in_place += from->in_place;
 	to->batches += from->batches;
 	to->wait_ms += from->wait_ms;
 	*from = (GpfQueueStats){0};
@@ -142,6 +144,10 @@ explain_work(const GpfQueueStats *stats, ExplainState *explain)
 	ExplainPropertyUInteger("Rows Scored", NULL, rows, explain);
 	if (explain->format != EXPLAIN_FORMAT_TEXT || list_length(devices) > 1)
 		ExplainPropertyUInteger("Rows on GPU", NULL, rows - stats->rows[GPF_ON_CPU], explain);
+	if (explain->format != EXPLAIN_FORMAT_TEXT || stats->in_copies > 0)
+		ExplainPropertyUInteger("Rows in Copied Pages", NULL, stats->in_copies, explain);
+	if (explain->format != EXPLAIN_FORMAT_TEXT || stats->in_place > 0)
+		ExplainPropertyUInteger("Rows in Pages in Place", NULL, stats->in_place, explain);
 	ExplainPropertyUInteger("Batches", NULL, stats->batches, explain);
 	if (explain->timing || explain->summary)
 		ExplainPropertyFloat("Device Wait", "ms", stats->wait_ms, 3, explain);

@@ -8,6 +8,7 @@
 
 #include "pg/gpu/context.h"
 #include "pg/gpu/descriptors.h"
+#include "pg/gpu/direct_buffers.h"
 #include "pg/gpu/faults.h"
 #include "pg/gpu/shared_state.h"
 
@@ -177,7 +178,9 @@ submit(const GpfLaneBatch *batch, GpfError *error)
 								 .results = batch->results[i],
 								 .elapsed = batch->elapsed ? &batch->elapsed[i] : NULL};
 	}
-	if (device->submit(lane, &batch->rows, jobs, batch->n_jobs, error))
+	if (batch->pages.layout.n_pages > 0
+			? device->submit_pages(lane, &batch->pages, jobs, batch->n_jobs, error)
+			: device->submit(lane, &batch->rows, jobs, batch->n_jobs, error))
 		return lane;
 	device->free_lane(lane);
 	return NULL;
@@ -215,8 +218,9 @@ hold_models(const GpfLaneBatch *batch)
 }
 
 static void
-release_models(const GpfLaneBatch *batch)
+end_batch(const GpfLaneBatch *batch)
 {
+	gpf_end_direct_reading(&batch->pages);
 	for (int i = 0; i < batch->n_jobs; i++)
 	{
 		gpf_layout(batch->entries[i], batch->works[i], batch->rows.type)->running--;
@@ -237,6 +241,9 @@ inject_delay(GpfLaneBatch *batch)
 bool
 gpf_context_start(GpfLaneBatch *batch, GpfError *error)
 {
+	gpf_fault_arm_device(device, batch->entries[0]);
+	if (!gpf_begin_direct_reading(device, &batch->pages, error))
+		return failed(error);
 	hold_models(batch);
 	inject_delay(batch);
 	do
@@ -246,7 +253,7 @@ gpf_context_start(GpfLaneBatch *batch, GpfError *error)
 		if (batch->lane)
 			return true;
 	} while (made_room(batch, error));
-	release_models(batch);
+	end_batch(batch);
 	return failed(error);
 }
 
@@ -269,7 +276,7 @@ gpf_context_poll(GpfLaneBatch *batch, GpfError *error)
 	}
 	else
 		device->free_lane(batch->lane);
-	release_models(batch);
+	end_batch(batch);
 	if (state == GPF_LANE_FAILED)
 		failed(error);
 	return state;
@@ -289,7 +296,7 @@ gpf_context_abandon(GpfLaneBatch *batch)
 		if (gpf_now() - since > DRAIN_TIME)
 		{
 			device->free_lane(batch->lane);
-			release_models(batch);
+			end_batch(batch);
 			return;
 		}
 		gpf_pause(since);

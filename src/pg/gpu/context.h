@@ -14,7 +14,8 @@
 /* A batch as a context runs it. The caller fills in the first part. */
 typedef struct GpfLaneBatch
 {
-	GpfRows rows; /* with none, the batch can only be prepared */
+	GpfRows rows;	/* with none, the batch can only be prepared */
+	GpfPages pages; /* unless there are none, the rows are decoded from these */
 	int n_jobs;
 	GpfCacheEntry *entries[GPF_MAX_JOBS]; /* each job's model, whose trees have been read */
 	GpfWork works[GPF_MAX_JOBS];

@@ -31,7 +31,7 @@ grow(GpfCategoryCache *cache, size_t *room)
 	for (size_t i = 0; i < n_old; i++)
 	{
 		if (OidIsValid(old[i].key.type))
-			*gpf_probe_category(cache, &old[i].key) = old[i];
+			*gpf_probe_category(cache, 0, &old[i].key) = old[i];
 	}
 	if (old)
 		pfree(old);
@@ -44,7 +44,7 @@ gpf_remember_category(GpfCategoryCache *cache, GpfCategoryKey key, double number
 	if ((cache->count + 1) * ENTRIES_PER_KEY > cache->mask + 1 && !grow(cache, room))
 		return;
 
-	GpfCategoryEntry *entry = gpf_probe_category(cache, &key);
+	GpfCategoryEntry *entry = gpf_probe_category(cache, 0, &key);
 
 	if (OidIsValid(entry->key.type))
 		return;
@@ -53,7 +53,7 @@ gpf_remember_category(GpfCategoryCache *cache, GpfCategoryKey key, double number
 		/* palloc() rounds a size up to as much as its double. */
 		if (!take_room(room, 2 * (size_t) key.length))
 			return;
-		key.bytes = memcpy(palloc(key.length), key.bytes, key.length);
+		key.last = (uintptr_t) memcpy(palloc(key.length), (const char *) key.last, key.length);
 	}
 	*entry = (GpfCategoryEntry){key, number};
 	cache->count++;

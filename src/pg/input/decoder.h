@@ -11,6 +11,8 @@
  *     a jsonb object or array             jsonb.c
  *     text or json                        text.c, by parsing it as one of the last two
  *
+ * A GPU can run the steps too, on whole pages (page_steps.c).
+ *
  * A step handles the usual values itself, and sends any other, alone, to convert.c, which defines
  * what every value means. Nothing here raises an error about features: see problem.h.
  */
@@ -164,6 +166,13 @@ void gpf_prepare_steps(GpfDecoder *decoder, bool positional);
 /* Each writes the features' numbers: for decoder->values, and for GPF_FORM_FIELDS. */
 bool gpf_convert_values(GpfDecoder *decoder, GpfTarget target);
 GpfRowSet gpf_convert_fields(GpfDecoder *decoder, const GpfFields *input, GpfTarget target);
+
+/* The to_float32 of gpf_load_number(). A cast in the query has rounded the value once already. */
+static inline bool
+gpf_rounds_bigint(const GpfDecoder *decoder, const GpfType *type)
+{
+	return decoder->head->inputs.float32_input && !OidIsValid(type->cast_to);
+}
 
 /* Whether a checked step must leave a number that it has written to gpf_convert_value(). */
 static inline bool

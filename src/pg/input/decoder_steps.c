@@ -70,7 +70,7 @@ cast_numerics(const char *const *values, int count, GpfTarget target)
 	{
 		double number = NAN;
 
-		if (values[i] && !gpf_numeric_to_double(values[i], &number))
+		if (values[i] && !gpf_load_numeric(values[i], &number))
 			left |= (GpfRowSet) 1 << i;
 		store(target, i, number);
 	}
@@ -121,9 +121,7 @@ convert_usual_values(const GpfDecoder *decoder, const GpfDecoderStep *step, cons
 			cast_numbers(GPF_TYPE_INT4, false, values, count, target);
 			return 0;
 		case GPF_TYPE_INT8:
-			cast_numbers(GPF_TYPE_INT8,
-						 decoder->head->inputs.float32_input && !OidIsValid(type->cast_to), values,
-						 count, target);
+			cast_numbers(GPF_TYPE_INT8, gpf_rounds_bigint(decoder, type), values, count, target);
 			return 0;
 		case GPF_TYPE_BOOL:
 			cast_numbers(GPF_TYPE_BOOL, false, values, count, target);

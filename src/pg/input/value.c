@@ -168,7 +168,7 @@ gpf_value_number(const GpfValue *value)
 	Assert(value->bytes && gpf_is_number(value->type->kind));
 	if (value->type->kind != GPF_TYPE_NUMERIC)
 		return gpf_load_number(value->type->kind, value->bytes, false);
-	if (gpf_numeric_to_double(value->bytes, &number))
+	if (gpf_load_numeric(value->bytes, &number))
 		return number;
 	return DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, gpf_value_datum(value)));
 }

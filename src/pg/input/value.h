@@ -6,26 +6,11 @@
 
 #include "access/tupmacs.h"
 
-#include "pg/input/numeric.h"
+#include "decode/numbers.h"
+#include "decode/numeric.h"
+#include "pg/input/varlena.h"
 
 #define GPF_CACHE_LINE 64
-
-/* The order matters: fixed-width numbers, then the other number, then what can only be a name. */
-typedef enum GpfTypeKind
-{
-	GPF_TYPE_FLOAT4,
-	GPF_TYPE_FLOAT8,
-	GPF_TYPE_INT2,
-	GPF_TYPE_INT4,
-	GPF_TYPE_INT8,
-	GPF_TYPE_BOOL,
-	GPF_TYPE_NUMERIC,
-	GPF_TYPE_TEXT,
-	GPF_TYPE_BPCHAR,
-	GPF_TYPE_JSON_STRING,	 /* text, which may spell a number that JSON cannot */
-	GPF_TYPE_JSON_CONTAINER, /* the text of an object or an array, which no feature takes */
-	GPF_TYPE_OTHER			 /* a category name, through its output function */
-} GpfTypeKind;
 
 typedef struct GpfType
 {
@@ -95,43 +80,15 @@ gpf_datum_bytes(const Datum *datum, bool by_value)
 	return by_value ? (const char *) datum : DatumGetPointer(*datum);
 }
 
-/*
- * Reads a number of a fixed-width kind, which need not be aligned. With to_float32 a bigint is
- * rounded straight to float32, since by way of float8 it would be rounded twice.
- */
-static pg_attribute_always_inline double
-gpf_load_number(GpfTypeKind kind, const char *bytes, bool to_float32)
+/* Returns false for what only the server can convert, such as NaN or a compressed value. */
+static pg_attribute_always_inline bool
+gpf_load_numeric(const char *varlena, double *number)
 {
-	union
-	{
-		float float4;
-		double float8;
-		int16 int2;
-		int32 int4;
-		int64 int8;
-	} as;
+	const char *stored;
+	size_t length;
 
-	switch (kind)
-	{
-		case GPF_TYPE_FLOAT4:
-			memcpy(&as.float4, bytes, sizeof(as.float4));
-			return as.float4;
-		case GPF_TYPE_FLOAT8:
-			memcpy(&as.float8, bytes, sizeof(as.float8));
-			return as.float8;
-		case GPF_TYPE_INT2:
-			memcpy(&as.int2, bytes, sizeof(as.int2));
-			return as.int2;
-		case GPF_TYPE_INT4:
-			memcpy(&as.int4, bytes, sizeof(as.int4));
-			return as.int4;
-		case GPF_TYPE_INT8:
-			memcpy(&as.int8, bytes, sizeof(as.int8));
-			return to_float32 ? (float) as.int8 : (double) as.int8;
-		default:
-			Assert(kind == GPF_TYPE_BOOL);
-			return *bytes & 1;
-	}
+	return gpf_varlena_in_place(varlena, &stored, &length) &&
+		   gpf_numeric_to_double(stored, length, number);
 }
 
 #endif

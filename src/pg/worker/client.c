@@ -80,6 +80,8 @@ read_answer(GpfClientRequest *request)
 		return;
 	if (command->timed)
 		memcpy(request->header.elapsed, answer->elapsed, sizeof(answer->elapsed));
+	if (command->pages.n_pages > 0)
+		memcpy(request->declined, answer + 1, command->n_rows);
 	for (int i = 0; i < command->n_jobs; i++)
 		if (command->jobs[i].result_bytes > 0)
 			memcpy(request->results[i], (const char *) answer + gpf_results_offset(command, i),
@@ -174,8 +176,8 @@ attach(int gpu, dsm_handle handle)
 	pool_gpu = gpu;
 }
 
-static bool
-is_connected(void)
+bool
+gpf_client_is_connected(void)
 {
 	return pool && pool_gpu == gpf_chosen_gpu() && pool->state == GPF_POOL_OPEN;
 }
@@ -194,7 +196,7 @@ gpf_client_pool(void)
 	GpfGpuState state;
 	GpfError error;
 
-	if (is_connected())
+	if (gpf_client_is_connected())
 		return pool;
 	if (lost_worker_in_this_statement() || !gpf_shared_attach(&error))
 		return NULL;
@@ -202,7 +204,7 @@ gpf_client_pool(void)
 	gpf_read_gpu_state(gpf_chosen_gpu(), &state);
 	if (state.worker == GPF_WORKER_RUNNING)
 		attach(gpf_chosen_gpu(), state.pool);
-	return is_connected() ? pool : NULL;
+	return gpf_client_is_connected() ? pool : NULL;
 }
 
 static void

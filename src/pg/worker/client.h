@@ -13,6 +13,7 @@ typedef struct GpfClientRequest
 	GpfRequestHeader header;
 	const void *input;
 	char *const *results; /* one for each job */
+	uint8 *declined;	  /* for a batch of pages */
 
 	GpfRequest *in_pool; /* NULL unless it has been sent and is not yet answered */
 	uint64 serial;
@@ -21,6 +22,9 @@ typedef struct GpfClientRequest
 
 /* The pool of the chosen GPU's worker, or NULL if that is not running. */
 GpfPool *gpf_client_pool(void);
+
+/* Whether this transaction has reached that pool already. */
+bool gpf_client_is_connected(void);
 
 /*
  * Connects, waits for room and sends. A failure is not raised, but becomes the outcome that

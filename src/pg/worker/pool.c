@@ -15,7 +15,8 @@
 size_t
 gpf_results_offset(const GpfCommand *command, int job)
 {
-	size_t offset = CACHELINEALIGN(sizeof(GpfRequestHeader));
+	size_t offset = CACHELINEALIGN(sizeof(GpfRequestHeader) +
+								   (command->pages.n_pages > 0 ? command->n_rows : 0));
 
 	for (int i = 0; i < job; i++)
 		offset += CACHELINEALIGN(command->jobs[i].result_bytes);

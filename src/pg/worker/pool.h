@@ -3,8 +3,8 @@
  * no later worker uses it.
  *
  * A request has two pieces of the pool's memory, together called its room. The input holds a
- * batch's rows, or a piece of a model. The output holds a header, with the client's command and the
- * worker's answer, and then the results.
+ * batch's rows or pages, or a piece of a model. The output holds a header, with the client's
+ * command and the worker's answer, and then the results.
  *
  * A request passes through these states, moved on by the party named:
  *
@@ -52,7 +52,7 @@ typedef struct GpfCommandJob
 
 typedef enum GpfCommandKind
 {
-	GPF_COMMAND_SCORE,	/* the input is rows; with none, the models are only prepared */
+	GPF_COMMAND_SCORE,	/* the input is rows or pages; with none, the models are only prepared */
 	GPF_COMMAND_UPLOAD, /* the input is a piece of the first job's stored forest */
 	GPF_COMMAND_FORGET	/* empty the cache */
 } GpfCommandKind;
@@ -67,6 +67,7 @@ typedef struct GpfCommand
 	/* For GPF_COMMAND_SCORE. */
 	GpfRowType type;
 	uint32 n_rows;
+	GpfPageLayout pages;
 	bool timed; /* whether the answer is to have `elapsed` */
 
 	/* For GPF_COMMAND_UPLOAD. */
@@ -83,7 +84,8 @@ typedef enum GpfOutcome
 	GPF_UNANSWERED /* the answer was discarded, or the worker retired: send it again */
 } GpfOutcome;
 
-/* A request's output opens with this, and each job's results follow. */
+/* A request's output opens with this. Any flags of declined tuples follow, then each job's results.
+ */
 typedef struct GpfRequestHeader
 {
 	GpfCommand command;

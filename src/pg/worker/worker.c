@@ -152,11 +152,13 @@ answer(GpfRequest *request, GpfOutcome outcome)
 
 /* The client took its sizes from the model's head, which it cannot verify without the trees. */
 static bool
-command_fits_model(const GpfCommand *command, int job, const GpfHead *head)
+command_fits_model(const GpfCommand *command, const void *input, int job, const GpfHead *head)
 {
 	size_t n_rows = command->n_rows;
+	size_t row_bytes = gpf_row_bytes(&head->inputs, command->type);
 
-	return command->input_bytes == n_rows * gpf_row_bytes(&head->inputs, command->type) &&
+	return (command->pages.n_pages > 0 ? ((const GpfPageDecoder *) input)->row_bytes == row_bytes
+									   : command->input_bytes == n_rows * row_bytes) &&
 		   command->jobs[job].result_bytes ==
 			   n_rows * gpf_result_bytes(head, command->jobs[job].work);
 }
@@ -170,6 +172,10 @@ describe_batch(GpfRequest *request, GpfLaneBatch *batch)
 	batch->rows = (GpfRows){.values = gpf_extent_memory(pool, request->input),
 							.type = command->type,
 							.count = command->n_rows};
+	batch->pages = (GpfPages){.input = batch->rows.values,
+							  .layout = command->pages,
+							  .n_tuples = command->n_rows,
+							  .declined = (uint8 *) (header + 1)};
 	batch->n_jobs = command->n_jobs;
 	batch->elapsed = command->timed ? header->elapsed : NULL;
 	for (int i = 0; i < command->n_jobs; i++)
@@ -180,7 +186,7 @@ describe_batch(GpfRequest *request, GpfLaneBatch *batch)
 		header->missing_job = i;
 		if (!batch->entries[i])
 			return GPF_MODEL_MISSING;
-		if (!command_fits_model(command, i, batch->entries[i]->head))
+		if (!command_fits_model(command, batch->rows.values, i, batch->entries[i]->head))
 		{
 			gpf_set_error(&header->error, GPF_CORRUPT, "Load the model again.",
 						  "the model's stored forest does not match its digest");
