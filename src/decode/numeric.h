@@ -61,8 +61,9 @@ gpf_signed_power_of_two(bool is_negative, int exponent)
 }
 
 /*
- * For up to 36 decimal digits, such as a float8 that went through jsonb, or the result of a
- * division. Returns NaN if there are more, or if the number is very small or large.
+ * For up to nine digits in base 10,000, which hold any 30 decimal digits and at most 36: a float8
+ * that went through jsonb, say, or the result of a division. Returns NaN if there are more, or if
+ * the number is very small or large.
  *
  * The number is integer / 10,000^n, which is integer / 625^n / 16^n. The first division is done in
  * integers, to more bits than a float8 has, and a remainder sets the lowest bit so that what only

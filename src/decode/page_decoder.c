@@ -61,6 +61,29 @@ write_categories(Writer *writer, const GpfCategoryCache *known, GpfPageStep *ste
 	}
 }
 
+#ifndef NDEBUG
+/* The decoder trusts its fields as it does not trust a tuple: a kind says how many bytes it reads.
+ */
+static bool
+is_field_sound(const GpfPageSource *source, const GpfPageField *field)
+{
+	static const int16_t lengths[] = {
+		[GPF_TYPE_FLOAT4] = 4, [GPF_TYPE_FLOAT8] = 8, [GPF_TYPE_INT2] = 2,	  [GPF_TYPE_INT4] = 4,
+		[GPF_TYPE_INT8] = 8,   [GPF_TYPE_BOOL] = 1,	  [GPF_TYPE_NUMERIC] = -1};
+	int16_t length = source->attributes[field->attribute].length;
+
+	if (source->form != GPF_PAGE_ATTRIBUTES)
+	{
+		if (length != -1 || field->attribute != source->fields[0].attribute)
+			return false;
+		length = source->element.length;
+	}
+	if (field->takes_names)
+		return field->type != 0 && (length > 0 || length == -1);
+	return field->kind <= GPF_TYPE_NUMERIC && length == lengths[field->kind];
+}
+#endif
+
 static GpfPageStep
 make_step(Writer *writer, const GpfPageSource *source, uint32_t number)
 {
@@ -75,6 +98,7 @@ make_step(Writer *writer, const GpfPageSource *source, uint32_t number)
 						.gap =
 							feature->rules & GPF_HAS_GAP ? feature->gap : (GpfGap){NAN, NAN, NAN}};
 
+	assert(is_field_sound(source, &step.field));
 	if (step.field.takes_names)
 		write_categories(writer, &source->categories[number], &step);
 	return step;
