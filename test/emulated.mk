@@ -17,7 +17,7 @@ build/unit/%_emulated: test/unit/%.o $$(UNIT_SUPPORT) $(filter-out $(CUDA_OBJS),
 
 # ASan cannot follow the emulator from one stack to another.
 ifndef SANITIZE
-run-suite-unit: $(foreach name,test_gpu_emulated test_shap_emulated,$(if $(findstring $(or $(ONLY),test_),$(name)),build/unit/$(name)))
+run-suite-unit: $(foreach name,test_gpu_emulated test_pages_emulated test_shap_emulated,$(if $(findstring $(or $(ONLY),test_),$(name)),build/unit/$(name)))
 endif
 
 tidy/cuda/% tidy/test/emulated/%: TIDY_FLAGS += -Itest/emulated

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "forest/builder.h"
+#include "random_numbers.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define MOST_MEMBERS 24
@@ -85,35 +86,6 @@ static const double odd_numbers[] = {0,		  INFINITY, DBL_MAX,	  FLT_MAX,		 1e39,
 static const double odd_codes[] = {-1,	  -0.5,	 -0.0,	-0.99999994,  0.5,		   31.5,
 								   32,	  255,	 256,	65535,		  65536,	   2147483647.0,
 								   -1e10, 1e300, -1.01, 2147483648.0, 4294967296.0};
-
-/* SplitMix64, so that a seed gives the same forest on every machine. */
-static uint64_t
-next_random(uint64_t *state)
-{
-	uint64_t z = *state += 0x9e3779b97f4a7c15;
-
-	z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-	z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-	return z ^ (z >> 31);
-}
-
-static uint32_t
-below(uint64_t *state, uint64_t limit)
-{
-	return next_random(state) % limit;
-}
-
-static double
-uniform(uint64_t *state)
-{
-	return (double) (next_random(state) >> 11) * 0x1p-53;
-}
-
-static bool
-chance(uint64_t *state, double share)
-{
-	return uniform(state) < share;
-}
 
 static double
 ordinary_number(uint64_t *state)
