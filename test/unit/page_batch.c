@@ -85,7 +85,9 @@ prepare_job(Check *check, int number, GpfForest *forest, const GpfRows *rows)
 {
 	GpfDeviceJob *job = &check->jobs[number];
 
-	if (!forest || !(job->program = check->device->compile(forest, GPF_SUMS, rows->type, &error)))
+	assert(forest != NULL);
+	job->program = check->device->compile(forest, GPF_SUMS, rows->type, &error);
+	if (!job->program)
 		fail_msg("%s", error.message);
 	check->result_bytes[number] = rows->count * gpf_result_bytes(&forest->head, GPF_SUMS);
 	check->sums[number] = test_calloc(1, check->result_bytes[number]);

@@ -4,6 +4,7 @@
 #ifndef GPF_RANDOM_NUMBERS_H
 #define GPF_RANDOM_NUMBERS_H
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -20,6 +21,7 @@ next_random(uint64_t *state)
 static inline uint32_t
 below(uint64_t *state, uint64_t limit)
 {
+	assert(limit > 0);
 	return next_random(state) % limit;
 }
 

@@ -192,8 +192,9 @@ category_number(const GpfRandomTable *table, uint32_t feature, uint32_t category
 {
 	if (category == MOST_CATEGORIES - 1)
 		return NAN;
-	return table->features[feature].kind == GPF_HASHED && category > 2 ? UINT32_MAX - category
-																	   : (category + feature) % 7;
+	if (table->features[feature].kind == GPF_HASHED && category > 2)
+		return UINT32_MAX - category;
+	return (category + feature) % 7;
 }
 
 static void
@@ -238,7 +239,7 @@ draw_feature(GpfRandomTable *table, uint32_t number, uint32_t attribute)
 	}
 }
 
-/* Returns how many it put in the list, ascending. */
+/* Returns how many it put in the list, ascending. A hashed feature's ends among its hashes. */
 static uint32_t
 draw_list(GpfRandomTable *table, uint32_t feature, double *list)
 {
@@ -248,8 +249,7 @@ draw_list(GpfRandomTable *table, uint32_t feature, double *list)
 
 	for (uint32_t i = 0; i < COUNT(landmarks) && count < most; i++)
 		if (chance(&table->state, 0.5))
-			list[count++] =
-				is_hashed && i >= 7 ? UINT32_MAX - (COUNT(landmarks) - i) : landmarks[i];
+			list[count++] = is_hashed && i >= 7 ? UINT32_MAX - 14 + i : landmarks[i];
 	return count;
 }
 
@@ -588,8 +588,8 @@ gpf_random_tuple(GpfRandomTable *table, GpfRandomTuple *tuple)
 {
 	uint64_t *state = &table->state;
 	GpfDatum values[MOST_ATTRIBUTES];
-	Meaning meanings[MOST_ATTRIBUTES];
-	Meaning elements[GPF_MOST_TABLE_FEATURES + 1];
+	Meaning meanings[MOST_ATTRIBUTES] = {0};
+	Meaning elements[GPF_MOST_TABLE_FEATURES + 1] = {0};
 	bool may_be_null = chance(state, 0.4);
 
 	/* A tuple that was written before the last attributes were added lacks them. */

@@ -31,8 +31,7 @@ static const GpfWidth varlena_width = {-1, 3};
  * As PostgreSQL 15 stored it. The first array has a short length word, and the second a long one.
  *
  *     true, 0.1::float8, 'web', -7::int2, a toasted text, a compressed text, -12345.678,
- * NULL::int4,
- *     '{1.5,NULL,-2}'::float4[], 9007199254740993, and a numeric[] of server_numerics
+ *     NULL::int4, '{1.5,NULL,-2}'::float4[], 9007199254740993, and server_numerics as a numeric[]
  */
 static const char server_tuple[] =
 	"\xd7\x02\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x01\x00\x0b\x00\x07\x08"
@@ -258,6 +257,24 @@ a_tuple_that_is_cut_within_its_features_is_declined(void **state)
 }
 
 static void
+a_null_bitmap_must_end_before_the_values(void **state)
+{
+	GpfPageField field = {0, GPF_TYPE_BOOL};
+	GpfPageDecoder *decoder =
+		plain_decoder((GpfPageSource){.attributes = server_widths, .fields = &field}, 1);
+	char tuple[SERVER_TUPLE_BYTES];
+	double row;
+
+	/* Nine bytes lie between the header and the values. Byte 18 counts the attributes. */
+	memcpy(tuple, server_tuple, sizeof(tuple));
+	tuple[18] = 9 * 8;
+	assert_true(decode(decoder, tuple, sizeof(tuple), &row));
+	tuple[18]++;
+	assert_false(decode(decoder, tuple, sizeof(tuple), &row));
+	free(decoder);
+}
+
+static void
 a_tuple_that_leaves_its_page_is_declined_as_zeros(void **state)
 {
 	GpfPageDecoder *decoder = numeric_decoder();
@@ -304,7 +321,7 @@ look_up(const GpfCategoryEntry *known, const char *text, size_t length)
 	GpfPageField field = {0, GPF_TYPE_TEXT, text_type.oid, .takes_names = true};
 	GpfDatum value = {text_type, GPF_STORED_PACKED};
 	char tuple[GPF_MOST_TUPLE_BYTES];
-	double row;
+	double row = NAN;
 
 	*gpf_probe_category(&cache, 0, &known->key) = *known;
 	gpf_write_bytes(&value, text, length);
@@ -536,6 +553,7 @@ main(int argc, char **argv)
 		cmocka_unit_test(a_tuple_from_the_server_is_decoded),
 		cmocka_unit_test(a_tuple_gives_the_encoded_row_or_is_rightly_declined),
 		cmocka_unit_test(a_tuple_that_is_cut_within_its_features_is_declined),
+		cmocka_unit_test(a_null_bitmap_must_end_before_the_values),
 		cmocka_unit_test(a_tuple_that_leaves_its_page_is_declined_as_zeros),
 		cmocka_unit_test(numerics_of_up_to_36_digits_round_as_their_text_does),
 		cmocka_unit_test(a_category_must_match_in_every_byte_and_in_length_and_type),
