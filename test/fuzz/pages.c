@@ -26,6 +26,8 @@ decoder_of(uint8_t seed)
 static char *
 filled(size_t size, int byte)
 {
+	assert(size > 0);
+
 	char *memory = malloc(size);
 
 	assert(memory != NULL);
@@ -57,26 +59,38 @@ decode_any_place(const GpfPageDecoder *decoder, const char *page, uint32_t page_
 	free(row);
 }
 
+static void
+decode(const GpfPageDecoder *decoder, const uint8_t *bytes, uint16_t length)
+{
+	GpfTuplePlace place = {0, 0, length};
+	char *tuple = memcpy(filled(length, 0), bytes, length);
+	char *row = filled(decoder->row_bytes, 1);
+	char *again = filled(decoder->row_bytes, 2);
+	bool is_decoded = gpf_decode_in_page(decoder, tuple, length, place, row);
+	bool is_decoded_again = gpf_decode_in_page(decoder, tuple, length, place, again);
+
+	/* The rows began differently, so they agree only if every byte was written. */
+	assert(is_decoded == is_decoded_again && memcmp(row, again, decoder->row_bytes) == 0);
+	assert(is_decoded || is_zeros(row, decoder->row_bytes));
+	decode_any_place(decoder, tuple, length);
+	free(again);
+	free(row);
+	free(tuple);
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (size < 2 || size > UINT16_MAX)
 		return 0;
 
-	const GpfPageDecoder *decoder = decoder_of(data[0]);
-	GpfTuplePlace place = {0, 0, size - 1};
-	char *tuple = memcpy(filled(place.length, 0), data + 1, place.length);
-	char *row = filled(decoder->row_bytes, 1);
-	char *again = filled(decoder->row_bytes, 2);
-	bool is_decoded = gpf_decode_in_page(decoder, tuple, place.length, place, row);
-	bool is_decoded_again = gpf_decode_in_page(decoder, tuple, place.length, place, again);
+	size_t sum = 0;
 
-	/* The rows began differently, so they agree only if every byte was written. */
-	assert(is_decoded == is_decoded_again && memcmp(row, again, decoder->row_bytes) == 0);
-	assert(is_decoded || is_zeros(row, decoder->row_bytes));
-	decode_any_place(decoder, tuple, place.length);
-	free(again);
-	free(row);
-	free(tuple);
+	decode(decoder_of(data[0]), data + 1, size - 1);
+
+	/* Overruns are likeliest where a tuple ends within a value, so each input is also cut short. */
+	for (size_t i = 0; i < size; i++)
+		sum += data[i];
+	decode(decoder_of(data[0]), data + 1, 1 + sum % (size - 1));
 	return 0;
 }
