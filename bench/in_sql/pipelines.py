@@ -4,18 +4,29 @@ Each table has only its model's features, and each column is of the first of boo
 float8 that holds its values, or else text. So neither is slowed by a type that it does not need.
 """
 
+import math
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import payments
-from in_sql.setting import Connection, Setting, Skipped, at_most, backend_seconds, check, spent
+from in_sql.setting import (
+    Connection,
+    Setting,
+    Skipped,
+    at_most,
+    backend_seconds,
+    check,
+    spent,
+    value,
+)
 from pipeline_workloads import PIPELINES, SEED_ROWS, TREES_AND_DEPTHS, PipelineWorkload
 from workloads import SCORING_SEED, Rows
 
-MOST_ROWS = 1_000_000
+MOST_ROWS = 2_000_000
 TARGET = 1.1
 
 
@@ -29,15 +40,21 @@ def column_for(name: str, values: Rows) -> payments.Feature:
 
 
 def fill(setting: Setting, table: str, names: list[str], rows: Rows, copies: int) -> None:
+    def insert(_: int) -> None:
+        with setting.connect() as conn:
+            conn.execute(f"INSERT INTO {table} TABLE {table}_once")
+
     columns = [column_for(name, values) for name, values in zip(names, rows.T, strict=True)]
     with setting.new_table(table) as conn:
         if conn:
             declared = ", ".join(f"{column.name} {column.sql_type}" for column in columns)
             conn.execute(f"CREATE UNLOGGED TABLE {table} (id bigint, {declared})")
-            text = payments.as_copy_text(rows, columns)
-            with conn.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-                for _ in range(copies):
-                    copy.write(text)
+            conn.execute(f"CREATE UNLOGGED TABLE {table}_once (LIKE {table})")
+            with conn.cursor().copy(f"COPY {table}_once FROM STDIN") as copy:
+                copy.write(payments.as_copy_text(rows, columns))
+            with ThreadPoolExecutor(min(8, setting.workers + 1)) as pool:
+                list(pool.map(insert, range(copies)))
+            conn.execute(f"DROP TABLE {table}_once")
 
 
 def load(conn: Connection, file: Path, names: list[str] | None) -> str:
@@ -63,8 +80,9 @@ def compare(setting: Setting, conn: Connection, workload: PipelineWorkload) -> N
             "raw": load(conn, workload.whole_file(setting.directory, trees), None),
         }
         queries = [f"SELECT avg(gpuforest_predict('{m}', t)) FROM {t} t" for t, m in models.items()]
-        bare_answer, whole_answer = (conn.execute(query).fetchall() for query in queries)
-        check(bare_answer == whole_answer, queries[1])
+        # The tables' rows are in different orders, which can change the last bits of a sum.
+        bare_answer, whole_answer = (value(conn, query) for query in queries)
+        check(math.isclose(bare_answer, whole_answer, rel_tol=1e-11), queries[1])
         rounds = [
             [spent(clock, partial(conn.execute, query)) for query in queries]
             for _ in range(setting.repeats)
@@ -78,7 +96,7 @@ def compare(setting: Setting, conn: Connection, workload: PipelineWorkload) -> N
 
 
 def pipelines(setting: Setting) -> None:
-    """avg() of a pipeline's score, beside its bare model's, on a million rows at most"""
+    """avg() of a pipeline's score, beside its bare model's, on two million rows at most"""
     if not all(each.prepared_file(setting.directory).exists() for each in PIPELINES):
         raise Skipped(f"{setting.directory} lacks the pipelines")
     with setting.connect(setting.best_device()) as conn:
