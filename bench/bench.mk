@@ -1,8 +1,9 @@
 # `make bench` runs every benchmark that this machine can. Each also has a target of its own.
 
 BENCH_DIR ?= build/bench
-BENCH_PARTS ?= sql kernels cpu shap concurrency citus
+BENCH_PARTS ?= sql pages-cold kernels cpu shap concurrency citus
 LIBRARY_MODELS = payments_xgboost payments_lightgbm payments_catboost catboost
+MAIN_MODELS = boosted leafwise forest100 forest500
 BENCH_SERVER = PG_CONFIG='$(PG_CONFIG)' scripts/with-server -c shared_buffers=14GB \
 	-c max_worker_processes=24 -c max_parallel_workers=16 -c max_wal_size=8GB -c autovacuum=off
 
@@ -15,8 +16,8 @@ $(BENCH_PROGRAMS): build/bench/%: bench/%.o bench/support.o $(CORE_OBJS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $^ $(LDFLAGS) $(CORE_LIBS)
 
-.PHONY: bench bench-workloads bench-sql bench-libraries bench-pipelines bench-kernels bench-cpu \
-	bench-shap bench-concurrency bench-citus
+.PHONY: bench bench-workloads bench-sql bench-libraries bench-pipelines bench-pages \
+	bench-pages-cold bench-kernels bench-cpu bench-shap bench-concurrency bench-citus
 
 # One at a time, whatever -j says: they would disturb each other.
 bench: all bench-workloads
@@ -27,7 +28,7 @@ bench-workloads:
 
 # Queries over a large table, each beside the same query without a score.
 bench-sql: all
-	$(PYTHON) bench/workloads.py $(BENCH_DIR) $(LIBRARY_MODELS) boosted leafwise forest100 forest500
+	$(PYTHON) bench/workloads.py $(BENCH_DIR) $(LIBRARY_MODELS) payments_narrow $(MAIN_MODELS)
 	$(PYTHON) bench/pipeline_workloads.py $(BENCH_DIR)
 	$(BENCH_SERVER) $(PYTHON) bench/sql.py $(BENCH_DIR) --json $(BENCH_DIR)/sql.json $(SQL_FLAGS)
 
@@ -40,6 +41,17 @@ bench-libraries: all
 bench-pipelines: all
 	$(PYTHON) bench/pipeline_workloads.py $(BENCH_DIR)
 	scripts/with-server -c shared_buffers=1GB $(PYTHON) bench/sql.py $(BENCH_DIR) pipelines $(SQL_FLAGS)
+
+# Three more: scans that send the GPU whole pages, beside scans that send it rows.
+bench-pages: all
+	$(PYTHON) bench/workloads.py $(BENCH_DIR) payments_xgboost payments_narrow boosted
+	$(BENCH_SERVER) $(PYTHON) bench/sql.py $(BENCH_DIR) pages pages_choice pages_updated $(SQL_FLAGS)
+
+# The same for a table that does not fit in shared buffers, on a server with the default settings.
+bench-pages-cold: all
+	$(PYTHON) bench/workloads.py $(BENCH_DIR) payments_xgboost
+	PG_CONFIG='$(PG_CONFIG)' scripts/with-server \
+		$(PYTHON) bench/sql.py $(BENCH_DIR) pages_cold $(COLD_FLAGS)
 
 # The GPU's kernels alone, then the batch size from which the GPU beats the CPU.
 ifeq ($(NVCC),)

@@ -304,8 +304,8 @@ def main() -> int:
         print(f"\n{name}", flush=True)
         if not model.exists():
             print(f"skipped: there is no {model}")
-        elif name == "payments_catboost":
-            print("skipped: `make bench-libraries` times it, with its category statistics")
+        elif WORKLOADS[name].needs_sql:
+            print("skipped: it is timed only in SQL, by `make bench-sql`")
         elif library and (directory / file).exists():
             rows = np.fromfile(rows_file, np.float32, arguments.rows * N_FEATURES)
             cache = directory / "peers"

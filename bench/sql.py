@@ -13,7 +13,17 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from in_sql import alternatives, choice, jobs, latency, libraries, pipelines, real_table, scans
+from in_sql import (
+    alternatives,
+    choice,
+    jobs,
+    latency,
+    libraries,
+    pages,
+    pipelines,
+    real_table,
+    scans,
+)
 from in_sql.setting import Setting, Skipped
 
 GPU_ROWS = 10_000_000
@@ -38,6 +48,10 @@ PARTS: dict[str, Callable[[Setting], None]] = {
         scans.columns,
         scans.memory,
         scans.contributions,
+        pages.pages,
+        pages.pages_choice,
+        pages.pages_updated,
+        pages.pages_cold,
         jobs.bad_rows,
         jobs.job_runs,
         jobs.job_trigger,

@@ -133,6 +133,16 @@ def payments_xgboost(rows: Rows, path: Path) -> None:
     model.fit(payments.as_frame(rows), fraud_among(rows)).save_model(path)
 
 
+def payments_narrow(rows: Rows, path: Path) -> None:
+    from xgboost import XGBClassifier
+
+    model = XGBClassifier(
+        n_estimators=200, max_depth=6, learning_rate=0.05, random_state=0, enable_categorical=True
+    )
+    frame = payments.as_frame(rows)[["amount_0", "country", "count_0"]]
+    model.fit(frame, fraud_among(rows)).save_model(path)
+
+
 def payments_lightgbm(rows: Rows, path: Path) -> None:
     from lightgbm import LGBMClassifier
 
@@ -171,6 +181,7 @@ class Workload:
     train: Trainer
     rows: Callable[[int, int], Rows] = transactions
     training_rows: int = TRAINING_ROWS
+    needs_sql: bool = False  # its trees read other columns than `rows` gives
 
 
 CATEGORICAL = ["c" if column in COUNT_COLUMNS else "q" for column in range(N_FEATURES)]
@@ -178,7 +189,12 @@ CATEGORICAL = ["c" if column in COUNT_COLUMNS else "q" for column in range(N_FEA
 WORKLOADS = {
     "payments_xgboost": Workload("payments_xgboost.ubj", payments_xgboost, narrow_payments),
     "payments_lightgbm": Workload("payments_lightgbm.txt", payments_lightgbm, payments.rows),
-    "payments_catboost": Workload("payments_catboost.json", payments_catboost, payments.rows),
+    "payments_catboost": Workload(
+        "payments_catboost.json", payments_catboost, payments.rows, needs_sql=True
+    ),
+    "payments_narrow": Workload(
+        "payments_narrow.ubj", payments_narrow, payments.rows, needs_sql=True
+    ),
     "boosted": Workload("boosted.ubj", xgboost(500)),
     "leafwise": Workload("leafwise.txt", lightgbm),
     "forest100": Workload("forest100.json", scikit_learn(100, 10)),
@@ -210,7 +226,7 @@ def write_rows(directory: Path, name: str, workload: Workload) -> None:
 def make(directory: Path, name: str) -> None:
     workload = WORKLOADS[name]
     path = directory / workload.file
-    if name != "payments_catboost":  # whose trees read columns that only SQL derives
+    if not workload.needs_sql:
         write_rows(directory, name, workload)
     if path.exists():
         return

@@ -120,7 +120,7 @@ class Setting:
             if not value(conn, "SELECT count(*) FROM gpuforest_models WHERE name = %s", [model]):
                 with self.on_server(model) as content:
                     query = f"SELECT gpuforest_load(%s, {content}, feature_names => %s)"
-                    conn.execute(query, [model, None if model in PAYMENTS_MODELS else COLUMNS])
+                    conn.execute(query, [model, None if model.startswith("payments") else COLUMNS])
 
     @contextmanager
     def new_table(self, name: str) -> Iterator[Connection | None]:

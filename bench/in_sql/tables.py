@@ -8,6 +8,7 @@ from in_sql.setting import Setting, value
 from workloads import SCORING_SEED
 
 SEED_ROWS = 100_000
+UPDATED_PAGES = 8192  # by one statement
 NAMES = [feature.name for feature in payments.FEATURES]
 LEADING = "id, timestamptz '2026-01-01' + id * interval '3 s' AS created_at, 'ref-' || id AS ref"
 
@@ -69,6 +70,23 @@ def plain(setting: Setting, rows: int) -> str:
     rows = min(rows, setting.rows)
     name = "payments" if rows == setting.rows else f"payments_{rows}"
     return repeated(setting, name, {name: name for name in NAMES}, rows)
+
+
+def just_updated(setting: Setting) -> str:
+    """Has a new version of every row, and no vacuum since. The caller drops it."""
+    name = repeated(setting, "payments_updated", {name: name for name in NAMES}, setting.rows)
+
+    def update(first_page: int) -> None:
+        pages = f"ctid >= '({first_page},0)' AND ctid < '({first_page + UPDATED_PAGES},0)'"
+        with setting.connect() as conn:
+            conn.execute(f"UPDATE {name} SET created_at = created_at + '1 s' WHERE {pages}")
+
+    with setting.connect() as conn:
+        conn.execute(f"ALTER TABLE {name} SET (autovacuum_enabled = off)")
+        pages = value(conn, "SELECT relpages FROM pg_class WHERE relname = %s", [name])
+        with ThreadPoolExecutor(min(8, setting.workers + 1)) as pool:
+            list(pool.map(update, range(0, pages, UPDATED_PAGES)))
+    return name
 
 
 def with_named_nulls(setting: Setting, rows: int) -> str:
