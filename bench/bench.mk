@@ -1,7 +1,7 @@
 # `make bench` runs every benchmark that this machine can. Each also has a target of its own.
 
 BENCH_DIR ?= build/bench
-BENCH_PARTS ?= sql pages-cold kernels cpu shap concurrency citus
+BENCH_PARTS ?= sql pages-cold kernels gpu-peers cpu shap concurrency citus
 LIBRARY_MODELS = payments_xgboost payments_lightgbm payments_catboost catboost
 MAIN_MODELS = boosted leafwise forest100 forest500
 BENCH_SERVER = PG_CONFIG='$(PG_CONFIG)' scripts/with-server -c shared_buffers=14GB \
@@ -17,7 +17,7 @@ $(BENCH_PROGRAMS): build/bench/%: bench/%.o bench/support.o $(CORE_OBJS)
 	$(CC) $(CFLAGS) -o $@ $^ $(LDFLAGS) $(CORE_LIBS)
 
 .PHONY: bench bench-workloads bench-sql bench-libraries bench-pipelines bench-pages \
-	bench-pages-cold bench-kernels bench-cpu bench-shap bench-concurrency bench-citus
+	bench-pages-cold bench-kernels bench-gpu-peers bench-cpu bench-shap bench-concurrency bench-citus
 
 # One at a time, whatever -j says: they would disturb each other.
 bench: all bench-workloads
@@ -62,6 +62,15 @@ bench-kernels: build/bench/kernels build/bench/crossover bench-workloads
 	build/bench/kernels $(BENCH_DIR)
 	build/bench/crossover $(BENCH_DIR)/rows.f32 \
 		$(patsubst %,$(BENCH_DIR)/%.json,tree10 tree20 forest100 forest500)
+endif
+
+# nvForest, and XGBoost's predictor and TreeSHAP, on the GPU, if they are installed.
+bench-gpu-peers: $(if $(NVCC),build/bench/kernels build/bench/contributions)
+ifeq ($(NVCC),)
+	@echo 'Skipping the peers on the GPU: this build has no CUDA.'
+else
+	$(PYTHON) bench/workloads.py $(BENCH_DIR) $(MAIN_MODELS)
+	$(PYTHON) bench/gpu_peers.py $^ $(BENCH_DIR)
 endif
 
 # The CPU engines on one thread, beside the training libraries and any of lleaves, TL2cgen and ONNX
