@@ -3,7 +3,6 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "optimizer/tlist.h"
@@ -11,8 +10,6 @@
 #include "utils/rel.h"
 
 #include "pg/exec/state.h"
-
-#define ROWS_AHEAD 8
 
 /* WHERE CURRENT OF takes a scan's relation and the position in its slot, and so will take ours. */
 static bool
@@ -52,11 +49,14 @@ begin_node(CustomScanState *node, EState *estate, int eflags)
 }
 
 static inline void
-store_features(GpfNodeState *state, const NullableDatum *kept, TupleTableSlot *slot)
+store_features(GpfNodeState *state, const GpfRowBuffer *buffer, size_t row, TupleTableSlot *slot)
 {
 	GpfColumns features = state->layout.features;
+	const NullableDatum *kept = buffer->features[row];
 
-	if (kept)
+	if (kept && buffer->pages)
+		gpf_restore_features(buffer, row, slot);
+	else if (kept)
 		gpf_restore_columns(features, kept, slot);
 	else if (state->has_features_set)
 	{
@@ -90,41 +90,17 @@ store_results(GpfNodeState *state, const GpfCallResult *results, TupleTableSlot 
 	MemoryContextSwitchTo(outer);
 }
 
-/* The backend has not read these pages, so a later row's first columns are asked for now. */
-static pg_noinline void
-store_from_page(GpfNodeState *state, const GpfRowBuffer *buffer, size_t row, TupleTableSlot *slot)
-{
-	const GpfBufferLayout *layout = &state->layout;
-	HeapTupleHeader tuple = gpf_buffer_tuple(buffer, row);
-
-	if (layout->kept.count > 0)
-	{
-		__builtin_prefetch(
-			gpf_buffer_tuple(buffer, Min(row + ROWS_AHEAD, buffer->n_rows - 1))->t_bits);
-		gpf_restore_tuple(layout->kept_in_tuple, tuple, slot);
-	}
-	store_features(state, NULL, slot);
-	if (!buffer->features[row])
-		return;
-	gpf_restore_tuple(layout->features_in_tuple, tuple, slot);
-	state->has_features_set = true;
-}
-
 static inline void
 store_buffered_row(GpfNodeState *state, GpfRowBuffer *buffer, TupleTableSlot *slot)
 {
 	const GpfBufferLayout *layout = &state->layout;
 	size_t row = buffer->next_row++;
 
-	if (buffer->pages)
-		store_from_page(state, buffer, row, slot);
-	else if (layout->copies_tuples)
-		gpf_restore_tuple(layout->kept_in_tuple,
-						  (HeapTupleHeader) DatumGetPointer(buffer->kept[row].value), slot);
+	if (layout->kept.count > 0 && (buffer->pages || layout->copies_tuples))
+		gpf_restore_kept(buffer, row, slot);
 	else
 		gpf_restore_columns(layout->kept, buffer->kept + row * layout->kept.count, slot);
-	if (!buffer->pages)
-		store_features(state, buffer->features[row], slot);
+	store_features(state, buffer, row, slot);
 	store_results(state, buffer->results + row * layout->n_calls, slot);
 	if (state->tracks_row)
 		slot->tts_tid = buffer->positions[row];

@@ -1,23 +1,14 @@
 /*
- * Copies a scan's tuples into a row buffer, and deforms them again.
+ * Copies a scan's tuples into a row buffer.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "utils/rel.h"
 
-#include "pg/exec/heap_feed.h"
 #include "pg/exec/kept_tuples.h"
-#include "pg/input/deform.h"
 
 #define LEAST_COLUMNS 8
-
-struct GpfKeptTuples
-{
-	GpfColumns columns;
-	GpfDeformer *deformer;
-	const char *const **values;
-};
 
 bool
 gpf_is_worth_keeping_tuples(const PlanState *child, GpfColumns columns)
@@ -57,11 +48,4 @@ gpf_keep_tuples(const GpfFeed *feed, int count, NullableDatum *copies)
 		copies[i] = (NullableDatum){PointerGetDatum(next)};
 		next += MAXALIGN(tuples[i].t_len);
 	}
-}
-
-void
-gpf_restore_tuple(const GpfKeptTuples *kept, HeapTupleHeader tuple, TupleTableSlot *slot)
-{
-	gpf_deform(kept->deformer, &tuple, 1);
-	gpf_fill_slot(slot, kept->columns, kept->values, 0);
 }

@@ -6,9 +6,15 @@
 #ifndef GPF_KEPT_TUPLES_H
 #define GPF_KEPT_TUPLES_H
 
-#include "pg/exec/feed.h"
+#include "pg/exec/heap_feed.h"
 
-typedef struct GpfKeptTuples GpfKeptTuples;
+/* Finds some of the node's columns in the child's tuples. */
+typedef struct GpfKeptTuples
+{
+	GpfColumns columns;
+	GpfDeformer *deformer;
+	const char *const **values; /* as in GpfFeed */
+} GpfKeptTuples;
 
 /* Both are for some columns of a child that is read by page. */
 bool gpf_is_worth_keeping_tuples(const PlanState *child, GpfColumns columns);
@@ -16,8 +22,5 @@ GpfKeptTuples *gpf_kept_tuples_create(const PlanState *child, GpfColumns columns
 
 /* Copies the tuples of the last fetch into the current memory context, with a datum for each. */
 void gpf_keep_tuples(const GpfFeed *feed, int count, NullableDatum *copies);
-
-/* Sets those columns of the node's slot from one of the child's tuples. */
-void gpf_restore_tuple(const GpfKeptTuples *kept, HeapTupleHeader tuple, TupleTableSlot *slot);
 
 #endif

@@ -119,6 +119,52 @@ gpf_buffer_add_rows(GpfRowBuffer *buffer, const GpfFeed *feed, int count, GpfRow
 	MemoryContextSwitchTo(outer);
 }
 
+HeapTupleHeader
+gpf_buffer_tuple(const GpfRowBuffer *buffer, size_t row)
+{
+	const GpfBatch *batch = buffer->pages;
+
+	if (!batch)
+		return (HeapTupleHeader) DatumGetPointer(buffer->kept[row].value);
+
+	GpfTuplePlace place = gpf_tuple_place(batch->rows, &batch->pages, row);
+
+	return (HeapTupleHeader) (gpf_page_address(batch->rows, &batch->pages, place.page) +
+							  place.offset);
+}
+
+/* Tuples are deformed many at once unless rows have just been skipped, as most then are. */
+void
+gpf_restore_kept(GpfRowBuffer *buffer, size_t row, TupleTableSlot *slot)
+{
+	const GpfKeptTuples *kept = buffer->layout->kept_in_tuple;
+
+	Assert(row >= buffer->first_deformed && row < buffer->n_rows);
+	if (row >= buffer->end_deformed)
+	{
+		HeapTupleHeader tuples[GPF_MOST_AT_ONCE];
+		int count =
+			row > buffer->end_deformed ? 1 : (int) Min(GPF_MOST_AT_ONCE, buffer->n_rows - row);
+
+		for (int i = 0; i < count; i++)
+			tuples[i] = gpf_buffer_tuple(buffer, row + i);
+		gpf_deform(kept->deformer, tuples, count);
+		buffer->first_deformed = row;
+		buffer->end_deformed = row + count;
+	}
+	gpf_fill_slot(slot, kept->columns, kept->values, (int) (row - buffer->first_deformed));
+}
+
+void
+gpf_restore_features(const GpfRowBuffer *buffer, size_t row, TupleTableSlot *slot)
+{
+	const GpfKeptTuples *features = buffer->layout->features_in_tuple;
+	HeapTupleHeader tuple = gpf_buffer_tuple(buffer, row);
+
+	gpf_deform(features->deformer, &tuple, 1);
+	gpf_fill_slot(slot, features->columns, features->values, 0);
+}
+
 void
 gpf_buffer_clear(GpfRowBuffer *buffer)
 {
@@ -133,7 +179,7 @@ gpf_buffer_clear(GpfRowBuffer *buffer)
 		gpf_unpin_all(buffer->pins);
 	buffer->last_value_bytes = buffer->context->mem_allocated;
 	buffer->batch_bytes = 0;
-	buffer->n_rows = buffer->next_row = 0;
+	buffer->n_rows = buffer->next_row = buffer->first_deformed = buffer->end_deformed = 0;
 	buffer->is_closed = false;
 	MemoryContextReset(buffer->context);
 }

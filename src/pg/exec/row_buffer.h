@@ -61,6 +61,10 @@ typedef struct GpfRowBuffer
 	uint32 n_rows;
 	uint32 next_row; /* to be returned */
 
+	/* The rows whose tuples were last deformed, from the first up to the end. */
+	uint32 first_deformed;
+	uint32 end_deformed;
+
 	/* The limits on filling it. */
 	uint32 most_rows;
 	size_t most_bytes;
@@ -104,16 +108,12 @@ gpf_buffer_bytes(const GpfRowBuffer *buffer)
 		   buffer->context->mem_allocated;
 }
 
-/* For a buffer of pages. */
-static inline HeapTupleHeader
-gpf_buffer_tuple(const GpfRowBuffer *buffer, size_t row)
-{
-	const GpfBatch *batch = buffer->pages;
-	GpfTuplePlace place = gpf_tuple_place(batch->rows, &batch->pages, row);
+/* These three are for a buffer that keeps its rows as tuples, in pages or as copies. */
+HeapTupleHeader gpf_buffer_tuple(const GpfRowBuffer *buffer, size_t row);
 
-	return (HeapTupleHeader) (gpf_page_address(batch->rows, &batch->pages, place.page) +
-							  place.offset);
-}
+/* Sets the kept columns of the node's slot. Rows come in order, from one buffer at a time. */
+void gpf_restore_kept(GpfRowBuffer *buffer, size_t row, TupleTableSlot *slot);
+void gpf_restore_features(const GpfRowBuffer *buffer, size_t row, TupleTableSlot *slot);
 
 static inline void
 gpf_restore_columns(GpfColumns columns, const NullableDatum *kept, TupleTableSlot *slot)
