@@ -4,6 +4,7 @@ A probe model has a tree for each feature, which finds the value among those tha
 give for that column. Its margins are then the values' ranks, or NOT_FOUND if a bit differs.
 """
 
+import itertools
 import json
 import math
 import random
@@ -14,6 +15,7 @@ import pytest
 from support.batching import agreed_outcome, rows_scored
 from support.database import Database, raises
 from support.models import Split, random_model, tree
+from support.pages import FIRST_ROWS, agreed_with_pages, assert_scored_from_pages, sent_as_pages
 
 NOT_FOUND, MISSING = -1, -2
 NAMES = ["", "a", "ab", "abc", "abd", "web", "four", "seven-7", "eight-88", "sixteen-sixteen!"]
@@ -122,13 +124,25 @@ def assert_margins(conn, features, source, expected):
     assert sum(rows_scored(conn, query)) == len(expected), query
 
 
+def margins_from_pages(conn, features, source, expected):
+    """Checks them, and returns the number of rows that the GPU decoded."""
+    query = f"SELECT id, gpuforest_predict_margin('probe', {features}) FROM {source}"
+    with conn.transaction():
+        conn.execute("SET LOCAL gpuforest.send = pages")
+        assert [margins for _, margins in sorted(conn.rows(query))] == expected, query
+    sent = sent_as_pages(conn, query)
+    assert sum(sent) == len(expected), query
+    return sent.copied
+
+
 class Table:
     """Random columns and rows, with columns dropped and added between the rows."""
 
-    def __init__(self, conn, rng, width):
+    def __init__(self, conn, rng, width, without=()):
         self.conn, self.rng = conn, rng
         self.columns = {}
-        self.kinds = [*NUMBERS, *CATEGORIES, *BYSTANDERS] if width < 100 else [*NUMBERS, "label"]
+        kinds = [*NUMBERS, *CATEGORIES, *BYSTANDERS] if width < 100 else [*NUMBERS, "label"]
+        self.kinds = [kind for kind in kinds if kind not in without]
         self.least_nulls = 0 if width < 100 else 0.8
         self.count = self.n_rows = 0
         first = ", ".join(
@@ -192,6 +206,17 @@ class Table:
             columns.append(as_numbers([codes.get(value, value) for value in column], is_float32))
         return columns
 
+    def load_probe(self, names, is_float32):
+        """Returns the margins that it must give."""
+        model, expected = probe(
+            self.expected(names, is_float32),
+            feature_names=names,
+            category_names=[CATEGORIES.get(self.columns[name][0]) for name in names],
+            input_precision="float32" if is_float32 else "float64",
+        )
+        self.conn.load("probe", model, force=True)
+        return expected
+
 
 @pytest.mark.parametrize(
     ("seed", "width"), list(enumerate([1, 2, 3, 7, 8, 9, 20, 33, 63, 64, 65, 72, 73, 130, 1596]))
@@ -202,14 +227,7 @@ def test_random_tables(device_conn, seed, width):
     conn.set({"jit": "off", "max_parallel_workers_per_gather": 0})
     table = Table(conn, rng, width)
     names = table.features()
-    is_float32 = seed % 2 == 0
-    model, expected = probe(
-        table.expected(names, is_float32),
-        feature_names=names,
-        category_names=[CATEGORIES.get(table.columns[name][0]) for name in names],
-        input_precision="float32" if is_float32 else "float64",
-    )
-    conn.load("probe", model)
+    expected = table.load_probe(names, is_float32=seed % 2 == 0)
     assert_margins(conn, "t", "t", expected)
     assert_margins(conn, "t", "t WHERE id % 3 = 1", expected[::3])
     assert_margins(conn, "t", "t WHERE id > 4", expected[4:])
@@ -220,6 +238,48 @@ def test_random_tables(device_conn, seed, width):
     for columns in ("*", ", ".join(names[::-1]), ", ".join(names[:3])):
         query = f"SELECT {columns}, gpuforest_predict_margin('probe', t) FROM t WHERE id % 5 <> 1"
         assert agreed_outcome(conn, query).rows
+
+
+@pytest.mark.parametrize(
+    ("seed", "width"), list(enumerate([1, 2, 3, 7, 8, 9, 20, 33, 64, 130, 1596]))
+)
+def test_random_tables_as_pages(gpu_conn, seed, width):
+    """A date's text depends on settings, so a model that reads one is sent rows."""
+    conn, rng = gpu_conn, random.Random(seed)
+    conn.execute(TYPES)
+    table = Table(conn, rng, width, without=["date"])
+    table.insert(100 if width < 100 else 20)
+    names = table.features()
+
+    # One unusual value declines its tuple, and so does a category that no earlier batch had. So
+    # there is a second pass with fewer features and smaller batches.
+    usual = [name for name in names if table.columns[name][0] not in ("numeric", "text")]
+    decoded = 0
+    for features, batch_rows in (names, 10000), (usual[:40] or names, 20):
+        conn.set({"gpuforest.batch_rows": batch_rows})
+        expected = table.load_probe(features, is_float32=seed % 2 == 0)
+        decoded += margins_from_pages(conn, "t", "t", expected)
+        margins_from_pages(conn, "t", "t WHERE id > 4", expected[4:])
+    assert decoded > 0, table.columns
+    for columns in ("*", ", ".join(names[:3])):
+        query = f"SELECT {columns}, gpuforest_predict_margin('probe', t) FROM t"
+        assert agreed_with_pages(conn, query).rows
+
+
+@pytest.mark.parametrize("draw", [numeric, near_a_tie, a_float], ids=lambda draw: draw.__name__)
+def test_numerics_in_pages(gpu_conn, draw):
+    rng = random.Random(1)
+    gpu_conn.execute(
+        """CREATE TABLE t AS SELECT id, x, ARRAY[x] AS xs
+        FROM unnest(%s::numeric[]) WITH ORDINALITY AS given (x, id)""",
+        [[draw(rng) for _ in range(2000)]],
+    )
+    model, expected = probe(
+        [gpu_conn.column("SELECT x::float8 FROM t ORDER BY id")], feature_names=["x"]
+    )
+    gpu_conn.load("probe", model)
+    for features in ("t", "xs", "ARRAY[x]::float8[]"):
+        assert margins_from_pages(gpu_conn, features, "t", expected) > 0
 
 
 @pytest.mark.parametrize("draw", [numeric, near_a_tie, a_float], ids=lambda draw: draw.__name__)
@@ -238,6 +298,21 @@ def test_numerics_of_every_scale_and_length(cpu_conn, draw):
         assert_margins(cpu_conn, features, "t", expected)
 
 
+def load_arrays(conn, kind, precision, rows):
+    """Makes the table and its probe, and returns the margins that it must give."""
+    conn.execute(f"DROP TABLE IF EXISTS t; CREATE TABLE t (id integer, xs {kind}[])")
+    with conn.cursor().copy("COPY t FROM STDIN") as copy:
+        for row in enumerate(rows):
+            copy.write_row(row)
+    is_float32 = precision == "float32"
+    via = {"boolean": "integer[]::", "bigint": "real[]::" if is_float32 else ""}.get(kind, "")
+    cast = conn.column(f"SELECT xs::{via}float8[] FROM t ORDER BY id")
+    columns = [as_numbers(column, is_float32) for column in zip(*cast, strict=True)]
+    model, expected = probe(columns, input_precision=precision)
+    conn.load("probe", model, force=True)
+    return expected
+
+
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 @pytest.mark.parametrize("kind", NUMBERS)
 def test_arrays_of_numbers(cpu_conn, kind, precision):
@@ -247,17 +322,20 @@ def test_arrays_of_numbers(cpu_conn, kind, precision):
     for width in (1, 7, 33, 700):
         pool = [NUMBERS[kind](rng) for _ in range(3)]
         rows = [rng.choices(pool + [None] * (row % 2), k=width) for row in range(8)]
-        cpu_conn.execute(f"DROP TABLE IF EXISTS t; CREATE TABLE t (id integer, xs {kind}[])")
-        with cpu_conn.cursor().copy("COPY t FROM STDIN") as copy:
-            for row in enumerate(rows):
-                copy.write_row(row)
-        is_float32 = precision == "float32"
-        via = {"boolean": "integer[]::", "bigint": "real[]::" if is_float32 else ""}.get(kind, "")
-        cast = cpu_conn.column(f"SELECT xs::{via}float8[] FROM t ORDER BY id")
-        columns = [as_numbers(column, is_float32) for column in zip(*cast, strict=True)]
-        model, expected = probe(columns, input_precision=precision)
-        cpu_conn.load("probe", model, force=True)
-        assert_margins(cpu_conn, "xs", "t", expected)
+        assert_margins(cpu_conn, "xs", "t", load_arrays(cpu_conn, kind, precision, rows))
+
+
+@pytest.mark.parametrize("kind", NUMBERS)
+def test_arrays_in_pages(gpu_conn, kind):
+    """With length words of one byte and of four, with and without NULLs."""
+    rng = random.Random(2)
+    gpu_conn.execute(TYPES)
+    for width, precision in itertools.product((1, 7, 33), ("float32", "float64")):
+        pool = ["t" if kind == "boolean" else "1", *(NUMBERS[kind](rng) for _ in range(4))]
+        rows = [rng.choices(pool[: 1 + row % 5] + [None] * (row % 2), k=width) for row in range(60)]
+        expected = load_arrays(gpu_conn, kind, precision, rows)
+        decoded = margins_from_pages(gpu_conn, "xs", "t", expected)
+        assert decoded > 0 if kind == "numeric" else decoded == len(rows) - FIRST_ROWS
 
 
 def test_a_cast_that_is_read_past_still_rounds_and_raises(cpu_conn):
@@ -341,3 +419,21 @@ def test_a_vector_is_an_array(conn):
         assert rows_scored(conn, query.format("v")) == [50]
     with raises("22023", match="expects 3 features, not 40"):
         conn.rows("SELECT gpuforest_predict('m3', v) FROM t40")
+
+
+def test_vectors_in_pages(gpu_conn):
+    if not gpu_conn.rows("SELECT FROM pg_available_extensions WHERE name = 'vector'"):
+        pytest.skip("pgvector is not installed")
+    gpu_conn.execute("CREATE EXTENSION vector; CREATE DOMAIN embedding AS vector")
+    for width, toasted in (3, 0), (40, 0), (900, 50 - FIRST_ROWS):
+        gpu_conn.load(f"m{width}", random_model(width))
+        gpu_conn.execute(f"""
+            CREATE TABLE t{width} AS SELECT v, v::embedding AS e FROM generate_series(1, 50) AS id,
+            LATERAL (SELECT array_agg(random())::vector AS v
+                FROM generate_series(1, {width}) WHERE id > 0) s""")
+        for column in "ve":
+            query = f"SELECT gpuforest_predict('m{width}', {column}) FROM t{width}"
+            assert_scored_from_pages(gpu_conn, query, declined=toasted)
+    gpu_conn.execute("INSERT INTO t3 VALUES ('[1, 2, 3, 4]')")
+    wrong = agreed_with_pages(gpu_conn, "SELECT gpuforest_predict('m3', v) FROM t3")
+    assert "expects 3 features, not 4" in wrong.error[1]

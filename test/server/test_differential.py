@@ -7,6 +7,7 @@ import pytest
 
 from support.database import Database
 from support.models import random_model
+from support.pages import sent
 
 NAMES = ["a", "b", "c"]
 
@@ -62,6 +63,15 @@ FEATURES = [
     ("to_jsonb(t)", OPAQUE),
     ("ARRAY[gpuforest_predict('n', t.features), t.b, t.a]", OPAQUE),
     ("ARRAY[(SELECT max(weight) FROM g), t.b, t.a]", OPAQUE),
+]
+
+# Those that a GPU can find in a page.
+STORED_FEATURES = [
+    ("t.features", None),
+    ("t", None),
+    ("ARRAY[t.id, t.grp, t.id]", None),
+    ("ARRAY[t.a, t.b, t.c]", None),
+    ("t.ragged", FAILS),
 ]
 
 # All give float8.
@@ -174,16 +184,16 @@ def tables():
         yield database
 
 
-def generate(rng, shape, sources=SOURCES):
+def generate(rng, shape, sources=SOURCES, features=FEATURES, models=MODELS):
     """Returns a query of this shape, and whether it must be batched."""
     promise, template = shape
-    (x, x_trait), (y, y_trait) = rng.choices(FEATURES, k=2)
+    (x, x_trait), (y, y_trait) = rng.choices(features, k=2)
     if rng.random() < 0.5:
         y, y_trait = x, x_trait
     source = rng.choice(sources)
     query = template.format(
-        x=rng.choice(CALLS).format(m=rng.choice(MODELS), f=x),
-        y=rng.choice(CALLS).format(m=rng.choice(MODELS), f=y),
+        x=rng.choice(CALLS).format(m=rng.choice(models), f=x),
+        y=rng.choice(CALLS).format(m=rng.choice(models), f=y),
         s=source,
     )
     is_plain = OPAQUE not in (x_trait, y_trait) and "barrier" not in source
@@ -246,3 +256,23 @@ def test_parallel_queries_agree(tables, device):
         query, _ = generate(rng, shape)
         batched, scalar = compare(conn, query, PARALLEL, ordered=False)
         assert batched == scalar or type(batched) is type(scalar) is tuple, query
+
+
+@pytest.mark.parametrize("device", ["stand-in", "gpu"], indirect=True)
+def test_queries_that_send_pages_agree(tables, device):
+    conn = tables.connect(device)
+    conn.set({"gpuforest.send": "pages", "max_parallel_workers_per_gather": 0, "jit": "off"})
+    rng = random.Random(4)
+    n_errors = n_with_pages = 0
+    for shape in SHAPES * 3:
+        features, models = [rng.choice(STORED_FEATURES)], [rng.choice(["'m'", "'n'", "'k'"])]
+        query, _ = generate(rng, shape, ["t"] * 4 + ["parts t", "plain_view t"], features, models)
+        settings = rng.choice(PLANNERS[:-1]) | {"gpuforest.batch_rows": rng.choice([7, 100, 10000])}
+        batched, scalar = compare(conn, query, settings, ordered=True)
+        assert batched == scalar, (query, settings)
+        if isinstance(scalar, tuple):
+            n_errors += 1
+        else:
+            n_with_pages += sent(conn, query).copied > 0
+    assert n_errors > 10
+    assert n_with_pages > 30

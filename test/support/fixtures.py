@@ -96,6 +96,16 @@ def cpu_conn(kept_connection):
         yield conn
 
 
+@pytest.fixture(params=["stand-in", "gpu"])
+def gpu_conn(request, has_gpu, kept_connection):
+    """The same for the stand-in and a GPU, without parallel workers."""
+    if request.param == "gpu" and not has_gpu:
+        pytest.skip("no GPU")
+    with kept_connection(request.param) as conn:
+        conn.set({"jit": "off", "max_parallel_workers_per_gather": 0})
+        yield conn
+
+
 @pytest.fixture
 def new_cluster():
     """Makes a Cluster from the same arguments, and destroys it after the test."""
