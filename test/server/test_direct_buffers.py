@@ -256,7 +256,7 @@ def test_vacuum_does_not_move_tuples_that_wait_for_their_scores(rig, busy, route
     with paused(rig, conn, query=query) as (running,):
         assert pins(rig, "busy") > SCAN_PINS
         old_reader.execute("COMMIT")
-        rig.admin.execute("VACUUM busy")
+        rig.admin.execute("VACUUM (TRUNCATE false) busy")
         rig.admin.execute("UPDATE busy SET note = 'new', features[1] = 0")
     assert running.result() == expected
 
@@ -306,6 +306,13 @@ def test_a_large_table_that_is_not_in_shared_buffers_stays_out(rig, hardware):
         assert rows.copied > 8900
         cached = "FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('cold')"
         assert conn.value(f"SELECT count(*) {cached}") < 500
+
+        # A scan of so large a table starts where the last one stopped.
+        conn.execute("SELECT count(*) FROM (SELECT FROM cold LIMIT 5000) AS part")
+        rows = conn.rows("SELECT id, gpuforest_predict('m', features) FROM cold")
+        assert rows[0][0] > 1
+        expected = "SELECT id, gpuforest_predict('m', features) FROM t WHERE id <= 9000 ORDER BY id"
+        assert sorted(rows) == rig.admin.rows(expected)
     finally:
         conn.execute("DROP TABLE cold")
 
