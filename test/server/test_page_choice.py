@@ -66,6 +66,19 @@ def test_what_always_goes_as_rows(gpu_conn):
     assert sent_as_pages(conn, query) == (500, 0, 0)
 
 
+def test_asking_for_pages_does_not_change_the_batches_of_a_query_that_may_stop(gpu_conn):
+    gpu_conn.load("m", random_model(1, feature_names=["id"]))
+    gpu_conn.execute("CREATE TABLE t AS SELECT id FROM generate_series(1, 2000) AS id; ANALYZE t")
+    query = "SELECT id FROM t WHERE gpuforest_predict('m', t) > -100 LIMIT 500"
+
+    def batches(send):
+        gpu_conn.set({"gpuforest.send": send})
+        (node,) = [node for node in plan_nodes(gpu_conn, query) if "Batches" in node]
+        return node["Batches"]
+
+    assert batches("pages") == batches("rows") > 0
+
+
 @pytest.mark.parametrize("kilobytes", [256, 1024])
 def test_copied_pages_count_toward_batch_memory(gpu_conn, kilobytes):
     """A node has three batches at once, so none may have more than a third of the memory."""

@@ -83,7 +83,7 @@ static uint32
 first_rows(const GpfNodeState *state)
 {
 	/* Pages follow a buffer of rows. */
-	if (gpf_insists_on_pages())
+	if (gpf_insists_on_pages() && wants_every_row(state))
 		return FEW_ROWS;
 	return (uint32) Max(LEAST_FIRST_ROWS, Min(2 * state->settings.rows, MOST_FIRST_ROWS));
 }
