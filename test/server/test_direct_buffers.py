@@ -131,6 +131,7 @@ def test_a_scan_within_a_scan_shares_the_limit(rig):
     with paused(rig, conn, query=NESTED) as (running,):
         assert 10 * SCAN_PINS < pins(rig) <= most_pins(rig) + 2 * SCAN_PINS
     assert running.result() == rig.admin.rows(NESTED)
+    assert sent(conn, NESTED).as_rows == 2 * FIRST_ROWS
 
 
 @on_both_routes

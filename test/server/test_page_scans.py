@@ -49,7 +49,8 @@ def test_a_temporary_table(conn):
     assert_scored_from_pages(conn, SCORES)
 
 
-def test_partitions_with_their_columns_in_other_places(conn):
+@pytest.mark.parametrize("features", ["ARRAY[a, b]", "t"])
+def test_partitions_with_their_columns_in_other_places(conn, features):
     conn.execute("""
         ALTER TABLE t RENAME TO whole;
         CREATE TABLE t (LIKE whole) PARTITION BY RANGE (id);
@@ -58,9 +59,11 @@ def test_partitions_with_their_columns_in_other_places(conn):
         ALTER TABLE high DROP junk;
         ALTER TABLE t ATTACH PARTITION high DEFAULT;
         INSERT INTO t TABLE whole; ANALYZE t""")
-    query = "SELECT id, note, gpuforest_predict('m', ARRAY[a, b]) FROM t"
-    assert agreed_with_pages(conn, query).rows
-    assert sent(conn, query) == (2 * FIRST_ROWS, ROWS - 2 * FIRST_ROWS, 0)
+    score = f"gpuforest_predict('m', {features})"
+    for query in (f"SELECT id, note, {score} FROM t", f"SELECT id FROM t WHERE {score} > 0"):
+        assert agreed_with_pages(conn, query).rows
+        assert sent(conn, query) == (2 * FIRST_ROWS, ROWS - 2 * FIRST_ROWS, 0)
+    assert agreed_with_pages(conn, f"SELECT t, CASE WHEN id > 9 THEN {score} END FROM t").rows
 
 
 def test_rescans(conn):

@@ -58,8 +58,11 @@ struct GpfHeapFeed
 	GpfDeformer *deformer;
 	Filter filter;
 	Prefetch prefetch;
-	double n_returned; /* since gpf_heap_feed_begin() */
-	uint64 n_used_pages;
+
+	/* Since gpf_heap_feed_begin(), and this process's count of reads at that time. */
+	double n_returned;
+	uint32 n_used_pages;
+	int64 n_earlier_reads;
 
 	/* The page in hand, which the scan keeps pinned, and a position among its visible tuples. */
 	Page page;
@@ -209,7 +212,8 @@ gpf_heap_feed_begin(GpfHeapFeed *feed)
 	if (!scan->ss_currentScanDesc)
 		scan->ss_currentScanDesc =
 			table_beginscan(scan->ss_currentRelation, scan->ps.state->es_snapshot, 0, NULL);
-	feed->n_returned = 0;
+	feed->n_returned = feed->n_used_pages = 0;
+	feed->n_earlier_reads = pgBufferUsage.shared_blks_read;
 	feed->next_tuple = feed->n_tuples = 0;
 	if (heap_scan(feed)->rs_inited)
 		take_page(feed, (int) heap_scan(feed)->rs_cindex + 1);
@@ -400,10 +404,16 @@ gpf_heap_feed_deform(GpfHeapFeed *feed, const HeapTupleHeader *tuples, int count
 	gpf_deform(feed->deformer, tuples, count);
 }
 
-uint64
+uint32
 gpf_heap_feed_used_pages(const GpfHeapFeed *feed)
 {
 	return feed->n_used_pages;
+}
+
+bool
+gpf_heap_feed_has_read(const GpfHeapFeed *feed)
+{
+	return pgBufferUsage.shared_blks_read != feed->n_earlier_reads;
 }
 
 void

@@ -37,8 +37,9 @@ GpfPageTuples gpf_heap_feed_take(GpfHeapFeed *feed, int most, uint64 *n_examined
 /* Sets the feed's values from tuples that were taken earlier, as if they had just been fetched. */
 void gpf_heap_feed_deform(GpfHeapFeed *feed, const HeapTupleHeader *tuples, int count);
 
-/* How many pages have yielded a row so far. */
-uint64 gpf_heap_feed_used_pages(const GpfHeapFeed *feed);
+/* Since gpf_heap_feed_begin(): the pages that yielded a row, and whether any had to be read in. */
+uint32 gpf_heap_feed_used_pages(const GpfHeapFeed *feed);
+bool gpf_heap_feed_has_read(const GpfHeapFeed *feed);
 
 /* The length and the place of each tuple of the last fetch. */
 void gpf_heap_feed_tuples(const GpfHeapFeed *feed, HeapTupleData *tuples, int count);

@@ -3,7 +3,6 @@
  */
 #include "postgres.h"
 
-#include "executor/instrument.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
@@ -37,10 +36,6 @@ struct GpfPageSender
 	GpfSending sending;
 	GpfSent next;
 	uint32 most_pages; /* in the buffer being filled */
-
-	/* As of the last buffer: the feed's count of pages, and this process's count of reads. */
-	uint64 n_pages;
-	int64 n_reads;
 };
 
 /* The attribute that each of the features argument's fields is. */
@@ -93,8 +88,7 @@ gpf_page_sender_create(GpfScorer *scorer, GpfFeed *feed, const GpfBufferLayout *
 		.sending = {.decoding_ns = gpf_decoding_ns(stream->decoder,
 												   last_attribute(stream->decoder, attributes)),
 					.has_filter = feed->child->plan->qual != NIL,
-					.rereads_rows = layout->kept.count > 0 && !drops_rows},
-		.n_reads = pgBufferUsage.shared_blks_read};
+					.rereads_rows = layout->kept.count > 0 && !drops_rows}};
 	for (int i = 0; i < layout->n_calls; i++)
 		sender->single_calls_ns += gpf_scorer_calls(scorer)[i].fixed->single_call_ns;
 	return sender;
@@ -105,15 +99,9 @@ gpf_page_sender_create(GpfScorer *scorer, GpfFeed *feed, const GpfBufferLayout *
  * the ring would take other buffers in their place, and in time push all else out of the pool.
  */
 static bool
-has_read_pages(const GpfPageSender *sender)
-{
-	return pgBufferUsage.shared_blks_read != sender->n_reads;
-}
-
-static bool
 can_send_in_place(const GpfPageSender *sender)
 {
-	return gpf_direct_buffers && sender->is_shared && !has_read_pages(sender) &&
+	return gpf_direct_buffers && sender->is_shared && !gpf_heap_feed_has_read(sender->feed->heap) &&
 		   gpf_most_pins(GPF_BUFFERS) >= LEAST_PINNED_PAGES &&
 		   gpf_queue_reads_in_place(sender->stream->queue);
 }
@@ -133,10 +121,10 @@ gpf_submit_and_choose(GpfPageSender *sender, GpfRowBuffer *buffer, bool may_send
 {
 	GpfQueue *queue = sender->stream->queue;
 	GpfBatch *batch = linitial(buffer->batches);
-	uint64 n_pages = gpf_heap_feed_used_pages(sender->feed->heap);
 
 	if (buffer->n_rows > 0)
-		gpf_observe_pages(&sender->sending, n_pages - sender->n_pages, buffer->n_rows);
+		gpf_observe_pages(&sender->sending, gpf_heap_feed_used_pages(sender->feed->heap),
+						  buffer->n_rows);
 
 	GpfSendingChoice choice = {GPF_SENT_AS_ROWS};
 
@@ -154,15 +142,16 @@ gpf_submit_and_choose(GpfPageSender *sender, GpfRowBuffer *buffer, bool may_send
 	else
 		gpf_scorer_submit(sender->scorer);
 	sender->next = gpf_batch_is_on_gpu(batch) ? choice.sent : GPF_SENT_AS_ROWS;
-	sender->n_pages = n_pages;
-	sender->n_reads = pgBufferUsage.shared_blks_read;
 }
 
 /* Half of a buffer's memory is for pages, an eighth for the decoder, and the rest for its rows. */
 bool
 gpf_open_pages(GpfPageSender *sender, GpfRowBuffer *buffer)
 {
-	bool in_place = sender->next == GPF_SENT_IN_PLACE;
+	uint32 most_pins = Min(MOST_PAGES, (uint32) gpf_pins_allowed(GPF_BUFFERS));
+
+	/* Another scan in this process may hold the pins. */
+	bool in_place = sender->next == GPF_SENT_IN_PLACE && most_pins >= LEAST_PINNED_PAGES;
 	size_t eighth = buffer->most_bytes / 8;
 
 	if (sender->next == GPF_SENT_AS_ROWS)
@@ -176,9 +165,8 @@ gpf_open_pages(GpfPageSender *sender, GpfRowBuffer *buffer)
 					  3 * eighth / row_bytes);
 	double wanted_pages = rows * sender->sending.pages_per_row * 9 / 8 + 2;
 
-	sender->most_pages = in_place
-							 ? Min(MOST_PAGES, (uint32) gpf_pins_allowed(GPF_BUFFERS))
-							 : (uint32) Min(wanted_pages, Min(MOST_PAGES, 4 * eighth / BLCKSZ));
+	sender->most_pages =
+		in_place ? most_pins : (uint32) Min(wanted_pages, Min(MOST_PAGES, 4 * eighth / BLCKSZ));
 	if (!decoder || rows == 0 || sender->most_pages == 0)
 		return false;
 
@@ -230,8 +218,8 @@ gpf_add_page(GpfPageSender *sender, GpfRowBuffer *buffer)
 	else
 		memcpy(batch->rows + layout->pages_at + (size_t) number * BLCKSZ, page, BLCKSZ);
 	buffer->n_rows = batch->n_rows += taken.count;
-	buffer->is_closed =
-		layout->n_pages == sender->most_pages || (layout->in_place && has_read_pages(sender));
+	buffer->is_closed = layout->n_pages == sender->most_pages ||
+						(layout->in_place && gpf_heap_feed_has_read(sender->feed->heap));
 	return taken.count * sender->single_calls_ns;
 }
 

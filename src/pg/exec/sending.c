@@ -84,7 +84,7 @@ gpf_decoding_ns(const GpfDecoder *decoder, int n_attributes)
 }
 
 void
-gpf_observe_pages(GpfSending *sending, uint64 n_pages, uint32 n_rows)
+gpf_observe_pages(GpfSending *sending, uint32 n_pages, uint32 n_rows)
 {
 	Assert(n_rows > 0);
 	sending->pages_per_row = (double) Max(n_pages, 1) / n_rows;

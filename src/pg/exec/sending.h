@@ -43,7 +43,7 @@ bool gpf_insists_on_pages(void);
 double gpf_decoding_ns(const GpfDecoder *decoder, int n_attributes);
 
 /* After a row buffer has been filled either way, and after one of pages has been scored. */
-void gpf_observe_pages(GpfSending *sending, uint64 n_pages, uint32 n_rows);
+void gpf_observe_pages(GpfSending *sending, uint32 n_pages, uint32 n_rows);
 void gpf_observe_declined(GpfSending *sending, uint32 n_declined, uint32 n_rows);
 
 /* `pages` is how pages would be sent, and kernel_ns what a row then takes on the GPU. */

@@ -133,6 +133,9 @@ lower_features(GpfNodeBuilder *builder, const GpfFoundCall *found, Node *feature
 	GpfEffects effects = gpf_expression_effects(builder->rewrite, features);
 	ListCell *cell;
 
+	/* A partition's row is expanded later, which needs it and its conversion to be one column. */
+	if (!builder->is_below && gpf_is_table_scan(builder->child) && gpf_is_whole_row(features))
+		return from_child(builder, features, OUTER_VAR);
 	if (!(IsA(features, RowExpr) || IsA(features, ArrayExpr)) || !(effects & GPF_NOT_EARLY) ||
 		(effects & GPF_WRITES))
 		return lower_argument(builder, found, features);

@@ -369,6 +369,9 @@ void gpf_inherit_params(Plan *plan, const Plan *parent);
 
 /* whole_row.c */
 
+/* Of a table, as its own type or converted to that of a parent table. */
+bool gpf_is_whole_row(const Node *expression);
+
 /*
  * If a column of the plan is a table's whole row, has the plan return that table's columns too, and
  * returns ROW(...) of them. Otherwise returns NULL. `room` more columns must still fit afterwards.

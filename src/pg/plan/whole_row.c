@@ -23,8 +23,8 @@ typedef struct References
 	int count;
 } References;
 
-static bool
-is_whole_row(const Node *expression)
+bool
+gpf_is_whole_row(const Node *expression)
 {
 	if (IsA(expression, ConvertRowtypeExpr))
 		expression = (const Node *) ((const ConvertRowtypeExpr *) expression)->arg;
@@ -59,7 +59,7 @@ find_scan(const Plan *plan, int column, int room)
 	while (gpf_has_room(plan, room))
 	{
 		if (gpf_reads_table_rows(plan))
-			return is_whole_row(gpf_column(plan, column)) ? (const Scan *) plan : NULL;
+			return gpf_is_whole_row(gpf_column(plan, column)) ? (const Scan *) plan : NULL;
 
 		const Var *source = input_column(plan, column);
 
