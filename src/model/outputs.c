@@ -4,6 +4,7 @@
  */
 #include "model/outputs.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -11,6 +12,10 @@
 
 #define EXPECTILE_GAP 1e-6
 #define SOFTMAX_ZERO_LIMIT 1e-7
+
+#define LINK_SLACK 1e-12
+#define LARGEST_SUM_LIMIT 1e12
+#define BISECTIONS 64
 
 const char *
 gpf_task_name(GpfTask task)
@@ -303,6 +308,48 @@ gpf_predictions(const GpfOutputs *outputs, const double *sums, uint32_t n_rows, 
 		gpf_run_steps(outputs->steps, GPF_RESULT_LAST_OUTPUT, sums, n_rows, values);
 	else
 		bare_single_outputs(outputs, memmove(values, sums, n_rows * sizeof(double)), n_rows);
+}
+
+static bool
+rises_with_sum(const GpfOutputs *outputs)
+{
+	GpfLink link = outputs->link;
+
+	return outputs->steps == NULL && outputs->n_sums == 1 && outputs->task != GPF_MULTICLASS &&
+		   outputs->scale > 0 && outputs->divisors[0] > 0 && outputs->link_scale > 0 &&
+		   outputs->output_scale > 0 &&
+		   (link == GPF_LINK_IDENTITY || link == GPF_LINK_LOG_ODDS || link == GPF_LINK_SIGMOID ||
+			link == GPF_LINK_EXP);
+}
+
+/* The C library's exp() may be out of order in its last bit, so the link gets far more slack. */
+static bool
+is_surely_below(const GpfOutputs *outputs, double sign, double signed_sum, double limit)
+{
+	double linked = link_one(outputs->link, link_input(outputs, sign * signed_sum, 0));
+	double widened = linked * (1 + copysign(LINK_SLACK, sign * linked)) + sign * DBL_MIN;
+
+	return sign * rescale(outputs, widened) < limit;
+}
+
+/* By bisection. Any sum that passes the test will do, and the highest only drops the most rows. */
+double
+gpf_sum_limit(const GpfOutputs *outputs, double sign, double limit)
+{
+	double low = -LARGEST_SUM_LIMIT;
+	double high = LARGEST_SUM_LIMIT;
+	double found = NAN;
+
+	for (int i = 0; i < BISECTIONS && rises_with_sum(outputs); i++)
+	{
+		double middle = (low + high) / 2;
+
+		if (is_surely_below(outputs, sign, middle, limit))
+			found = low = middle;
+		else
+			high = middle;
+	}
+	return found;
 }
 
 void

@@ -102,6 +102,12 @@ void gpf_single_outputs(const GpfOutputs *outputs, double *sums, uint32_t n_rows
 void gpf_predictions(const GpfOutputs *outputs, const double *sums, uint32_t n_rows,
 					 double *values);
 
+/*
+ * Lets sums be compared in place of predictions. `sign` is 1 or -1. Wherever sign * sum is at most
+ * the result, sign * prediction is below `limit`. NaN if no such number is known.
+ */
+double gpf_sum_limit(const GpfOutputs *outputs, double sign, double limit);
+
 /* For classifiers: writes n_classes probabilities. */
 void gpf_probabilities(const GpfOutputs *outputs, const double *sums, double *probabilities);
 

@@ -159,3 +159,27 @@ def test_statistics_and_explain_count_the_same_rows(conn, where):
     assert sent(conn, query).copied > 0
     assert counts("on") == counts("off")
     assert counts("on")[:2] == [1, ROWS]
+
+
+@pytest.mark.parametrize("link", ["identity", "sigmoid", "exp", "softplus"])
+def test_cutoffs_drop_the_same_rows_from_pages(conn, link):
+    """The limit is a score that many rows have. Tuples with a NaN are declined."""
+    conn.load("linked", random_model(2, trees=2, depth=2, feature_names=["a", "b"], link=link))
+    conn.execute("""ALTER TABLE t ALTER b TYPE numeric; UPDATE t SET b = 'NaN' WHERE id % 9 = 0;
+        SET gpuforest.batch_rows = 300""")
+    score = "gpuforest_predict('linked', t)"
+    limit = conn.value(f"SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY {score}) FROM t")
+    scores = f"SELECT id, note, {score}, gpuforest_predict_leaves('linked', t) FROM t"
+
+    def removed_by_filter(query):
+        return sum(node.get("Rows Removed by Filter", 0) for node in plan_nodes(conn, query))
+
+    for condition in (f"< {limit}", f"<= {limit}", f"> {limit}", f">= {limit}", "> 99"):
+        query = f"{scores} WHERE {score} {condition}"
+        assert removed_by_filter(query) == ROWS - len(agreed_with_pages(conn, query).rows)
+        assert sent(conn, query).copied > ROWS / 2
+    assert agreed_with_pages(conn, f"{scores} WHERE {score} BETWEEN {limit} AND {limit}").rows
+    for order in (score, f"{score} DESC", f"{score} DESC, id DESC"):
+        query = f"SELECT id, note, {score} FROM t ORDER BY {order} LIMIT 20"
+        assert len(agreed_with_pages(conn, query).rows) == 20
+        assert sent(conn, query).copied > ROWS / 2

@@ -132,6 +132,55 @@ many_rows_get_the_bits_of_one(void **state)
 	}
 }
 
+/* Every sum beyond the one found misses the limit, and one just short of it does not. */
+static void
+assert_tight_sum_limit(const GpfOutputs *model, double sign, double sum)
+{
+	double limit = sign * gpf_single_output(model, sum);
+	double found = gpf_sum_limit(model, sign, limit);
+
+	assert_true(found < sign * sum && found > sign * sum - 1e-5);
+	assert_true(sign * gpf_single_output(model, sign * found) < limit);
+	for (int power = -60; power <= 1024; power++)
+		assert_true(sign * gpf_single_output(model, sign * (found - ldexp(1, power))) < limit);
+}
+
+static void
+sums_stand_in_for_predictions_that_rise_with_them(void **state)
+{
+	const GpfLink links[] = {GPF_LINK_IDENTITY, GPF_LINK_LOG_ODDS, GPF_LINK_SIGMOID, GPF_LINK_EXP};
+
+	for (size_t i = 0; i < sizeof(links) / sizeof(*links); i++)
+	{
+		GpfOutputs model = outputs_with(GPF_REGRESSION, links[i], 1);
+
+		model.scale = 3;
+		divisors[0] = 7;
+		base[0] = 0.1;
+		model.link_scale = 1.3;
+		model.output_scale = 5;
+		model.output_shift = 0.3;
+		for (int sum = -9; sum <= 9; sum++)
+		{
+			assert_tight_sum_limit(&model, 1, sum);
+			assert_tight_sum_limit(&model, -1, sum);
+		}
+		assert_true(isnan(gpf_sum_limit(&model, 1, NAN)));
+		assert_true(isnan(gpf_sum_limit(&model, 1, -INFINITY)));
+		model.output_scale = -5;
+		assert_true(isnan(gpf_sum_limit(&model, 1, 0)));
+	}
+
+	GpfOutputs saturating = outputs_with(GPF_BINARY, GPF_LINK_SIGMOID, 1);
+
+	assert_true(gpf_single_output(&saturating, gpf_sum_limit(&saturating, 1, 1)) < 1);
+	assert_true(isnan(gpf_sum_limit(&saturating, 1, 0)));
+
+	GpfOutputs classes = outputs_with(GPF_MULTICLASS, GPF_LINK_SIGMOID, 3);
+
+	assert_true(isnan(gpf_sum_limit(&classes, 1, 0.5)));
+}
+
 static void
 two_classes_tie_to_the_first(void **state)
 {
@@ -203,6 +252,7 @@ main(void)
 		cmocka_unit_test(links_of_several_margins),
 		cmocka_unit_test(scales_apply_in_their_order),
 		cmocka_unit_test(many_rows_get_the_bits_of_one),
+		cmocka_unit_test(sums_stand_in_for_predictions_that_rise_with_them),
 		cmocka_unit_test(two_classes_tie_to_the_first),
 		cmocka_unit_test(saturated_sigmoids_do_not_tie),
 		cmocka_unit_test(outputs_that_are_no_probabilities_imply_a_softmax),

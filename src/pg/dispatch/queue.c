@@ -299,6 +299,23 @@ gpf_batch_wait(GpfBatch *batch)
 }
 
 void
+gpf_batch_move_tuple(GpfBatch *batch, uint32 from, uint32 to)
+{
+	const GpfWorkload *workload = &((Batch *) batch)->queue->workload;
+	GpfTuplePlace *places = (GpfTuplePlace *) (batch->rows + batch->pages.places_at);
+
+	Assert(!gpf_batch_is_on_gpu(batch) && batch->declined && to < from && from < batch->n_rows);
+	places[to] = places[from];
+	batch->declined[to] = batch->declined[from];
+	for (int i = 0; i < workload->n_jobs; i++)
+	{
+		size_t bytes = gpf_result_bytes(workload->jobs[i].model->head, workload->jobs[i].work);
+
+		memcpy(batch->results[i] + to * bytes, batch->results[i] + from * bytes, bytes);
+	}
+}
+
+void
 gpf_batch_close(GpfBatch *batch)
 {
 	Batch *whole = (Batch *) batch;

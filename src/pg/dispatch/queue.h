@@ -105,6 +105,9 @@ bool gpf_batch_is_on_gpu(const GpfBatch *batch);
 /* Waits for the results, serving interrupts. */
 void gpf_batch_wait(GpfBatch *batch);
 
+/* After that, in a batch of pages: overwrites an earlier tuple and its results with a later one. */
+void gpf_batch_move_tuple(GpfBatch *batch, uint32 from, uint32 to);
+
 /* Ends a batch in any state. */
 void gpf_batch_close(GpfBatch *batch);
 

@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "pg/exec/arguments.h"
+#include "pg/exec/binding.h"
 #include "pg/exec/cutoff.h"
 
 #define NO_CALL (-1)
@@ -180,6 +181,51 @@ gpf_forget_top(GpfCutoffs *cutoffs)
 	cutoffs->best = NULL;
 	cutoffs->n_returned = 0;
 	cutoffs->top.limit = NAN;
+}
+
+/* Returns how many it dropped. */
+static uint32
+drop_by_sums(const Cutoff *cutoff, const GpfNodeCall *call, GpfBatch *batch)
+{
+	if (call->function->result != gpf_predict_function.result)
+		return 0;
+
+	const double *sums = (const double *) batch->results[call->fixed->job];
+	double sign = cutoff->sign;
+	double limit = gpf_sum_limit(&call->fixed->call.decoder->head->outputs, sign, cutoff->limit);
+	uint32 n_rows = batch->n_rows;
+	uint32 n_kept = 1;
+
+	if (isnan(limit))
+		return 0;
+	for (uint32 row = 1; row < n_rows; row++)
+	{
+		if (!batch->declined[row] && sign * sums[row] <= limit)
+			continue;
+		if (n_kept < row)
+			gpf_batch_move_tuple(batch, row, n_kept);
+		n_kept++;
+	}
+	batch->n_rows = n_kept;
+	return n_rows - n_kept;
+}
+
+/* A row counts as removed by the top N only if it passes the filters, which sums cannot show. */
+void
+gpf_drop_tuples(GpfCutoffs *cutoffs, const GpfNodeCall *calls, GpfRowBuffer *buffer)
+{
+	uint32 n_failed = 0;
+	uint32 n_missed = 0;
+
+	Assert(buffer->next_row == 0 && buffer->n_rows > 0 && buffer->n_rows == buffer->pages->n_rows);
+	for (const Cutoff *filter = cutoffs->filters; filter < cutoffs->filters + cutoffs->n_filters;
+		 filter++)
+		n_failed += drop_by_sums(filter, &calls[filter->call], buffer->pages);
+	if (cutoffs->best && cutoffs->n_filters == 0)
+		n_missed = drop_by_sums(&cutoffs->top, &calls[cutoffs->top.call], buffer->pages);
+	InstrCountFiltered1(cutoffs->node, n_failed);
+	InstrCountFiltered2(cutoffs->node, n_missed);
+	buffer->n_rows = buffer->pages->n_rows;
 }
 
 static inline bool

@@ -8,6 +8,7 @@
 #ifndef GPF_CUTOFF_H
 #define GPF_CUTOFF_H
 
+#include "pg/exec/calls.h"
 #include "pg/exec/row_buffer.h"
 
 typedef struct GpfCutoffs GpfCutoffs;
@@ -23,6 +24,12 @@ void gpf_update_cutoffs(GpfCutoffs *cutoffs, MemoryContext context, size_t room)
 
 /* Forgets the top N, as it must before that context goes or the node is rescanned. */
 void gpf_forget_top(GpfCutoffs *cutoffs);
+
+/*
+ * For a buffer of pages that the GPU has just scored: takes out tuples whose sums already show that
+ * they are of no use, which spares them the link. At least one is left.
+ */
+void gpf_drop_tuples(GpfCutoffs *cutoffs, const GpfNodeCall *calls, GpfRowBuffer *buffer);
 
 /* Moves a finished buffer on to its next row that may be of use. */
 void gpf_drop_rows(GpfCutoffs *cutoffs, GpfRowBuffer *buffer);

@@ -30,6 +30,7 @@ struct GpfPageSender
 	GpfFeed *feed;
 	GpfStream *stream;
 	GpfPageSteps *steps;
+	GpfCutoffs *cutoffs;
 	double single_calls_ns; /* for a row */
 	bool is_shared;			/* The table is not temporary. */
 
@@ -62,7 +63,7 @@ last_attribute(const GpfDecoder *decoder, const int *attributes)
 
 GpfPageSender *
 gpf_page_sender_create(GpfScorer *scorer, GpfFeed *feed, const GpfBufferLayout *layout,
-					   bool drops_rows)
+					   GpfCutoffs *cutoffs)
 {
 	GpfStream *stream = gpf_scorer_only_stream(scorer);
 	Relation table = ((ScanState *) feed->child)->ss_currentRelation;
@@ -84,11 +85,12 @@ gpf_page_sender_create(GpfScorer *scorer, GpfFeed *feed, const GpfBufferLayout *
 		.feed = feed,
 		.stream = stream,
 		.steps = steps,
+		.cutoffs = cutoffs,
 		.is_shared = !RelationUsesLocalBuffers(table),
 		.sending = {.decoding_ns = gpf_decoding_ns(stream->decoder,
 												   last_attribute(stream->decoder, attributes)),
 					.has_filter = feed->child->plan->qual != NIL,
-					.rereads_rows = layout->kept.count > 0 && !drops_rows}};
+					.rereads_rows = layout->kept.count > 0 && !cutoffs}};
 	for (int i = 0; i < layout->n_calls; i++)
 		sender->single_calls_ns += gpf_scorer_calls(scorer)[i].fixed->single_call_ns;
 	return sender;
@@ -297,9 +299,11 @@ score_declined(GpfPageSender *sender, GpfRowBuffer *buffer)
 void
 gpf_collect_pages(GpfPageSender *sender, GpfRowBuffer *buffer)
 {
-	point_at_results(sender, buffer);
 	gpf_batch_wait(buffer->pages);
 	gpf_observe_declined(&sender->sending, buffer->pages->n_declined, buffer->n_rows);
+	if (sender->cutoffs)
+		gpf_drop_tuples(sender->cutoffs, gpf_scorer_calls(sender->scorer), buffer);
+	point_at_results(sender, buffer);
 	if (buffer->pages->n_declined > 0)
 		score_declined(sender, buffer);
 }

@@ -9,16 +9,17 @@
 #ifndef GPF_PAGE_SENDER_H
 #define GPF_PAGE_SENDER_H
 
+#include "pg/exec/cutoff.h"
 #include "pg/exec/scorer.h"
 
 typedef struct GpfPageSender GpfPageSender;
 
 /*
  * For a bound scorer and its heap feed, in the current memory context. Returns NULL if the calls
- * cannot be scored from pages. `drops_rows` says whether the node has cutoffs.
+ * cannot be scored from pages. `cutoffs` is NULL if the node has none.
  */
 GpfPageSender *gpf_page_sender_create(GpfScorer *scorer, GpfFeed *feed,
-									  const GpfBufferLayout *layout, bool drops_rows);
+									  const GpfBufferLayout *layout, GpfCutoffs *cutoffs);
 
 /* Submits a buffer that was filled either way, and chooses how to send the next. */
 void gpf_submit_and_choose(GpfPageSender *sender, GpfRowBuffer *buffer, bool may_send_pages);
@@ -32,7 +33,10 @@ bool gpf_open_pages(GpfPageSender *sender, GpfRowBuffer *buffer);
 /* Adds the tuples of the feed's next page. Returns the time that single calls would take. */
 double gpf_add_page(GpfPageSender *sender, GpfRowBuffer *buffer);
 
-/* Waits for the GPU. Afterwards the buffer is like one that was filled with rows. */
+/*
+ * Waits for the GPU. Afterwards the buffer is like one that was filled with rows, less some that
+ * the cutoffs drop.
+ */
 void gpf_collect_pages(GpfPageSender *sender, GpfRowBuffer *buffer);
 
 #endif

@@ -339,12 +339,12 @@ gpf_next_buffer(GpfNodeState *state)
 	read_ahead(state);
 	if (state->n_buffers > 0)
 	{
+		if (state->cutoffs)
+			gpf_update_cutoffs(state->cutoffs, state->context, gpf_buffer_share(state));
 		if (state->buffers[state->oldest].pages)
 			gpf_collect_pages(state->sender, &state->buffers[state->oldest]);
 		gpf_finish_results(gpf_scorer_calls(state->scorer), state->layout.n_calls,
 						   &state->buffers[state->oldest], state->custom.ss.ps.ps_ExprContext);
-		if (state->cutoffs)
-			gpf_update_cutoffs(state->cutoffs, state->context, gpf_buffer_share(state));
 		gpf_share_stats(state);
 		return &state->buffers[state->oldest];
 	}
