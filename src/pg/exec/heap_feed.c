@@ -50,6 +50,7 @@ typedef struct Prefetch
 	const char *end;
 	int bytes_per_tuple;
 	int pages_to_skip;
+	Buffer last_buffer; /* of the page before the one in hand */
 } Prefetch;
 
 struct GpfHeapFeed
@@ -227,22 +228,36 @@ gpf_heap_feed_end(GpfHeapFeed *feed)
 }
 
 /*
+ * Pages that were read in order tend to lie in consecutive buffers. While they do, guessing that
+ * the next does too spares a lookup.
+ */
+static Buffer
+find_next_buffer(Prefetch *prefetch, HeapScanDesc heap)
+{
+	Buffer buffer = heap->rs_cbuf;
+
+	if (buffer == prefetch->last_buffer + 1 && buffer > 0 && buffer < NBuffers)
+		return buffer + 1;
+	if (--prefetch->pages_to_skip > 0)
+		return InvalidBuffer;
+	buffer = PrefetchBuffer(heap->rs_base.rs_rd, MAIN_FORKNUM, heap->rs_cblock + 1).recent_buffer;
+	prefetch->pages_to_skip = buffer == InvalidBuffer ? PAGES_AFTER_MISS : 0;
+	return buffer;
+}
+
+/*
  * Waiting for memory would otherwise be the largest cost of a row: buffers are scattered, and a
  * page's tuples run backward. The next page is not pinned, but a prefetch cannot go wrong.
  */
 static void
 aim_prefetch(Prefetch *prefetch, HeapScanDesc heap)
 {
-	BlockNumber block = heap->rs_cblock + 1;
+	bool is_worthwhile =
+		heap->rs_cblock + 1 < heap->rs_nblocks && heap->rs_ntuples >= LEAST_TUPLES_TO_PREFETCH;
+	Buffer buffer = is_worthwhile ? find_next_buffer(prefetch, heap) : InvalidBuffer;
 
+	prefetch->last_buffer = heap->rs_cbuf;
 	prefetch->next = prefetch->end = NULL;
-	if (block >= heap->rs_nblocks || heap->rs_ntuples < LEAST_TUPLES_TO_PREFETCH ||
-		--prefetch->pages_to_skip > 0)
-		return;
-
-	Buffer buffer = PrefetchBuffer(heap->rs_base.rs_rd, MAIN_FORKNUM, block).recent_buffer;
-
-	prefetch->pages_to_skip = buffer == InvalidBuffer ? PAGES_AFTER_MISS : 0;
 	if (buffer == InvalidBuffer)
 		return;
 	prefetch->next = BufferIsLocal(buffer) ? LocalBufferBlockPointers[-buffer - 1]
