@@ -20,6 +20,7 @@
 #include "storage/bufmgr.h"
 #include "utils/snapmgr.h"
 
+#include "base/streaming.h"
 #include "pg/exec/heap_feed.h"
 #include "pg/exec/node.h"
 
@@ -411,6 +412,23 @@ gpf_heap_feed_take(GpfHeapFeed *feed, int most, uint64 *n_examined, bool *is_exh
 	prefetch_bytes(&feed->prefetch,
 				   (ptrdiff_t) (SizeOfPageHeaderData + count * sizeof(ItemIdData)));
 	return (GpfPageTuples){heap_scan(feed)->rs_cbuf, feed->lines, count};
+}
+
+/* The halves go side by side, since the processor's own prefetcher follows each 4 kB apart. */
+void
+gpf_heap_feed_copy_page(const GpfHeapFeed *feed, char *copy)
+{
+	const char *page = feed->page;
+	const char *next = feed->prefetch.end ? feed->prefetch.end - BLCKSZ : page;
+
+	for (size_t low = 0, high = BLCKSZ / 2; high < BLCKSZ;
+		 low += GPF_STREAMED_BYTES, high += GPF_STREAMED_BYTES)
+	{
+		__builtin_prefetch(next + low, 0, 2);
+		__builtin_prefetch(next + high, 0, 2);
+		gpf_stream_line(copy + low, page + low);
+		gpf_stream_line(copy + high, page + high);
+	}
 }
 
 void

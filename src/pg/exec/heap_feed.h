@@ -34,6 +34,9 @@ typedef struct GpfPageTuples
 GpfPageTuples gpf_heap_feed_take(GpfHeapFeed *feed, int most, uint64 *n_examined,
 								 bool *is_exhausted);
 
+/* Copies the page of the tuples that were last taken, with streaming stores (base/streaming.h). */
+void gpf_heap_feed_copy_page(const GpfHeapFeed *feed, char *copy);
+
 /* Sets the feed's values from tuples that were taken earlier, as if they had just been fetched. */
 void gpf_heap_feed_deform(GpfHeapFeed *feed, const HeapTupleHeader *tuples, int count);
 

@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "base/streaming.h"
 #include "pg/exec/binding.h"
 #include "pg/exec/heap_feed.h"
 #include "pg/exec/page_sender.h"
@@ -140,7 +141,10 @@ gpf_submit_and_choose(GpfPageSender *sender, GpfRowBuffer *buffer, bool may_send
 		batch->capacity = batch->n_rows;
 	gpf_queue_expect_saving(queue, choice.saving_ns);
 	if (buffer->pages)
+	{
+		gpf_finish_streaming();
 		gpf_batch_submit(batch);
+	}
 	else
 		gpf_scorer_submit(sender->scorer);
 	sender->next = gpf_batch_is_on_gpu(batch) ? choice.sent : GPF_SENT_AS_ROWS;
@@ -218,7 +222,8 @@ gpf_add_page(GpfPageSender *sender, GpfRowBuffer *buffer)
 		((const char **) (batch->rows + layout->pages_at))[number] = page;
 	}
 	else
-		memcpy(batch->rows + layout->pages_at + (size_t) number * BLCKSZ, page, BLCKSZ);
+		gpf_heap_feed_copy_page(feed->heap,
+								batch->rows + layout->pages_at + (size_t) number * BLCKSZ);
 	buffer->n_rows = batch->n_rows += taken.count;
 	buffer->is_closed = layout->n_pages == sender->most_pages ||
 						(layout->in_place && gpf_heap_feed_has_read(sender->feed->heap));

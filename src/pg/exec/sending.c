@@ -1,5 +1,6 @@
 /*
  * The costs of rows and of pages, in nanoseconds of the backend's time. Only their ratios matter.
+ * They are fitted to what `make bench-pages` measures on the GPU host of docs/performance.md.
  */
 #include "postgres.h"
 
@@ -11,21 +12,21 @@
 #define ROW_NS 25
 
 /* Decoding in the backend. */
-#define DECODED_ROW_NS 10
+#define DECODED_ROW_NS 8
 #define ATTRIBUTE_NS 1
 #define NUMBER_NS 1.5
-#define ELEMENT_NS 0.5
+#define ELEMENT_NS 0.3
 #define NUMERIC_OR_NAME_NS 7
-#define FETCHED_PAGE_NS 700 /* from memory into the cache */
+#define FETCHED_PAGE_NS 400 /* from memory into the cache */
 
 /* Sending pages. Those that go through the worker are copied a second time. */
-#define PINNED_PAGE_NS 200
-#define COPIED_PAGE_NS 1100
-#define RECOPIED_PAGE_NS 700
+#define PINNED_PAGE_NS 250
+#define COPIED_PAGE_NS 1300
+#define RECOPIED_PAGE_NS 2000
 #define REREAD_ROW_NS 15
 
 /* Pages hold more memory, or pins, so they must be clearly better. */
-#define LEAST_GAIN 1.25
+#define LEAST_GAIN 1.5
 
 /* Nothing is declined while rows are sent. So the share fades, until pages get another try. */
 #define FADING 0.98
