@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "keys.cuh"
 
@@ -57,10 +58,36 @@ GpfDeepLayout::build(size_t shared_bytes)
 	return true;
 }
 
+/*
+ * Returns the place of two siblings in the last page, whose first member is `first`. They are added
+ * unless they are leaves, and it has an equal pair. A classifier's trees end in few different
+ * pairs.
+ */
+uint32_t
+GpfDeepLayout::add_children(uint32_t place, uint32_t left, uint32_t first)
+{
+	const GpfNode *nodes = schedule.nodes(place);
+	uint32_t next = uint32_t(members.size()) - first;
+
+	if (gpf_is_leaf(&nodes[left]) && gpf_is_leaf(&nodes[left + 1]))
+	{
+		LeafPair pair = {{schedule.leaf_word(place, left), schedule.leaf_word(place, left + 1)},
+						 next};
+
+		for (const LeafPair &earlier : leaf_pairs)
+			if (earlier.words[0] == pair.words[0] && earlier.words[1] == pair.words[1])
+				return earlier.place;
+		leaf_pairs.push_back(pair);
+	}
+	members.insert(members.end(), {{left, 0}, {left + 1, 0}});
+	return next;
+}
+
 /* Pages, and the members of each, come out in breadth-first order. */
 void
-GpfDeepLayout::cut_pages(const GpfNode *nodes)
+GpfDeepLayout::cut_pages(uint32_t place)
 {
+	const GpfNode *nodes = schedule.nodes(place);
 	std::vector<uint32_t> roots = {0};
 
 	pages.clear();
@@ -68,27 +95,27 @@ GpfDeepLayout::cut_pages(const GpfNode *nodes)
 	for (size_t i = 0; i < roots.size(); i++)
 	{
 		auto first = uint32_t(members.size());
-		size_t level = first;
 
 		gpf_cuda_check_cancel();
-		members.push_back(roots[i]);
-		while (level < members.size())
+		leaf_pairs.clear();
+		members.push_back({roots[i], 0});
+		for (size_t level = first, end = first + 1; level < end; level = end, end = members.size())
 		{
-			size_t end = members.size();
-			size_t n_splits =
-				std::count_if(&members[level], members.data() + end,
-							  [&](uint32_t node) { return !gpf_is_leaf(&nodes[node]); });
-			bool fits = end - first + 2 * n_splits <= page_limit;
+			for (size_t member = level; member < end; member++)
+				if (uint32_t left = nodes[members[member].node].left)
+				{
+					uint32_t children = add_children(place, left, first);
 
-			for (; level < end; level++)
-			{
-				uint32_t left = nodes[members[level]].left;
+					members[member].left = children;
+				}
+			if (members.size() - first <= page_limit)
+				continue;
 
-				if (left != 0 && fits)
-					members.insert(members.end(), {left, left + 1});
-				else if (left != 0)
-					roots.push_back(members[level]);
-			}
+			/* The next level does not fit, so the splits of this one start pages of their own. */
+			members.resize(end);
+			for (size_t member = level; member < end; member++)
+				if (std::exchange(members[member].left, 0) != 0)
+					roots.push_back(members[member].node);
 		}
 		pages.push_back({first, uint32_t(members.size()) - first, 0});
 	}
@@ -106,7 +133,7 @@ GpfDeepLayout::place_pages(const std::vector<float> &traffic)
 		float visits = 0;
 
 		for (uint32_t member = 0; member < pages[i].size; member++)
-			visits += traffic[members[pages[i].first + member]];
+			visits += traffic[members[pages[i].first + member].node];
 		by_visits.emplace_back(-visits / float(pages[i].size), i);
 	}
 	std::sort(by_visits.begin(), by_visits.end());
@@ -141,7 +168,7 @@ GpfDeepLayout::add_tree(uint32_t place)
 	const GpfNode *nodes = schedule.nodes(place);
 	auto start = uint32_t(words.size());
 
-	cut_pages(nodes);
+	cut_pages(place);
 	place_pages(schedule.traffic(place));
 	trees.push_back({start, 0});
 	words.resize(gpf_round_up(start + members.size(), 2));
@@ -149,22 +176,19 @@ GpfDeepLayout::add_tree(uint32_t place)
 	const Page *next_page = pages.data() + 1;
 
 	for (const Page &page : pages)
-		for (uint32_t i = 0, left = 1; i < page.size; i++)
+		for (uint32_t i = 0; i < page.size; i++)
 		{
-			uint32_t index = members[page.first + i];
+			auto [index, left] = members[page.first + i];
 			const GpfNode &node = nodes[index];
 			uint32_t word;
 
 			gpf_cuda_check_cancel(page.first + i);
 			if (gpf_is_leaf(&node))
 				word = 2 * add_leaf(schedule.leaf_word(place, index));
-			else if (left == page.size)
+			else if (left == 0)
 				word = 2 * next_page++->place + GPF_DEEP_TO_PAGE;
 			else
-			{
 				word = format.encode(slots, node, left, uint32_t(node.set));
-				left += 2;
-			}
 			words[start + page.place + i] = word;
 		}
 	words.resize(gpf_round_up(words.size(), 4));

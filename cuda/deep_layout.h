@@ -5,7 +5,7 @@
  * So a tree is cut into pages. A page is a node and as many whole levels below it as the child
  * field can index. A node whose child field is zero is an exit from the page. Its lowest bit says
  * whether the other bits are the offset of another page (GPF_DEEP_TO_PAGE), or of a leaf word
- * (schedule.h).
+ * (schedule.h). Splits of one page whose children are equal pairs of leaves share one pair.
  *
  * A tree is stored as its pages, the most visited first, and then its distinct leaf words. As much
  * of the start of that as fits, the tree's top, is copied to shared memory. Sets of categories stay
@@ -48,8 +48,21 @@ private:
 		uint32_t place; /* its offset in the tree, in words */
 	};
 
+	struct Member
+	{
+		uint32_t node;
+		uint32_t left; /* the place of its left child in the page; 0 for an exit */
+	};
+
+	struct LeafPair
+	{
+		uint64_t words[2];
+		uint32_t place; /* in the page */
+	};
+
 	void add_tree(uint32_t place);
-	void cut_pages(const GpfNode *nodes);
+	void cut_pages(uint32_t place);
+	uint32_t add_children(uint32_t place, uint32_t left, uint32_t first);
 	void place_pages(const std::vector<float> &traffic);
 	uint32_t add_leaf(uint64_t word);
 
@@ -61,7 +74,8 @@ private:
 	 * is listed twice: there, and as an exit from the page above.
 	 */
 	std::vector<Page> pages;
-	std::vector<uint32_t> members;
+	std::vector<Member> members;
+	std::vector<LeafPair> leaf_pairs;	 /* of the last page */
 	std::vector<uint32_t> recent_leaves; /* indexes of leaf words in `words`, by hash */
 };
 
