@@ -4,10 +4,11 @@
  * are accumulators, not those of slots.h.
  *
  * A block is one warp, and takes one work item after another: one task, for 32 rows. A batch is cut
- * into slices whose scratch is of a bounded size. Each slice takes three kernels: one transposes
- * the rows, one walks, and one adds up the slots.
+ * into slices whose scratch is of a bounded size. Each slice takes two kernels: one walks, and
+ * one adds up the slots.
  */
 #include <algorithm>
+#include <cfloat>
 
 #include "cpu/shap_walk.h"
 #include "walk.cuh"
@@ -16,17 +17,17 @@ namespace
 {
 
 constexpr uint32_t WARP = 32;
-constexpr uint32_t BLOCK_THREADS = 256; /* for the two small kernels */
+constexpr uint32_t BLOCK_THREADS = 256; /* of sum_slots */
 
 /* Scratch stays within these, unless a single row or warp needs more. */
-constexpr size_t SLICE_BYTES = size_t{64} << 20;
-constexpr size_t SPILL_BYTES = size_t{128} << 20;
+constexpr size_t SLICE_BYTES = size_t{128} << 20;
+constexpr size_t STACK_BYTES = size_t{128} << 20;
 
-/*
- * Shared memory limits how many warps run at once, so it holds only this many of a walk's deepest
- * frames, and the others are spilled. A walk spends most of its time among the last few levels.
- */
-constexpr uint32_t RING_FRAMES = 4;
+/* Blocks on a multiprocessor. More would leave too few registers for a twig's frames. */
+constexpr uint32_t RESIDENT_BLOCKS = 16;
+
+/* A task's slots are in shared memory, unless there are so many that few blocks would fit. */
+constexpr uint32_t MOST_SHARED_SLOTS = 48;
 
 /*
  * A level's side takes a byte for each row, and any level's may be needed at any time. So sides
@@ -34,138 +35,227 @@ constexpr uint32_t RING_FRAMES = 4;
  */
 constexpr uint32_t MOST_SHARED_SIDES = 128;
 
-/* The rows that a warp walks together, in the form that cpu/shap_walk.h is written for. */
+using Frame = GpfShapFrame<double, WARP>;
+
+/* Some of a batch's rows. */
+struct Slice
+{
+	GpfShapPlan plan; /* its arrays are on the device */
+	const uint32_t *category_words;
+	GpfRowType type;
+	uint32_t n_columns;
+	uint32_t shared_slots;
+	size_t stack_bytes; /* for each block: its frames, then any sides */
+
+	uint32_t n_rows;
+	const void *rows;
+	uint32_t *next_item;
+	char *stacks;
+	double *slots; /* n_rows values for each */
+	double *results;
+};
+
+/* What every row needs of a step. */
+struct alignas(16) Step
+{
+	double share;
+	uint32_t rows_to_last; /* a bit for each row of the warp */
+	uint32_t slot;
+	GpfShapShape shape;
+};
+
+/*
+ * A step, with all that can be worked out before the walk gets there. An odd number of 16-byte
+ * pieces lets neighbouring threads write theirs without bank conflicts.
+ */
+struct PreparedStep
+{
+	Step step;
+	GpfShapLeaves leaves;
+	GpfShapKnown known;
+};
+
+static_assert(sizeof(PreparedStep) % 32 == 16);
+
+/* A block's shared memory. Any slots follow it, and then any sides. */
+struct Shared
+{
+	PreparedStep window[WARP];
+	uint32_t item;
+};
+
+/*
+ * Returns a bit for each of up to WARP rows: whether it goes left, as by gpf_goes_left(). Few warps
+ * fit on a multiprocessor, too few to hide latency, so this issues many loads before it uses any.
+ */
+template <typename Column>
+__device__ uint32_t
+rows_going_left(const Slice &slice, const GpfNode &node, uint32_t first_row)
+{
+	constexpr uint32_t run = 16;
+	const Column *rows =
+		static_cast<const Column *>(slice.rows) + size_t(first_row) * slice.n_columns;
+	uint32_t n_rows = min(slice.n_rows - first_row, WARP);
+	uint32_t index = node.test >> GPF_FLAG_BITS;
+	uint32_t last_index = index + (n_rows - 1) * slice.n_columns;
+	bool is_categorical = node.test & GPF_CATEGORICAL;
+	double zero_limit = !is_categorical && node.test & GPF_ZERO_IS_MISSING ? GPF_ZERO_LIMIT : -1;
+	uint32_t lefts = 0;
+
+#pragma unroll 1
+	for (uint32_t first = 0; first < n_rows; first += run)
+	{
+		double x[run];
+		uint32_t left = 0;
+		uint32_t missing = 0;
+
+		GPF_UNROLLED (i, run)
+		{
+			x[i] = __ldg(rows + index);
+			index = min(index + slice.n_columns, last_index);
+		}
+		GPF_UNROLLED (i, run)
+		{
+			if (x[i] <= node.threshold)
+				left |= 1U << i;
+			if (!(fabs(x[i]) > zero_limit))
+				missing |= 1U << i;
+		}
+		if (is_categorical)
+		{
+			const uint32_t *set = slice.category_words + node.set;
+			double below = node.test & GPF_ABOVE_MINUS_ONE ? -1 : -DBL_TRUE_MIN;
+			double above = set[0] > 0 ? 32.0 * set[0] : below;
+			uint32_t bits[run];
+
+			GPF_UNROLLED (i, run)
+			{
+				bool is_code = x[i] > below && x[i] < above;
+				uint32_t code = is_code ? uint32_t(x[i]) : 0;
+
+				bits[i] = (is_code ? __ldg(set + 1 + code / 32) : 0) >> code % 32 & 1;
+			}
+			left = 0;
+			GPF_UNROLLED (i, run)
+				left |= bits[i] << i;
+		}
+		lefts |= (node.test & GPF_MISSING_LEFT ? left | missing : left & ~missing) << first;
+	}
+	return lefts;
+}
+
+/*
+ * The rows that a warp walks together, in the form that cpu/shap_walk.h is written for.
+ *
+ * The window is the next WARP steps, in shared memory. Each thread prepares one of them, for all
+ * the rows, so that work which does not depend on the row is done only once.
+ */
+template <bool SHARED_SLOTS>
 struct WarpRows
 {
 	using Value = double;
 	using Side = int32_t;
-	using Frame = GpfShapFrame<WarpRows>;
 
-	static constexpr int THREADS = WARP;
-	static constexpr uint32_t LOADS_IN_FLIGHT = 16;
+	static constexpr int TWIG_HEIGHT = 4;
 
-	uint32_t thread;
-	bool has_row; /* threads past the last row walk it again, and write nothing */
-	size_t stride;
-	const double *columns;
-	double *slots;
-	const uint32_t *category_words;
-	const GpfShapStep *steps_end;
+	static_assert(1 << TWIG_HEIGHT <= WARP, "a twig fits in the window");
 
-	/*
-	 * The next WARP steps, copied to shared memory. Bit i of `lefts` says whether this thread's row
-	 * goes left at window[i].
-	 */
-	GpfShapStep *window;
-	const GpfShapStep *window_start;
-	uint32_t lefts;
+	const Slice &slice;
+	Shared &shared;
+	const uint32_t thread;
+	Frame *const stack;
+	int8_t *const level_sides;
 
-	Frame *ring;
-	Frame *spilled;
-	uint32_t n_spilled; /* the levels below this are not in the ring */
-	int8_t *level_sides;
+	uint32_t first_row = 0;
+	double *slots = nullptr; /* this thread's */
 
-	/*
-	 * Fills the window from this step on. Frames leave room for few warps on a multiprocessor, too
-	 * few to hide latency, so each thread issues many loads before it uses any.
-	 */
-	__device__ __forceinline__ void move_window(const GpfShapStep *start)
+	const GpfShapPass *pass = nullptr;
+	const double *leaf_values = nullptr;
+	uint32_t window_start = 0; /* the index of a step */
+	uint32_t at = 0; /* the next step's place in the window; any larger if it is outside */
+
+	__device__ void start(const GpfShapStep *step, const GpfShapPass &new_pass,
+						  const double *new_leaf_values)
 	{
-		window_start = start;
-		__syncthreads();
-		window[thread] = start + thread < steps_end ? start[thread] : *start;
-		__syncthreads();
-		lefts = 0;
-#pragma unroll 1
-		for (uint32_t first = 0; first < WARP; first += LOADS_IN_FLIGHT)
+		auto index = uint32_t(step - slice.plan.steps);
+
+		/* The window often holds the start of the next tree, but may be for other points. */
+		if (pass != &new_pass || index != window_start + at)
 		{
-			double x[LOADS_IN_FLIGHT];
-
-			GPF_UNROLLED (i, LOADS_IN_FLIGHT)
-				x[i] = __ldg(&columns[(window[first + i].node.test >> GPF_FLAG_BITS) * stride]);
-			GPF_UNROLLED (i, LOADS_IN_FLIGHT)
-				lefts |= uint32_t{goes_left(window[first + i].node, x[i])} << (first + i);
+			window_start = index - WARP;
+			at = WARP;
 		}
+		pass = &new_pass;
+		leaf_values = new_leaf_values;
 	}
 
-	/* As gpf_goes_left(). */
-	__device__ bool goes_left(const GpfNode &node, double x) const
+	__device__ __forceinline__ void move_window()
 	{
-		bool missing = x != x;
-		bool left = x <= node.threshold;
+		window_start += at;
+		at = 0;
 
-		if (node.test & GPF_ZERO_IS_MISSING)
-			missing |= !(node.test & GPF_CATEGORICAL) && fabs(x) <= GPF_ZERO_LIMIT;
-		if (node.test & GPF_CATEGORICAL)
+		const GpfShapStep step =
+			slice.plan.steps[min(window_start + thread, slice.plan.n_steps - 1)];
+		uint32_t lefts = slice.type == GPF_FLOAT32
+							 ? rows_going_left<float>(slice, step.node, first_row)
+							 : rows_going_left<double>(slice, step.node, first_row);
+		PreparedStep &prepared = shared.window[thread];
+
+		__syncthreads();
+		prepared.step = {step.share, step.last_is_left ? lefts : ~lefts, step.slot, step.shape};
+		prepared.leaves = gpf_shap_leaves(step, leaf_values);
+		if (step.shape.prior_side != 0)
+			prepared.known = gpf_shap_known(step, *pass);
+		__syncthreads();
+	}
+
+	__device__ __forceinline__ GpfShapShape peek()
+	{
+		GpfShapShape shape = shared.window[min(at, WARP - 1)].step.shape;
+
+		if (at == WARP || at + (shape.height > TWIG_HEIGHT ? 1 : shape.n_steps) > WARP)
 		{
-			bool is_code = (node.test & GPF_ABOVE_MINUS_ONE) ? x > -1 : x >= 0;
-
-			left = is_code && x < 0x1p32 && gpf_set_has(category_words + node.set, uint32_t(x));
+			move_window();
+			shape = shared.window[0].step.shape;
 		}
-		return missing ? node.test & GPF_MISSING_LEFT : left;
+		return shape;
 	}
 
-	__device__ GpfShapStep fetch(const GpfShapStep *step, Side &side)
+	__device__ Step next()
 	{
-		if (size_t(step - window_start) >= WARP)
-			move_window(step);
+		return shared.window[at++].step;
+	}
 
-		uint32_t index = step - window_start;
+	__device__ void side(const Step &step, Side &side) const
+	{
+		side = step.rows_to_last & 1U << thread ? GPF_SHAP_LAST : GPF_SHAP_FIRST;
+	}
 
-		side = (lefts >> index & 1) ? GPF_SHAP_LEFT : GPF_SHAP_RIGHT;
-		return window[index];
+	__device__ GpfShapKnown known(const Step &) const
+	{
+		return shared.window[at - 1].known;
+	}
+
+	__device__ GpfShapLeaves leaves(const Step &) const
+	{
+		return shared.window[at - 1].leaves;
 	}
 
 	/*
-	 * No other thread touches the slot, so the order of additions is fixed. It is atomic only
-	 * because that does not wait for the old value to be loaded.
+	 * No other thread touches the slot, so the order of additions is fixed. In global memory it is
+	 * atomic only because that does not wait for the old value to be loaded.
 	 */
 	__device__ void add(uint32_t slot, double value) const
 	{
-		if (has_row)
-			atomicAdd(&slots[slot * stride], value);
+		if (SHARED_SLOTS)
+			gpf_shared<double>(sizeof(Shared))[slot * WARP + thread] += value;
+		else if (first_row + thread < slice.n_rows)
+			atomicAdd(&slots[size_t(slot) * slice.n_rows], value);
 	}
 
-	__device__ void copy(const Frame &from, Frame &to) const
+	__device__ Frame &frame(uint32_t level) const
 	{
-		Value weight[GPF_SHAP_POINTS], chance[GPF_SHAP_POINTS], held[GPF_SHAP_POINTS];
-		uint32_t slot = from.slot[thread];
-
-		/*
-		 * Load everything before storing anything. The compiler must assume that the frames
-		 * overlap, and would otherwise wait for each load in turn.
-		 */
-		GPF_EACH_POINT (i)
-		{
-			weight[i] = from.weight[i][thread];
-			chance[i] = from.chance[i][thread];
-			held[i] = from.held[i][thread];
-		}
-		GPF_EACH_POINT (i)
-		{
-			to.weight[i][thread] = weight[i];
-			to.chance[i][thread] = chance[i];
-			to.held[i][thread] = held[i];
-		}
-		to.slot[thread] = slot;
-	}
-
-	__device__ Frame &push(uint32_t level)
-	{
-		Frame &frame = ring[level % RING_FRAMES];
-
-		if (level == n_spilled + RING_FRAMES)
-			copy(frame, spilled[n_spilled++]);
-		return frame;
-	}
-
-	__device__ Frame &top(uint32_t level)
-	{
-		Frame &frame = ring[level % RING_FRAMES];
-
-		if (level < n_spilled)
-			copy(spilled[--n_spilled], frame);
-		return frame;
+		return stack[level];
 	}
 
 	__device__ int8_t &sides(uint32_t level) const
@@ -173,49 +263,6 @@ struct WarpRows
 		return level_sides[level * WARP];
 	}
 };
-
-using Frame = WarpRows::Frame;
-
-/* A block's shared memory. The sides follow it, unless they are spilled. */
-struct Shared
-{
-	GpfShapStep window[WARP];
-	Frame ring[RING_FRAMES];
-	uint32_t item;
-};
-
-/* Some of a batch's rows. */
-struct Slice
-{
-	GpfShapPlan plan; /* its arrays are on the device */
-	const uint32_t *category_words;
-	uint32_t n_columns;
-	uint32_t spilled_frames; /* the most frames that a block spills */
-	size_t spill_bytes;		 /* for each block: those frames, then any sides */
-
-	uint32_t n_rows;
-	const void *rows;
-	uint32_t *next_item;
-	char *spill;
-	double *columns; /* n_rows values for each column */
-	double *slots;	 /* and for each slot */
-	double *results;
-};
-
-template <typename Column>
-__global__ void
-transpose(Slice slice)
-{
-	size_t index = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
-	size_t row = index % slice.n_rows;
-	size_t column = index / slice.n_rows;
-
-	if (index == 0)
-		*slice.next_item = 0;
-	if (column < slice.n_columns)
-		slice.columns[index] =
-			static_cast<const Column *>(slice.rows)[row * slice.n_columns + column];
-}
 
 /* Work items differ in length, so blocks take the next from a counter as they become free. */
 __device__ uint32_t
@@ -228,39 +275,36 @@ take_item(const Slice &slice, Shared &shared)
 	return shared.item;
 }
 
-template <bool SHARED_SIDES>
+template <bool SHARED_SLOTS, bool SHARED_SIDES>
 __global__ void
-__launch_bounds__(WARP) walk(Slice slice)
+__launch_bounds__(WARP, RESIDENT_BLOCKS) walk(Slice slice)
 {
 	const GpfShapPlan &plan = slice.plan;
 	Shared &shared = *gpf_shared<Shared>(0);
 	uint32_t n_warps = (slice.n_rows + WARP - 1) / WARP;
-	WarpRows rows = {};
-
-	rows.thread = threadIdx.x;
-	rows.stride = slice.n_rows;
-	rows.category_words = slice.category_words;
-	rows.steps_end = plan.steps + plan.n_steps;
-	rows.window = shared.window;
-	rows.ring = shared.ring;
-	rows.spilled = reinterpret_cast<Frame *>(slice.spill + blockIdx.x * slice.spill_bytes);
-	rows.level_sides = SHARED_SIDES
-						   ? gpf_shared<int8_t>(sizeof(Shared))
-						   : reinterpret_cast<int8_t *>(rows.spilled + slice.spilled_frames);
-	rows.level_sides += threadIdx.x;
+	auto *stack = reinterpret_cast<Frame *>(slice.stacks + blockIdx.x * slice.stack_bytes);
+	double *shared_slots = gpf_shared<double>(sizeof(Shared));
+	auto *sides = SHARED_SIDES
+					  ? reinterpret_cast<int8_t *>(shared_slots + slice.shared_slots * WARP)
+					  : reinterpret_cast<int8_t *>(stack + plan.n_levels);
 
 	for (uint32_t item; (item = take_item(slice, shared)) < n_warps * plan.n_tasks;)
 	{
 		const GpfShapTask task = plan.tasks[item / n_warps];
-		uint32_t row = item % n_warps * WARP + threadIdx.x;
+		WarpRows<SHARED_SLOTS> rows = {slice, shared, threadIdx.x, stack, sides + threadIdx.x};
 
-		rows.has_row = row < slice.n_rows;
-		rows.columns = slice.columns + min(row, slice.n_rows - 1);
-		rows.slots = slice.slots + task.first_slot * rows.stride + row;
-		rows.window_start = rows.steps_end;
-		for (uint32_t slot = 0; rows.has_row && slot < task.n_slots; slot++)
-			rows.slots[slot * rows.stride] = 0;
+		rows.first_row = item % n_warps * WARP;
+
+		uint32_t row = rows.first_row + threadIdx.x;
+		uint32_t n_slots = row < slice.n_rows ? task.n_slots : 0;
+
+		rows.slots = slice.slots + size_t(task.first_slot) * slice.n_rows + row;
+		for (uint32_t slot = 0; slot < n_slots; slot++)
+			(SHARED_SLOTS ? shared_slots[slot * WARP + threadIdx.x]
+						  : rows.slots[size_t(slot) * slice.n_rows]) = 0;
 		gpf_shap_run_task(plan, task, rows);
+		for (uint32_t slot = 0; SHARED_SLOTS && slot < n_slots; slot++)
+			rows.slots[size_t(slot) * slice.n_rows] = shared_slots[slot * WARP + threadIdx.x];
 	}
 }
 
@@ -296,20 +340,19 @@ public:
 		if (host.leaf_values)
 			plan.leaf_values = upload(host.leaf_values, forest.n_leaf_values);
 		model.category_words = upload(forest.category_words, forest.n_category_words);
+		model.type = type;
 		model.n_columns = forest.head.inputs.n_columns;
 
 		kernel_name = "contributions";
-		transpose_kernel = type == GPF_FLOAT32 ? transpose<float> : transpose<double>;
-		gpf_cuda_prepare(reinterpret_cast<const void *>(transpose_kernel), gpu);
 		gpf_cuda_prepare(reinterpret_cast<const void *>(sum_slots), gpu);
-		prepare_walk(gpu);
+		prepare_walk(host, gpu);
 	}
 
 	size_t scratch_bytes(uint32_t n_rows) const override
 	{
 		uint32_t rows = std::min(n_rows, slice_rows());
 
-		return columns_offset(rows) + rows * row_scratch_bytes();
+		return slots_offset(rows) + rows * row_scratch_bytes();
 	}
 
 	void launch(const GpfCudaBatch &batch) const override
@@ -326,21 +369,26 @@ private:
 	using Kernel = void (*)(Slice);
 
 	Slice model = {}; /* the part that every slice shares */
-	Kernel transpose_kernel = nullptr;
 	Kernel walk_kernel = nullptr;
 	size_t shared_bytes = sizeof(Shared);
 	size_t most_blocks = 0;
 
-	void prepare_walk(const GpfGpu &gpu)
+	void prepare_walk(const GpfShapPlan &host, const GpfGpu &gpu)
 	{
 		uint32_t n_levels = model.plan.n_levels;
 		bool shared_sides = n_levels <= MOST_SHARED_SIDES;
 		int resident = 0;
 
-		model.spilled_frames = n_levels - std::min(n_levels, RING_FRAMES);
-		model.spill_bytes = model.spilled_frames * sizeof(Frame);
-		(shared_sides ? shared_bytes : model.spill_bytes) += size_t{n_levels} * WARP;
-		walk_kernel = shared_sides ? walk<true> : walk<false>;
+		for (uint32_t i = 0; i < host.n_tasks; i++)
+			model.shared_slots = std::max(model.shared_slots, host.tasks[i].n_slots);
+		if (!shared_sides || model.shared_slots > MOST_SHARED_SLOTS)
+			model.shared_slots = 0;
+		shared_bytes += model.shared_slots * sizeof(double) * WARP;
+		model.stack_bytes = n_levels * sizeof(Frame);
+		(shared_sides ? shared_bytes : model.stack_bytes) += size_t{n_levels} * WARP;
+		walk_kernel = model.shared_slots > 0 ? walk<true, true>
+					  : shared_sides		 ? walk<false, true>
+											 : walk<false, false>;
 
 		const auto *kernel = reinterpret_cast<const void *>(walk_kernel);
 
@@ -349,13 +397,13 @@ private:
 			cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, WARP, shared_bytes),
 			"size a kernel");
 		most_blocks =
-			std::min(size_t{gpu.multiprocessors} * resident, SPILL_BYTES / (model.spill_bytes + 1));
+			std::min(size_t{gpu.multiprocessors} * resident, STACK_BYTES / model.stack_bytes);
 		most_blocks = std::max<size_t>(most_blocks, 1);
 	}
 
 	size_t row_scratch_bytes() const
 	{
-		return (size_t{model.n_columns} + model.plan.n_slots) * sizeof(double);
+		return model.plan.n_slots * sizeof(double);
 	}
 
 	/* The most in a slice. */
@@ -373,10 +421,10 @@ private:
 		return std::min(items, most_blocks);
 	}
 
-	/* Scratch holds the item counter, the blocks' spills, the columns and the slots. */
-	size_t columns_offset(uint32_t n_rows) const
+	/* Scratch holds the item counter, the blocks' stacks and the slots. */
+	size_t slots_offset(uint32_t n_rows) const
 	{
-		return GPF_CUDA_ALIGNMENT + walk_blocks(n_rows) * model.spill_bytes;
+		return GPF_CUDA_ALIGNMENT + walk_blocks(n_rows) * model.stack_bytes;
 	}
 
 	/* A launch with one thread for each of n_values values in each row. */
@@ -393,14 +441,13 @@ private:
 		slice.n_rows = n_rows;
 		slice.rows = static_cast<const char *>(batch.rows) + first * row_bytes;
 		slice.next_item = reinterpret_cast<uint32_t *>(scratch);
-		slice.spill = scratch + GPF_CUDA_ALIGNMENT;
-		slice.columns = reinterpret_cast<double *>(scratch + columns_offset(n_rows));
-		slice.slots = slice.columns + size_t{n_rows} * slice.n_columns;
+		slice.stacks = scratch + GPF_CUDA_ALIGNMENT;
+		slice.slots = reinterpret_cast<double *>(scratch + slots_offset(n_rows));
 		slice.results = static_cast<double *>(batch.results) + first * slice.plan.n_cells;
 		if (slice.plan.n_tasks > 0)
 		{
-			gpf_cuda_launch(transpose_kernel, flat_shape(slice, slice.n_columns), batch.stream,
-							slice);
+			gpf_cuda_check(cudaMemsetAsync(slice.next_item, 0, sizeof(uint32_t), batch.stream),
+						   "start a kernel");
 			gpf_cuda_launch(walk_kernel, {uint32_t(walk_blocks(n_rows)), WARP, shared_bytes},
 							batch.stream, slice);
 		}

@@ -29,20 +29,43 @@ struct VectorRows
 {
 	using Value = Vector;
 	using Side = decltype(Vector{} < 0);
+	using Frame = GpfShapFrame<Value, 1>;
 
 	static constexpr size_t LANES = sizeof(Vector) / sizeof(double);
-	static constexpr int THREADS = 1;
 	static constexpr int thread = 0;
+	static constexpr int TWIG_HEIGHT = 2;
 
 	const GpfForest *forest;
 	const Value *columns;
 	Value *slots;
 	Side *level_sides;
-	GpfShapFrame<VectorRows> *frames;
+	Frame *frames;
 
-	GPF_SHAP_INLINE const GpfShapStep &fetch(const GpfShapStep *step, Side &side) const
+	const GpfShapStep *next_step = nullptr;
+	const GpfShapPass *pass = nullptr;
+	const double *leaf_values = nullptr;
+
+	GPF_SHAP_INLINE void start(const GpfShapStep *step, const GpfShapPass &new_pass,
+							   const double *new_leaf_values)
 	{
-		const GpfNode *node = &step->node;
+		next_step = step;
+		pass = &new_pass;
+		leaf_values = new_leaf_values;
+	}
+
+	GPF_SHAP_INLINE GpfShapShape peek() const
+	{
+		return next_step->shape;
+	}
+
+	GPF_SHAP_INLINE const GpfShapStep &next()
+	{
+		return *next_step++;
+	}
+
+	GPF_SHAP_INLINE void side(const GpfShapStep &step, Side &side) const
+	{
+		const GpfNode *node = &step.node;
 		const Value &x = columns[gpf_node_column(node)];
 		Side left = {};
 
@@ -61,8 +84,21 @@ struct VectorRows
 
 			left = (x <= node->threshold) | (~(x > node->threshold) & missing_left);
 		}
-		side = (left & (GPF_SHAP_LEFT - GPF_SHAP_RIGHT)) + GPF_SHAP_RIGHT;
-		return *step;
+
+		Side to_first = left ^ -int64_t{step.last_is_left};
+
+		static_assert((-1 | GPF_SHAP_LAST) == GPF_SHAP_FIRST);
+		side = to_first | GPF_SHAP_LAST;
+	}
+
+	GPF_SHAP_INLINE GpfShapKnown known(const GpfShapStep &step) const
+	{
+		return gpf_shap_known(step, *pass);
+	}
+
+	GPF_SHAP_INLINE GpfShapLeaves leaves(const GpfShapStep &step) const
+	{
+		return gpf_shap_leaves(step, leaf_values);
 	}
 
 	GPF_SHAP_INLINE void add(uint32_t slot, const Value &value) const
@@ -70,12 +106,7 @@ struct VectorRows
 		slots[slot] += value;
 	}
 
-	GPF_SHAP_INLINE GpfShapFrame<VectorRows> &push(uint32_t level) const
-	{
-		return frames[level];
-	}
-
-	GPF_SHAP_INLINE GpfShapFrame<VectorRows> &top(uint32_t level) const
+	GPF_SHAP_INLINE Frame &frame(uint32_t level) const
 	{
 		return frames[level];
 	}
@@ -87,8 +118,7 @@ struct VectorRows
 };
 
 /* In whole vectors, as aligned_alloc() requires. */
-constexpr size_t FRAME_BYTES =
-	(sizeof(GpfShapFrame<VectorRows<Wide>>) / sizeof(Wide) + 1) * sizeof(Wide);
+constexpr size_t FRAME_BYTES = (sizeof(VectorRows<Wide>::Frame) / sizeof(Wide) + 1) * sizeof(Wide);
 
 /* Lanes past the last row repeat it. */
 template <typename Column>
@@ -117,7 +147,7 @@ explain(const GpfCpuShap *shap, const GpfRows *rows, double *contributions, bool
 	auto *columns = static_cast<double *>(shap->scratch);
 	double *slots = columns + n_columns * LANES;
 	auto *sides = reinterpret_cast<typename Rows::Side *>(slots + plan.n_slots * LANES);
-	auto *frames = reinterpret_cast<GpfShapFrame<Rows> *>(sides + plan.n_levels);
+	auto *frames = reinterpret_cast<typename Rows::Frame *>(sides + plan.n_levels);
 
 	for (size_t first = 0; first < rows->count; first += LANES)
 	{

@@ -30,7 +30,7 @@ typedef struct Prior
 {
 	double share;
 	uint16_t level;
-	int16_t side;
+	int8_t side;
 } Prior;
 
 /* Where in its tree a node is. */
@@ -181,8 +181,17 @@ add_leaf(Planner *planner, const GpfNode *node, double reach)
 	return (GpfShapLeaf){.vector = node->leaf};
 }
 
-/* Adds the steps of a split and all below it. GPF_MAX_DEPTH bounds the recursion. */
-static void
+static uint8_t
+saturate(size_t count)
+{
+	return count < UINT8_MAX ? count : UINT8_MAX;
+}
+
+/*
+ * Adds the steps of a split and all below it, and returns its height. GPF_MAX_DEPTH bounds the
+ * recursion.
+ */
+static uint32_t
 add_steps(Planner *planner, const GpfNode *node, Place place) /* NOLINT(misc-no-recursion) */
 {
 	const GpfNode *children = &planner->forest->nodes[planner->tree->root + node->left];
@@ -191,17 +200,18 @@ add_steps(Planner *planner, const GpfNode *node, Place place) /* NOLINT(misc-no-
 	uint32_t player = planner->player_of[gpf_node_column(node)];
 	Prior prior = planner->priors[player];
 	GpfShapStep *step = &planner->steps[planner->plan->n_steps++];
+	uint32_t height = 1;
 
 	*step = (GpfShapStep){
 		.node = *node,
 		.share = cover_share(covers[last], covers[1 - last]),
 		.prior = prior.share,
 		.slot = slot_for(planner, player),
-		.last_side = last ? GPF_SHAP_RIGHT : GPF_SHAP_LEFT,
-		.n_leaves = gpf_is_leaf(&children[0]) + gpf_is_leaf(&children[1]),
-		.n_finished = place.n_finished,
-		.prior_level = prior.level,
-		.prior_side = prior.side,
+		.last_is_left = last == 0,
+		.shape.n_leaves = gpf_is_leaf(&children[0]) + gpf_is_leaf(&children[1]),
+		.shape.prior_side = prior.side,
+		.shape.prior_level = prior.level,
+		.shape.n_finished = place.n_finished,
 	};
 	place.n_players += prior.side == 0;
 	if (place.n_players > planner->most_players)
@@ -213,7 +223,7 @@ add_steps(Planner *planner, const GpfNode *node, Place place) /* NOLINT(misc-no-
 	{
 		const GpfNode *child = &children[is_last ? last : 1 - last];
 		double share = is_last ? step->share : 1 - step->share;
-		int16_t side = child == children ? GPF_SHAP_LEFT : GPF_SHAP_RIGHT;
+		int8_t side = is_last ? GPF_SHAP_LAST : GPF_SHAP_FIRST;
 		Place below = {place.reach * share, place.level + 1, place.n_players,
 					   is_last ? place.n_finished + 1 : 0};
 
@@ -221,9 +231,16 @@ add_steps(Planner *planner, const GpfNode *node, Place place) /* NOLINT(misc-no-
 		if (gpf_is_leaf(child))
 			*(is_last ? &step->last : &step->first) = add_leaf(planner, child, below.reach);
 		else
-			add_steps(planner, child, below);
+		{
+			uint32_t child_height = add_steps(planner, child, below);
+
+			height = child_height < height ? height : child_height + 1;
+		}
 	}
 	planner->priors[player] = prior;
+	step->shape.height = saturate(height);
+	step->shape.n_steps = saturate(planner->steps + planner->plan->n_steps - step);
+	return height;
 }
 
 /* Where the rule of this many passes starts. */

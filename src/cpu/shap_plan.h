@@ -25,6 +25,20 @@ typedef union GpfShapLeaf
 	uint64_t vector; /* where in leaf_values it starts */
 } GpfShapLeaf;
 
+#define GPF_SHAP_FIRST (-1)
+#define GPF_SHAP_LAST 1
+
+/* Where a split is in its tree. */
+typedef struct __attribute__((aligned(8))) GpfShapShape
+{
+	uint8_t n_leaves;	  /* among its children */
+	int8_t prior_side;	  /* the child of that ancestor that it is under; 0 if there is none */
+	uint16_t prior_level; /* of the nearest ancestor with the same player */
+	uint8_t height;		  /* the splits on the longest path down from it; UINT8_MAX if more */
+	uint8_t n_steps;	  /* itself and the splits below it; UINT8_MAX if more */
+	uint16_t n_finished;  /* how many ancestors are finished when it is */
+} GpfShapShape;
+
 /*
  * A split. A tree's steps are in the order of a depth-first walk, which takes a split's `first`
  * child and then its `last`. If only one child is a leaf, it is the first.
@@ -36,16 +50,10 @@ typedef struct __attribute__((aligned(16))) GpfShapStep
 	double prior; /* the product of the shares taken at ancestors with the same player */
 	GpfShapLeaf first;
 	GpfShapLeaf last;
-	uint32_t slot;		  /* the player's, among the slots of the task */
-	int32_t last_side;	  /* GPF_SHAP_LEFT or GPF_SHAP_RIGHT */
-	uint16_t n_leaves;	  /* among the children */
-	uint16_t n_finished;  /* if both are leaves: how many ancestors are finished with this split */
-	uint16_t prior_level; /* of the nearest ancestor with the same player */
-	int16_t prior_side;	  /* the side of it that this split is on; 0 if there is none */
+	GpfShapShape shape;
+	uint32_t slot; /* the player's, among the slots of the task */
+	bool last_is_left;
 } GpfShapStep;
-
-#define GPF_SHAP_LEFT 1
-#define GPF_SHAP_RIGHT (-1)
 
 typedef struct GpfShapTree
 {
@@ -95,7 +103,7 @@ typedef struct GpfShapPlan
 	uint32_t n_terms;
 	uint32_t n_cells;
 	uint32_t n_slots;
-	uint32_t n_levels; /* the most frames that a walk holds; at least 1 */
+	uint32_t n_levels; /* the most splits above any split; at least 1 */
 	GpfArena arena;
 } GpfShapPlan;
 

@@ -28,7 +28,7 @@
  *     reach * pull * d known / dt * (the child's expected leaf - its sibling's)
  *
  * `reach`, the product of the chances above, is carried down the tree, and expected leaves are
- * carried up. One depth-first pass does both, at ten operations a split and point. Nothing is
+ * carried up. One depth-first pass does both, at up to ten operations a split and point. Nothing is
  * divided by a cover, so empty nodes need no care, and only differences between leaves matter, so
  * large leaves lose no precision. A pass takes GPF_SHAP_POINTS points, which is exact for eight
  * players on a path; trees with more get more passes.
@@ -39,14 +39,24 @@
  * of it is float64 without fused operations, so a row gets the same bits in any batch, on any
  * device.
  *
+ * The frames. A split keeps a frame while its children are walked. Most splits are in twigs:
+ * subtrees so low that they are walked by unrolled recursion, with their frames in registers. The
+ * splits above the twigs keep theirs on a stack. The arithmetic is the same for both.
+ *
  * A `Rows` type tells the walk about the rows that go side by side:
  *
  *     Value, Side        a double and an integer for each row that one thread holds
- *     THREADS, thread    how many threads share a frame, and which of them this is
- *     fetch(step, side)  returns the step or a copy, and sets the side that each row takes at it
+ *     thread             which of the threads that share a frame on the stack this is
+ *     TWIG_HEIGHT        the most levels of splits in a twig
+ *     start(step, pass, leaf_values)
+ *                        begins a pass, at a tree's first step
+ *     peek()             gives the next step's shape; called before each twig and each split above
+ *     next()             moves on, and gives something with that step's share, slot and shape
+ *     side(step)         the side that each row takes at what next() gave: first or last
+ *     known(step)        its gpf_shap_known()
+ *     leaves(step)       its gpf_shap_leaves()
  *     add(slot, value)   adds to one of the task's slots
- *     push(level)        gives room for the frame of a split at this level, the deepest so far
- *     top(level)         gives that frame again, once all those deeper are finished
+ *     frame(level)       keeps the frame of a split at this level, above the twigs
  *     sides(level)       keeps the side taken at that split; 0 for a row that turned away
  */
 #ifndef GPF_CPU_SHAP_WALK_H
@@ -57,28 +67,74 @@
 #ifdef __CUDACC__
 #define GPF_SHAP_INLINE __device__ __forceinline__
 #define GPF_UNROLL_POINTS _Pragma("unroll")
+#define GPF_KEEP_LOOP _Pragma("unroll 1")
 #else
 #define GPF_SHAP_INLINE inline __attribute__((always_inline))
 #define GPF_UNROLL_POINTS _Pragma("GCC unroll 4")
+#define GPF_KEEP_LOOP
 #endif
+
+#define GPF_SHAP_INLINE_LAMBDA __attribute__((always_inline))
 
 /* Unrolled, so that arrays over the points stay in registers. */
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define GPF_EACH_POINT(i) GPF_UNROLL_POINTS for (int i = 0; i < GPF_SHAP_POINTS; i++)
 
-/* A split whose children are being walked. */
-template <typename Rows>
+/* At each point: the probability that a split's player is known, and its derivative by t. */
+struct alignas(16) GpfShapKnown
+{
+	double probability[GPF_SHAP_POINTS];
+	double derivative[GPF_SHAP_POINTS];
+};
+
+/* For a split below another on the same player. For any other, they are t and 1. */
+GPF_SHAP_INLINE GpfShapKnown
+gpf_shap_known(const GpfShapStep &step, const GpfShapPass &pass)
+{
+	GpfShapKnown known;
+
+	GPF_EACH_POINT (i)
+	{
+		double inverse = 1 / (pass.points[i] + step.prior * (1 - pass.points[i]));
+
+		known.probability[i] = pass.points[i] * inverse;
+		known.derivative[i] = step.prior * inverse * inverse;
+	}
+	return known;
+}
+
+/* The leaves among a split's children. */
+struct alignas(16) GpfShapLeaves
+{
+	double mean;	   /* over their covers */
+	double difference; /* the last minus the first, if there are two */
+};
+
+/* leaf_values is offset to the sum that is wanted, or NULL if leaves are scalars. */
+GPF_SHAP_INLINE GpfShapLeaves
+gpf_shap_leaves(const GpfShapStep &step, const double *leaf_values)
+{
+	double first = leaf_values ? leaf_values[step.first.vector] : step.first.value;
+
+	if (step.shape.n_leaves < 2)
+		return {first, 0};
+
+	double difference = (leaf_values ? leaf_values[step.last.vector] : step.last.value) - first;
+
+	return {first + step.share * difference, difference};
+}
+
+/* A split whose children are being walked, for so many threads. */
+template <typename Value, int THREADS>
 struct GpfShapFrame
 {
-	using Value = typename Rows::Value;
-
-	Value weight[GPF_SHAP_POINTS][Rows::THREADS]; /* of the difference between the children */
-	Value chance[GPF_SHAP_POINTS][Rows::THREADS]; /* of the last child */
+	Value weight[GPF_SHAP_POINTS][THREADS]; /* of the difference between the children */
+	Value chance[GPF_SHAP_POINTS][THREADS]; /* of the last child */
 
 	/* During the first child, the last one's reach. After it, its own expected leaf. */
-	Value held[GPF_SHAP_POINTS][Rows::THREADS];
+	Value held[GPF_SHAP_POINTS][THREADS];
 
-	uint32_t slot[Rows::THREADS];
+	uint32_t slot[THREADS];
 };
 
 /* One pass over one tree. */
@@ -87,142 +143,207 @@ class GpfShapWalk
 {
 	using Value = typename Rows::Value;
 	using Side = typename Rows::Side;
-	using Frame = GpfShapFrame<Rows>;
 
 public:
-	/* leaf_values is offset to the sum that is wanted, or NULL if leaves are scalars. */
 	GPF_SHAP_INLINE
-	GpfShapWalk(Rows &rows, const GpfShapPass &pass, const double *leaf_values)
-		: rows(rows), pass(pass), leaf_values(leaf_values)
+	GpfShapWalk(Rows &rows, const GpfShapPass &pass) : rows(rows)
 	{
 		GPF_EACH_POINT (i)
-			reach[i] = Value{} + 1.0;
+		{
+			points[i] = pass.points[i];
+			reach[i] = pass.weights[i] - Value{};
+		}
 	}
 
-	GPF_SHAP_INLINE void visit(const GpfShapStep *next)
+	GPF_SHAP_INLINE void run()
 	{
-		Side side;
-		const GpfShapStep &step = rows.fetch(next, side);
+		for (uint32_t level = 0;;)
+		{
+			const GpfShapShape shape = rows.peek();
 
-		if (step.prior_side != 0)
-			side = rows.sides(step.prior_level) == +step.prior_side ? side : Side{};
-		weigh(step, side);
-		if (step.n_leaves == 2)
-			ascend(step);
-		else
-			descend(step, side);
+			if (shape.height > Rows::TWIG_HEIGHT)
+			{
+				const auto &step = rows.next();
+				auto &frame = rows.frame(level);
+
+				open(step, level++, frame, rows.thread);
+				if (step.shape.n_leaves == 1)
+				{
+					walk_leaf(step);
+					turn(frame, rows.thread);
+				}
+				continue;
+			}
+			walk_twig<Rows::TWIG_HEIGHT>(level);
+			for (int finished = 0; finished < shape.n_finished; finished++)
+				finish(rows.frame(--level), rows.thread);
+			if (level == 0)
+				return;
+			turn(rows.frame(level - 1), rows.thread);
+		}
 	}
 
 private:
 	Rows &rows;
-	const GpfShapPass pass;
-	const double *leaf_values;
+	double points[GPF_SHAP_POINTS] = {};
+	Value reach[GPF_SHAP_POINTS] = {};	  /* of the next split, times each point's weight */
+	Value expected[GPF_SHAP_POINTS] = {}; /* of the split that was last finished */
 
-	/* Of the current split. */
-	uint32_t level = 0;
-	Value reach[GPF_SHAP_POINTS] = {};
-	Value weight[GPF_SHAP_POINTS] = {};
-	Value chance[GPF_SHAP_POINTS] = {};
-
-	GPF_SHAP_INLINE double leaf(GpfShapLeaf leaf) const
+	template <int height>
+	GPF_SHAP_INLINE void walk_twig(uint32_t level)
 	{
-		return leaf_values ? leaf_values[leaf.vector] : leaf.value;
+		const auto &step = rows.next();
+
+		if constexpr (height > 1)
+			if (step.shape.n_leaves < 2)
+			{
+				GpfShapFrame<Value, 1> frame;
+
+				open(step, level, frame, 0);
+				walk_children<height - 1>(step, level + 1, frame);
+				return finish(frame, 0);
+			}
+		walk_leaves(step);
 	}
 
-	GPF_SHAP_INLINE void weigh(const GpfShapStep &step, const Side &side)
+	/* Only the lowest level is written out for each child, since more code runs slower on a GPU. */
+	template <int height, typename Step>
+	GPF_SHAP_INLINE void walk_children(const Step &step, uint32_t level,
+									   GpfShapFrame<Value, 1> &frame)
 	{
-		Value pull = (side == step.last_side ? Value{} + 1.0 : Value{}) - step.share;
-		GpfShapPass known = pass; /* with each weight times the derivative */
+		bool is_last = step.shape.n_leaves == 1;
 
-		if (step.prior_side != 0)
+		if constexpr (height == 1)
 		{
-			pull = side == 0 ? Value{} : pull;
-			GPF_EACH_POINT (i)
-			{
-				double inverse = 1 / (pass.points[i] + step.prior * (1 - pass.points[i]));
-
-				known.points[i] *= inverse;
-				known.weights[i] *= step.prior * inverse * inverse;
-			}
+			if (is_last)
+				walk_leaf(step);
+			else
+				walk_twig<height>(level);
+			turn(frame, 0);
+			return walk_twig<height>(level);
 		}
-		GPF_EACH_POINT (i)
+		if (is_last)
 		{
-			chance[i] = step.share + known.points[i] * pull;
-			weight[i] = reach[i] * (known.weights[i] * pull);
+			walk_leaf(step);
+			turn(frame, 0);
+		}
+		GPF_KEEP_LOOP for (;; is_last = true)
+		{
+			walk_twig<height>(level);
+			if (is_last)
+				return;
+			turn(frame, 0);
 		}
 	}
 
-	/* Goes on to the first child that is a split. */
-	GPF_SHAP_INLINE void descend(const GpfShapStep &step, const Side &side)
+	/*
+	 * Calls use(side, pull, known, scaled), where `known` is the probability at each point, and
+	 * `scaled` is the reach times its derivative.
+	 */
+	template <typename Step, typename Use>
+	GPF_SHAP_INLINE void weigh(const Step &step, Use use)
 	{
-		Frame &frame = rows.push(level);
+		Side side;
 
-		rows.sides(level++) = side;
-		frame.slot[rows.thread] = step.slot;
+		rows.side(step, side);
+
+		Value pull = (side == GPF_SHAP_LAST ? Value{} + 1.0 : Value{}) - step.share;
+
+		if (step.shape.prior_side == 0)
+			return use(side, pull, points, reach);
+
+		auto follows = rows.sides(step.shape.prior_level) == +step.shape.prior_side;
+		const GpfShapKnown known = rows.known(step);
+		Value scaled[GPF_SHAP_POINTS];
+
 		GPF_EACH_POINT (i)
-		{
-			frame.weight[i][rows.thread] = weight[i];
-			frame.chance[i][rows.thread] = chance[i];
-		}
-		if (step.n_leaves == 1)
-		{
-			Value first = leaf(step.first) - Value{};
+			scaled[i] = reach[i] * known.derivative[i];
+		use(follows ? side : Side{}, follows ? pull : Value{}, known.probability, scaled);
+	}
 
-			GPF_EACH_POINT (i)
-			{
-				frame.held[i][rows.thread] = first;
-				reach[i] *= chance[i];
-			}
-			return;
-		}
+	/* Finishes a split between two leaves. */
+	template <typename Step>
+	GPF_SHAP_INLINE void walk_leaves(const Step &step)
+	{
+		const GpfShapLeaves leaves = rows.leaves(step);
+		Value part;
+
+		weigh(step,
+			  [&](const Side &, const Value &pull, const double *known, const Value *scaled)
+				  GPF_SHAP_INLINE_LAMBDA
+			  {
+				  Value shift = pull * leaves.difference;
+
+				  part = (scaled[0] + scaled[1] + (scaled[2] + scaled[3])) * shift;
+				  GPF_EACH_POINT (i)
+					  expected[i] = leaves.mean + known[i] * shift;
+			  });
+		rows.add(step.slot, part);
+	}
+
+	/* Finishes the first child of a split, which is its only leaf. */
+	template <typename Step>
+	GPF_SHAP_INLINE void walk_leaf(const Step &step)
+	{
+		Value leaf = rows.leaves(step).mean - Value{};
+
+		GPF_EACH_POINT (i)
+			expected[i] = leaf;
+	}
+
+	/* Fills in a split's frame, and goes on to its first child. */
+	template <typename Step, typename Frame>
+	GPF_SHAP_INLINE void open(const Step &step, uint32_t level, Frame &frame, uint32_t thread)
+	{
+		Value chance[GPF_SHAP_POINTS];
+
+		frame.slot[thread] = step.slot;
+		weigh(step,
+			  [&](const Side &side, const Value &pull, const double *known, const Value *scaled)
+				  GPF_SHAP_INLINE_LAMBDA
+			  {
+				  rows.sides(level) = side;
+				  GPF_EACH_POINT (i)
+				  {
+					  chance[i] = step.share + known[i] * pull;
+					  frame.weight[i][thread] = scaled[i] * pull;
+				  }
+			  });
 		GPF_EACH_POINT (i)
 		{
 			Value last = reach[i] * chance[i];
 
-			frame.held[i][rows.thread] = last;
+			frame.chance[i][thread] = chance[i];
+			frame.held[i][thread] = last;
 			reach[i] -= last;
 		}
 	}
 
-	/* From a split between two leaves, goes up to the nearest last child not yet walked. */
-	GPF_SHAP_INLINE void ascend(const GpfShapStep &step)
+	/* Goes from a split's first child, which is finished, to its last. */
+	template <typename Frame>
+	GPF_SHAP_INLINE void turn(Frame &frame, uint32_t thread)
 	{
-		double first = leaf(step.first);
-		double difference = leaf(step.last) - first;
-		Value expected[GPF_SHAP_POINTS];
-
 		GPF_EACH_POINT (i)
-			expected[i] = first + chance[i] * difference;
-		rows.add(step.slot, (weight[0] + weight[1] + (weight[2] + weight[3])) * difference);
-
-		for (int finished = 0; finished < step.n_finished; finished++)
-			finish(rows.top(--level), expected);
-		if (level == 0)
-			return;
-
-		Frame &parent = rows.top(level - 1);
-
+			reach[i] = frame.held[i][thread];
 		GPF_EACH_POINT (i)
-		{
-			reach[i] = parent.held[i][rows.thread];
-			parent.held[i][rows.thread] = expected[i];
-		}
+			frame.held[i][thread] = expected[i];
 	}
 
 	/* Turns the expected leaf of a split's last child into the split's own. */
-	GPF_SHAP_INLINE void finish(const Frame &frame, Value *expected)
+	template <typename Frame>
+	GPF_SHAP_INLINE void finish(const Frame &frame, uint32_t thread)
 	{
 		Value parts[GPF_SHAP_POINTS];
 
 		GPF_EACH_POINT (i)
 		{
-			Value first = frame.held[i][rows.thread];
+			Value first = frame.held[i][thread];
 			Value difference = expected[i] - first;
 
-			parts[i] = frame.weight[i][rows.thread] * difference;
-			expected[i] = first + frame.chance[i][rows.thread] * difference;
+			parts[i] = frame.weight[i][thread] * difference;
+			expected[i] = first + frame.chance[i][thread] * difference;
 		}
-		rows.add(frame.slot[rows.thread], parts[0] + parts[1] + (parts[2] + parts[3]));
+		rows.add(frame.slot[thread], parts[0] + parts[1] + (parts[2] + parts[3]));
 	}
 
 	static_assert(GPF_SHAP_POINTS == 4, "sums over the points are written out");
@@ -238,14 +359,13 @@ gpf_shap_run_task(const GpfShapPlan &plan, const GpfShapTask &task, Rows &rows)
 	for (uint32_t i = 0; i < task.n_trees; i++)
 	{
 		const GpfShapTree tree = plan.trees[task.first_tree + i];
-		const GpfShapStep *steps = plan.steps + tree.first_step;
 
-		for (uint32_t pass = 0; pass < tree.n_passes; pass++)
+		for (uint32_t j = 0; j < tree.n_passes; j++)
 		{
-			GpfShapWalk<Rows> walk(rows, plan.passes[tree.first_pass + pass], leaf_values);
+			const GpfShapPass &pass = plan.passes[tree.first_pass + j];
 
-			for (const GpfShapStep *step = steps; step < steps + tree.n_steps; step++)
-				walk.visit(step);
+			rows.start(plan.steps + tree.first_step, pass, leaf_values);
+			GpfShapWalk<Rows>(rows, pass).run();
 		}
 	}
 }
