@@ -52,6 +52,7 @@ const struct
 } variations[] = {
 	{"missing.ubj", "missing.f32", "boosted.ubj"},
 	{"categorical.ubj", "rows.f32", "boosted.ubj"},
+	{"payments_xgboost.ubj", "payments_xgboost.f32", "boosted.ubj"},
 	{"classes7.ubj", "rows.f32", "boosted.ubj"},
 	{"symmetric.json", "rows.f32", "boosted.ubj"},
 	{"float64.txt", "float64.f64", "leafwise.txt"},
@@ -206,7 +207,7 @@ measure(const char *model, GpfForest *forest, const char *rows_file)
 	double small = bench.rate(SMALL_BATCH);
 
 	step_costs[model] = 1e6 / large / bench.steps_per_row();
-	printf("%-16s %-7s %10.0f %9.1f %8.2f %9.0f %9.0f", model, bench.program->kernel_name,
+	printf("%-20s %-7s %10.0f %9.1f %8.2f %9.0f %9.0f", model, bench.program->kernel_name,
 		   1e3 * bench.compile_seconds, 1e-6 * double(bench.program->device_bytes),
 		   step_costs[model], large, small);
 	return {large, small};
@@ -215,7 +216,7 @@ measure(const char *model, GpfForest *forest, const char *rows_file)
 void
 print_heading(const char *last_columns)
 {
-	printf("\n%-16s %-7s %10s %9s %8s %9s %9s   %s\n", "model", "kernel", "compile ms", "MB",
+	printf("\n%-20s %-7s %10s %9s %8s %9s %9s   %s\n", "model", "kernel", "compile ms", "MB",
 		   "ps/node", "M rows/s", "at 16384", last_columns);
 }
 

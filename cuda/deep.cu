@@ -24,9 +24,14 @@ template <uint32_t cases, typename Tile>
 __device__ uint32_t
 step(const Arguments &a, const Tile &tile, uint32_t split)
 {
-	return tile.template step<cases>(
-		split, [&](uint32_t set, uint32_t code, bool is_asked)
-		{ return is_asked && gpf_set_has(a.category_words + set, code); });
+	auto set_word = [&](uint32_t place, uint32_t index, bool is_asked)
+	{
+		const uint32_t *set = a.category_words + place;
+
+		return is_asked && index < set[0] ? set[1 + index] : 0;
+	};
+
+	return tile.template step<cases>(split, set_word);
 }
 
 /* Walks within the top, which is at this shared address. Returns the exit that leads out of it. */
@@ -70,19 +75,26 @@ walk_rest(const Arguments &a, const Tile &tile, const uint32_t *tree, uint32_t n
 /* Returns the leaf's word. */
 template <uint32_t cases, typename Tile>
 __device__ uint64_t
-walk_tree(const Arguments &a, const Tile &tile, uint32_t top, const uint32_t *tree)
+walk_tree(const Arguments &a, const Tile &tile, uint32_t top, uint32_t place)
 {
-	uint32_t place = walk_rest<cases>(a, tile, tree, walk_top<cases>(a, tile, top)) / 2;
+	uint32_t exit = walk_top<cases>(a, tile, top);
 
-	if (place < a.top_size)
-		return gpf_load<uint64_t>(top + place * sizeof(uint32_t));
-	return __ldg(reinterpret_cast<const uint64_t *>(tree + place));
+	if (exit & GPF_DEEP_TO_PAGE || exit / 2 >= a.top_size)
+	{
+		const uint32_t *tree = a.words + a.trees[place].start;
+
+		return __ldg(
+			reinterpret_cast<const uint64_t *>(tree + walk_rest<cases>(a, tile, tree, exit) / 2));
+	}
+	return gpf_load<uint64_t>(top + exit * (sizeof(uint32_t) / 2));
 }
 
-__device__ void
-start_top(const Arguments &a, GpfStager &stager, uint32_t to, GpfDeepTree tree)
+__device__ GpfSpan
+top_of(const Arguments &a, uint32_t place)
 {
-	stager.start(to, a.words + tree.start, min(tree.size, a.top_size) * sizeof(uint32_t));
+	GpfDeepTree tree = a.trees[place];
+
+	return {a.words + tree.start, min(tree.size, a.top_size) * uint32_t(sizeof(uint32_t))};
 }
 
 /* The caller has started copying the top of tree `first`. */
@@ -95,34 +107,32 @@ walk_trees(const Arguments &a, const Tile &tile, GpfStager &stager, uint32_t fir
 	uint32_t other = current + a.top_size * sizeof(uint32_t);
 	bool has_row = a.walk.row() < a.walk.n_rows;
 	GpfLeafSink sink(a.walk);
+	uint64_t leaf[1] = {};
 
-	stager.finish();
 	for (uint32_t place = first; place < end; place++)
 	{
 		uint32_t walked = current;
-		uint64_t leaf[1] = {};
 
 		if (place + 1 < end)
-			start_top(a, stager, other, a.trees[place + 1]);
-		if (has_row)
-			leaf[0] =
-				walk_tree<cases>(a, tile, gpf_address(current), a.words + a.trees[place].start);
+			stager.advance(other, [&] { return top_of(a, place + 1); });
+		else
+			stager.finish();
 
-		/*
-		 * Use the leaf only after the barrier, so that its load from global memory overlaps the
-		 * wait.
-		 */
-		stager.finish();
-		if (has_row)
+		/* A leaf is taken a turn late, so that its load from global memory overlaps that wait. */
+		if (has_row && place > first)
 			sink.take(a.walk, leaf);
+		if (has_row)
+			leaf[0] = walk_tree<cases>(a, tile, gpf_address(current), place);
 		current = other;
 		other = walked;
 	}
+	if (has_row)
+		sink.take(a.walk, leaf);
 }
 
 template <typename Key>
 __global__ void
-__launch_bounds__(GPF_LARGEST_TILE) deep_kernel(Arguments a)
+__launch_bounds__(GPF_LARGEST_TILE, 1) deep_kernel(Arguments a)
 {
 	uint32_t first = a.walk.groups[a.walk.first_group()].first_tree;
 	GpfTile<Key> tile(a.walk, a.format);
@@ -131,7 +141,7 @@ __launch_bounds__(GPF_LARGEST_TILE) deep_kernel(Arguments a)
 
 	GpfStager stager;
 
-	start_top(a, stager, tile.bytes(), a.trees[first]);
+	stager.start(tile.bytes(), top_of(a, first));
 	tile.finish_loading([&](auto cases)
 						{ walk_trees<decltype(cases)::value>(a, tile, stager, first); });
 }

@@ -175,7 +175,7 @@ __launch_bounds__(THREADS<Key>) keys_kernel(Arguments<Value, Key> a)
 
 	/* Values are loaded a pass ahead of their use. */
 	load_values(a, position, search.column, next);
-	stager.start(0, a.tops + band.first, unit << band.levels);
+	stager.start(0, {a.tops + band.first, unit << band.levels});
 	stager.finish();
 	for (; position < end && slot < a.n_slots; position += rows_per_pass)
 	{

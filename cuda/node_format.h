@@ -31,7 +31,8 @@ struct GpfNodeFormat
 		: n_slots(slots.count()), n_numbers(slots.n_numbers), test_shift(gpf_bits(n_slots - 1) + 1),
 		  child_shift(32 - child_bits), test_unit(1U << test_shift), child_unit(1U << child_shift),
 		  missing_right(test_unit / 2), missing_carry(child_unit / missing_right),
-		  slot_mask(missing_right - 1), split_mask(child_unit - 1)
+		  slot_mask(missing_right - 1), split_mask(child_unit - 1), test_raise(1U << child_bits),
+		  test_drop(child_bits + test_shift)
 	{
 	}
 
@@ -61,6 +62,13 @@ struct GpfNodeFormat
 	uint32_t missing_carry = 0; /* that bit times this is child_unit */
 	uint32_t slot_mask = 0;
 	uint32_t split_mask = 0; /* all but the child */
+
+	/*
+	 * A split times test_raise, shifted down by test_drop, is its `test`. A mask would do, but the
+	 * GPU multiplies in another unit than the one that the rest of a step keeps busy.
+	 */
+	uint32_t test_raise = 0;
+	uint32_t test_drop = 0;
 };
 
 #endif

@@ -21,6 +21,7 @@ struct Arguments
 	const GpfStage *stages;
 	const uint32_t *first_stages;
 	uint32_t stage_bytes;
+	bool has_float_leaves;
 };
 
 /* Takes one row through the trees of one pack. */
@@ -49,9 +50,12 @@ public:
 		if (pack.has_longer_paths)
 			GPF_UNROLLED (i, GPF_PACK_TREES / 2)
 				finish(2 * i, 2 * i + 1);
-		GPF_UNROLLED (i, GPF_PACK_TREES)
-			words[i] = gpf_load<uint64_t>(stage + (int32_t(int64_t(pack.trees[i]) >> 48) + at[i]) *
-													  sizeof(uint64_t));
+		if (a.has_float_leaves)
+			GPF_UNROLLED (i, GPF_PACK_TREES)
+				words[i] = __double_as_longlong(leaf<float>(stage, pack, i));
+		else
+			GPF_UNROLLED (i, GPF_PACK_TREES)
+				words[i] = leaf<uint64_t>(stage, pack, i);
 		sink.take(a.walk, words);
 	}
 
@@ -61,16 +65,26 @@ private:
 		return gpf_load<uint32_t>(trees[i] + at[i] * sizeof(uint32_t));
 	}
 
+	template <typename Leaf>
+	__device__ Leaf leaf(uint32_t stage, const GpfPack &pack, uint32_t i) const
+	{
+		int32_t origin = int32_t(pack.trees[i] >> 32) >> 16;
+
+		return gpf_load<Leaf>(stage + origin * sizeof(uint64_t) + at[i] * sizeof(Leaf));
+	}
+
 	__device__ void step(uint32_t i, uint32_t node)
 	{
-		auto has = [&](uint32_t set, uint32_t code, bool is_asked)
+		auto set_word = [&](uint32_t place, uint32_t index, bool is_asked)
 		{
-			uint32_t word = is_asked ? set + code / 32 : 0;
+			uint32_t address = trees[i] + (place + index) * sizeof(uint32_t);
+			uint32_t word = address; /* any value will do, and this takes no instruction */
 
-			return gpf_load<uint32_t>(trees[i] + word * sizeof(uint32_t)) >> code % 32 & 1;
+			gpf_load_if(is_asked, address, word);
+			return word;
 		};
 
-		at[i] = tile.template step<cases>(node, has);
+		at[i] = tile.template step<cases>(node, set_word);
 	}
 
 	/*
@@ -97,10 +111,10 @@ private:
 	uint32_t at[GPF_PACK_TREES];	/* the index of the node that each walk is at */
 };
 
-__device__ void
-start_stage(const Arguments &a, GpfStager &stager, uint32_t to, uint32_t stage)
+__device__ GpfSpan
+span_of(const Arguments &a, uint32_t stage)
 {
-	stager.start(to, a.trees + a.stages[stage].start, a.stages[stage].bytes);
+	return {a.trees + a.stages[stage].start, a.stages[stage].bytes};
 }
 
 /* The caller has started copying the first stage, to the buffer at offset `current`. */
@@ -113,7 +127,6 @@ walk_stages(const Arguments &a, const Tile &tile, GpfStager &stager, uint32_t cu
 	uint32_t other = current + a.stage_bytes;
 	GpfLeafSink sink(a.walk);
 
-	stager.finish_in_team();
 	for (; stage < end_stage; stage++)
 	{
 		uint32_t n_packs = a.walk.row() < a.walk.n_rows ? a.stages[stage].n_packs : 0;
@@ -121,12 +134,13 @@ walk_stages(const Arguments &a, const Tile &tile, GpfStager &stager, uint32_t cu
 		uint32_t walked = current;
 
 		if (stage + 1 < end_stage)
-			start_stage(a, stager, other, stage + 1);
+			stager.advance(other, [&] { return span_of(a, stage + 1); });
+		else
+			stager.finish();
 #pragma unroll 1
 		for (uint32_t pack = 0; pack < n_packs; pack++)
 			Walks<cases, Tile>(a, tile).run(
 				address, gpf_load<GpfPack>(address + pack * sizeof(GpfPack)), sink);
-		stager.finish_in_team();
 		current = other;
 		other = walked;
 	}
@@ -144,7 +158,7 @@ __launch_bounds__(GPF_LARGEST_TILE) packed_kernel(Arguments a)
 
 	GpfStager stager;
 
-	start_stage(a, stager, buffers, stage);
+	stager.start(buffers, span_of(a, stage));
 	tile.finish_loading([&](auto cases)
 						{ walk_stages<decltype(cases)::value>(a, tile, stager, buffers, stage); });
 }
@@ -175,6 +189,7 @@ public:
 		a.trees = reinterpret_cast<const char *>(source.program.upload(layout.words));
 		a.stages = source.program.upload(layout.stages);
 		a.first_stages = source.program.upload(layout.first_stages);
+		a.has_float_leaves = layout.has_float_leaves;
 		a.stage_bytes = uint32_t(layout.largest_stage);
 		return gpf_walker(source,
 						  {"packed", schedule, sizeof(Key), rows, 2 * layout.largest_stage, teams},

@@ -4,7 +4,11 @@
 #include "packed_layout.h"
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 #include <cstring>
+
+#include "placement.h"
 
 static uint32_t
 leaf_children(const GpfNode *nodes, uint32_t left)
@@ -12,29 +16,24 @@ leaf_children(const GpfNode *nodes, uint32_t left)
 	return gpf_is_leaf(&nodes[left]) + gpf_is_leaf(&nodes[left + 1]);
 }
 
-/*
- * Returns each node's index in the packed tree. Pairs of siblings that are both splits come first,
- * so that the table of leaf words can start after them. Otherwise the order stays breadth-first,
- * which spreads the nodes of a level over the banks.
- */
-static std::vector<uint32_t>
-place_nodes(const GpfNode *nodes, uint32_t n_nodes, uint32_t first_leaf)
+/* Whether every leaf is a number to add that float32 holds exactly, as XGBoost's are. */
+static bool
+leaves_are_floats(const GpfSchedule &schedule)
 {
-	std::vector<uint32_t> places(n_nodes);
-	uint32_t next[] = {1, first_leaf};
+	const GpfNode *nodes = schedule.forest.nodes;
 
-	for (uint32_t left = 1; left < n_nodes; left += 2)
-	{
-		uint32_t &place = next[leaf_children(nodes, left) > 0];
-
-		places[left] = place++;
-		places[left + 1] = place++;
-	}
-	return places;
+	return schedule.adds_leaves() && std::all_of(nodes, nodes + schedule.forest.head.trees.n_nodes,
+												 [](const GpfNode &node)
+												 {
+													 return !gpf_is_leaf(&node) ||
+															(std::fabs(node.value) <= FLT_MAX &&
+															 float(node.value) == node.value);
+												 });
 }
 
 GpfPackedLayout::GpfPackedLayout(const GpfSchedule &schedule, GpfSlots &slots)
-	: schedule(schedule), slots(slots), sizes(schedule.n_trees())
+	: has_float_leaves(leaves_are_floats(schedule)), schedule(schedule), slots(slots),
+	  sizes(schedule.n_trees())
 {
 	for (uint32_t place = 0; place < sizes.size(); place++)
 	{
@@ -56,6 +55,19 @@ GpfPackedLayout::GpfPackedLayout(const GpfSchedule &schedule, GpfSlots &slots)
 }
 
 size_t
+GpfPackedLayout::leaf_size() const
+{
+	return has_float_leaves ? sizeof(float) : sizeof(uint64_t);
+}
+
+/* The start of a tree's table of leaves, which is for splits and so is not stored. */
+size_t
+GpfPackedLayout::left_out_bytes(uint32_t place) const
+{
+	return sizes[place].first_leaf * leaf_size() / sizeof(uint64_t) * sizeof(uint64_t);
+}
+
+size_t
 GpfPackedLayout::set_words(const GpfNode &split) const
 {
 	return slots.n_codes(split) / 32 + 1;
@@ -71,7 +83,7 @@ GpfPackedLayout::pack_bytes(uint32_t first) const
 		size_t n_nodes = schedule.n_nodes(place);
 
 		bytes += gpf_round_up(n_nodes + sizes[place].set_words, 2) * sizeof(uint32_t) +
-				 (n_nodes - sizes[place].first_leaf) * sizeof(uint64_t);
+				 gpf_round_up(n_nodes * leaf_size(), sizeof(uint64_t)) - left_out_bytes(place);
 	}
 	return gpf_round_up(bytes, alignof(GpfPack));
 }
@@ -152,7 +164,8 @@ GpfPackedLayout::add_tree(uint32_t place, size_t stage)
 	const GpfNode *nodes = schedule.nodes(place);
 	uint32_t n_nodes = schedule.n_nodes(place);
 	uint32_t first_leaf = sizes[place].first_leaf;
-	std::vector<uint32_t> places = place_nodes(nodes, n_nodes, first_leaf);
+	std::vector<uint32_t> places =
+		gpf_place_nodes(nodes, schedule.traffic(place), first_leaf, leaf_size());
 	size_t tree = words.size();
 
 	words.resize(tree + n_nodes);
@@ -166,15 +179,18 @@ GpfPackedLayout::add_tree(uint32_t place, size_t stage)
 		words[tree + places[i]] = word;
 	}
 
-	size_t leaf_words = gpf_round_up(words.size(), 2) - 2 * size_t(first_leaf);
+	size_t width = leaf_size() / sizeof(uint32_t);
+	size_t leaf_words = gpf_round_up(words.size(), 2) - left_out_bytes(place) / sizeof(uint32_t);
 
-	words.resize(leaf_words + 2 * size_t(n_nodes));
+	words.resize(leaf_words + gpf_round_up(n_nodes * width, 2));
 	for (uint32_t i = 0; i < n_nodes; i++)
 		if (gpf_is_leaf(&nodes[i]))
 		{
 			uint64_t word = schedule.leaf_word(place, i);
+			float value = has_float_leaves ? float(nodes[i].value) : 0;
 
-			memcpy(&words[leaf_words + 2 * size_t(places[i])], &word, sizeof(word));
+			memcpy(&words[leaf_words + places[i] * width],
+				   has_float_leaves ? static_cast<void *>(&value) : &word, leaf_size());
 		}
 	return words[tree] | uint64_t(tree - stage) / 2 << 32 | uint64_t(leaf_words - stage) / 2 << 48;
 }

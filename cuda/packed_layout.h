@@ -3,8 +3,9 @@
  *
  * A pack is four trees that a thread walks together. A stage is what a team copies to shared memory
  * at once: some packs of one group, as a GpfPack for each and then their trees. A tree is its
- * nodes, then its sets of categories, then a leaf word (schedule.h) for each node from its first
- * leaf on.
+ * nodes (placement.h gives their order), then its sets of categories, then a leaf word (schedule.h)
+ * for each node from its first leaf on. If float32 holds every leaf exactly, each takes four bytes
+ * instead of eight, which halves the bank conflicts in loading them.
  *
  * Splits are as in node_format.h. A leaf names itself as its left child, and its other fields are
  * zero. Adding a key to it never carries, so a walk that has reached its leaf can keep stepping
@@ -61,6 +62,8 @@ public:
 	size_t largest_pack = 0; /* in bytes, like the next */
 	size_t largest_stage = 0;
 
+	bool has_float_leaves = false;
+
 	GpfNodeFormat format;
 	std::vector<uint32_t> words;
 	std::vector<GpfStage> stages;
@@ -73,6 +76,8 @@ private:
 		uint32_t first_leaf; /* no leaf is placed before this */
 	};
 
+	size_t leaf_size() const;
+	size_t left_out_bytes(uint32_t place) const;
 	size_t set_words(const GpfNode &split) const;
 	size_t pack_bytes(uint32_t first) const;
 	void add_stage(uint32_t first, uint32_t end);

@@ -59,6 +59,23 @@ gpf_load(uint32_t address)
 	return *gpf_pointer<T>(address);
 }
 
+/*
+ * Loads only in the threads that want to, and leaves `value` alone in the others, whose addresses
+ * may be garbage. Given an `if`, the compiler would branch, and loads could no longer overlap.
+ */
+__device__ inline void
+gpf_load_if(bool is_wanted, uint32_t address, uint32_t &value)
+{
+#ifdef __CUDA_ARCH__
+	asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.shared.u32 %0, [%1]; }"
+		: "+r"(value)
+		: "r"(address), "r"(uint32_t(is_wanted)));
+#else
+	if (is_wanted)
+		value = gpf_load<uint32_t>(address);
+#endif
+}
+
 /* Waits for the whole block's __pipeline_memcpy_async(). */
 __device__ inline void
 gpf_finish_copies_of_block()
@@ -71,21 +88,26 @@ gpf_finish_copies_of_block()
 /* A team is the threads of a block that have the same threadIdx.y (walk.cuh). */
 constexpr uint32_t GPF_MOST_TEAMS = 4;
 
-/* A barrier for one team. Teams use barriers 1 and up, since __syncthreads() uses 0. */
-__device__ inline void
-gpf_sync_team()
-{
-	__barrier_sync_count(1 + threadIdx.y, blockDim.x);
-}
-
 /* Shared memory that a kernel with a GpfStager cannot use for anything else. */
 constexpr size_t GPF_STAGER_BYTES = 128;
 
+/* What to copy. */
+struct GpfSpan
+{
+	const void *start;
+	uint32_t bytes;
+};
+
 /*
- * Copies from global to shared memory, one copy at a time. start() begins it, and finish() waits
- * for it. Every thread of the block must make every call. finish() is also a barrier, whether or
- * not anything was started. In a block of several teams, each has its own copies, and calls
- * finish_in_team() instead.
+ * Copies from global to shared memory, for one team, into two buffers in turn. Every thread of the
+ * block must construct it, and every thread of the team must make every call.
+ *
+ *     start(to, span)      begins the first copy
+ *     advance(to, source)  waits for the last copy that was asked for, and asks for one of source()
+ *     finish()             only waits
+ *
+ * The copy that advance() asks for begins only when the whole team has made that call, so it may
+ * overwrite what any thread read before.
  */
 #if __CUDA_ARCH__ >= 900
 
@@ -101,59 +123,80 @@ constexpr size_t GPF_STAGER_BYTES = 128;
 
 /*
  * From compute capability 9.0, one thread hands the copy to the bulk copy engine, which signals an
- * mbarrier. That leaves the load units free for walking trees.
+ * mbarrier. That leaves the load units free for walking trees. Only that thread's warp waits for
+ * the rest of the team. The others go on to the next buffer as soon as its copy has arrived.
  */
 class GpfStager
 {
 public:
 	__device__ GpfStager()
 	{
-		__shared__ uint64_t storage[GPF_MOST_TEAMS];
+		__shared__ uint64_t storage[GPF_MOST_TEAMS][2];
 
-		barrier = uint32_t(__cvta_generic_to_shared(&storage[threadIdx.y]));
-		if (threadIdx.x == 0)
-			asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.proxy.async;" ::"r"(barrier)
-						 : "memory");
+		static_assert(sizeof(storage) <= GPF_STAGER_BYTES);
+		mbarriers = gpf_opaque(uint32_t(__cvta_generic_to_shared(storage[threadIdx.y])));
+		if (threadIdx.x < 2)
+			asm volatile(
+				"mbarrier.init.shared.b64 [%0], 1; fence.proxy.async;" ::"r"(mbarrier(threadIdx.x))
+				: "memory");
 		__syncthreads();
 	}
 
-	__device__ void start(uint32_t to, const void *from, uint32_t bytes)
+	__device__ void start(uint32_t to, GpfSpan span) const
 	{
-		if (threadIdx.x == 0)
-			asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-						 "cp.async.bulk." GPF_OWN_SHARED_MEMORY
-						 ".global.mbarrier::complete_tx::bytes"
-						 " [%2], [%3], %1, [%0];" ::"r"(barrier),
-						 "r"(bytes), "r"(gpf_address(to)), "l"(__cvta_generic_to_global(from))
-						 : "memory");
-		phase ^= 1;
+		copy(0, to, span);
 	}
 
-	__device__ void finish() const
+	template <typename Source>
+	__device__ void advance(uint32_t to, Source source)
 	{
-		wait();
-		__syncthreads();
+		/* A warp can be a turn ahead, so each team has two barriers. __syncthreads() uses 0. */
+		uint32_t barrier = 1 + 2 * threadIdx.y + turn % 2;
+
+		if (threadIdx.x >= GPF_WARP)
+			asm volatile("barrier.arrive %0, %1;" ::"r"(barrier), "r"(blockDim.x) : "memory");
+		else
+		{
+			GpfSpan span = source();
+
+			__barrier_sync_count(barrier, blockDim.x);
+			copy(turn + 1, to, span);
+		}
+		finish();
 	}
 
-	__device__ void finish_in_team() const
-	{
-		wait();
-		gpf_sync_team();
-	}
-
-private:
-	__device__ void wait() const
+	__device__ void finish()
 	{
 		for (uint32_t done = 0; !done;)
 			asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2;"
 						 "selp.u32 %0, 1, 0, p; }"
 						 : "=r"(done)
-						 : "r"(barrier), "r"(phase)
+						 : "r"(mbarrier(turn)), "r"(turn / 2 % 2)
 						 : "memory");
+		__syncwarp();
+		turn++;
 	}
 
-	uint32_t barrier;
-	uint32_t phase = 1; /* the mbarrier's parity for the last copy */
+private:
+	/* Copies are numbered from 0. */
+	__device__ uint32_t mbarrier(uint32_t number) const
+	{
+		return mbarriers + number % 2 * sizeof(uint64_t);
+	}
+
+	__device__ void copy(uint32_t number, uint32_t to, GpfSpan span) const
+	{
+		if (threadIdx.x == 0)
+			asm volatile(
+				"mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+				"cp.async.bulk." GPF_OWN_SHARED_MEMORY ".global.mbarrier::complete_tx::bytes"
+				" [%2], [%3], %1, [%0];" ::"r"(mbarrier(number)),
+				"r"(span.bytes), "r"(gpf_address(to)), "l"(__cvta_generic_to_global(span.start))
+				: "memory");
+	}
+
+	uint32_t mbarriers;
+	uint32_t turn = 0; /* the number of the next copy to wait for */
 };
 
 #else
@@ -161,25 +204,28 @@ private:
 class GpfStager
 {
 public:
-	__device__ void start(uint32_t to, const void *from, uint32_t bytes)
+	__device__ void start(uint32_t to, GpfSpan span) const
 	{
 #pragma unroll 1
-		for (uint32_t i = threadIdx.x * GPF_STAGING_UNIT; i < bytes;
+		for (uint32_t i = threadIdx.x * GPF_STAGING_UNIT; i < span.bytes;
 			 i += blockDim.x * GPF_STAGING_UNIT)
-			__pipeline_memcpy_async(gpf_shared<char>(to + i), static_cast<const char *>(from) + i,
-									GPF_STAGING_UNIT);
+			__pipeline_memcpy_async(gpf_shared<char>(to + i),
+									static_cast<const char *>(span.start) + i, GPF_STAGING_UNIT);
 	}
 
-	__device__ void finish() const
+	template <typename Source>
+	__device__ void advance(uint32_t to, Source source) const
 	{
-		gpf_finish_copies_of_block();
+		finish();
+		start(to, source());
 	}
 
-	__device__ void finish_in_team() const
+	/* Teams use barriers 1 and up, since __syncthreads() uses 0. */
+	__device__ void finish() const
 	{
 		__pipeline_commit();
 		__pipeline_wait_prior(0);
-		gpf_sync_team();
+		__barrier_sync_count(1 + threadIdx.y, blockDim.x);
 	}
 };
 

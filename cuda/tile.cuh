@@ -79,24 +79,27 @@ public:
 	/*
 	 * Returns the index of the child that this thread's row goes to.
 	 *
-	 * has(place, code, is_asked) says whether the set at that place holds the code. To avoid a
-	 * divergent branch it is called for numeric splits too, with is_asked false. Then place and
-	 * code are garbage, and its answer is ignored.
+	 * set_word(place, index, is_asked) gives a word of the set at that place. To avoid a divergent
+	 * branch it is called for numeric splits too, with is_asked false. Then place and index are
+	 * garbage, and its answer is ignored.
 	 */
-	template <uint32_t cases, typename Has>
-	__device__ uint32_t step(uint32_t split, Has has) const
+	template <uint32_t cases, typename SetWord>
+	__device__ uint32_t step(uint32_t split, SetWord set_word) const
 	{
 		uint32_t slot = split & format.slot_mask;
 		uint32_t key = gpf_load<Key>(keys + slot * GPF_LINE_BYTES);
-		uint32_t sum = split + key * format.test_unit;
-		bool is_missing = (cases & GPF_MISSING_VALUES) && key == GPF_MISSING_KEY<Key>;
+		bool is_missing = (cases & GPF_MISSING_VALUES) && gpf_opaque(key) == GPF_MISSING_KEY<Key>;
+		uint32_t sum = gpf_opaque(split + key * format.test_unit);
 
 		if (cases & GPF_CATEGORIES)
 		{
-			bool is_asked = slot >= format.n_numbers && !is_missing;
-			bool is_in = has((split & format.split_mask) >> format.test_shift, key, is_asked);
+			bool is_code = slot >= format.n_numbers;
+			uint32_t place = split * format.test_raise >> format.test_drop;
+			uint32_t word = set_word(place, key / 32, is_code && !is_missing);
+			uint32_t is_out = gpf_opaque(~(word >> key % 32) & 1);
 
-			sum = is_asked ? split + (is_in ? 0 : format.child_unit) : sum;
+			if (is_code)
+				sum = split + is_out * format.child_unit;
 		}
 		if (is_missing)
 			sum = split + (split & format.missing_right) * format.missing_carry;

@@ -16,7 +16,7 @@
 #define READ_NODE 50.0
 #define CPU_COMPILE_NODE 15.0
 #define CPU_COMPILE_UNCACHED_NODE 4.0 /* only the top levels of large trees are laid out */
-#define GPU_COMPILE_NODE 100.0
+#define GPU_COMPILE_NODE 200.0
 
 /* For any model. A CPU program has working memory for a block of rows: tens of kilobytes. */
 #define CPU_COMPILE_MODEL (20 * GPF_MICROSECOND)
@@ -48,7 +48,7 @@ static const struct
 } costs[GPF_WORK_KINDS] = {
 	[GPF_SUMS] = {traversal_steps, .walk = 15, .cpu = 0.5, .gpu = 0.0007},
 	[GPF_LEAVES] = {traversal_steps, .walk = 15, .cpu = 0.5, .gpu = 0.0007},
-	[GPF_CONTRIBUTIONS] = {contribution_steps, .walk = INFINITY, .cpu = 3.3, .gpu = 0.015},
+	[GPF_CONTRIBUTIONS] = {contribution_steps, .walk = INFINITY, .cpu = 3.3, .gpu = 0.0075},
 };
 
 double

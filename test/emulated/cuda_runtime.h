@@ -72,6 +72,7 @@ gpf_same_bits(From from)
 }
 
 #define __longlong_as_double gpf_same_bits<double, uint64_t>
+#define __double_as_longlong gpf_same_bits<uint64_t, double>
 #define __barrier_sync_count(id, count) __syncthreads()
 #define __ffs __builtin_ffs
 
@@ -157,6 +158,7 @@ cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, int direction);
 #define cudaStreamDestroy(stream) cudaGetLastError()
 #define cudaStreamQuery(stream) cudaGetLastError()
 #define cudaStreamSynchronize(stream) cudaGetLastError()
+#define cudaMemsetAsync(to, byte, bytes, stream) (memset(to, byte, bytes), cudaGetLastError())
 #define cudaMemcpyAsync(to, from, bytes, direction, stream) cudaMemcpy(to, from, bytes, direction)
 
 cudaError_t gpf_emulate(const std::function<void()> &kernel, dim3 blocks, dim3 block,

@@ -70,9 +70,9 @@ need_gpu(void)
 }
 
 static Job
-make_job(const GpfForestRecipe *recipe, GpfWork work, GpfRowType type, uint32_t n_rows)
+job_for(GpfForest *forest, GpfWork work, GpfRowType type, uint32_t n_rows)
 {
-	Job job = {.forest = gpf_random_forest(recipe, 1), .work = work};
+	Job job = {.forest = forest, .work = work};
 
 	job.rows = gpf_random_rows(job.forest, type, n_rows, 2);
 	job.result_bytes = gpf_result_bytes(&job.forest->head, work);
@@ -84,8 +84,14 @@ make_job(const GpfForestRecipe *recipe, GpfWork work, GpfRowType type, uint32_t 
 	job.on_gpu.results = test_malloc(n_rows * job.result_bytes);
 	job.on_gpu.program = gpu->compile(job.forest, work, type, &error);
 	if (!job.on_gpu.program)
-		fail_msg("%s: %s", recipe->name, error.message);
+		fail_msg("%s", error.message);
 	return job;
+}
+
+static Job
+make_job(const GpfForestRecipe *recipe, GpfWork work, GpfRowType type, uint32_t n_rows)
+{
+	return job_for(gpf_random_forest(recipe, 1), work, type, n_rows);
 }
 
 static void
@@ -223,6 +229,76 @@ plain_kernel_matches_the_reference(void **state)
 	};
 
 	check_recipes("plain", recipes, COUNT(recipes));
+}
+
+/* Checks a forest whose leaves are changed, and returns the size of its program. */
+static size_t
+check_with_leaves(const char *kernel, const GpfForestRecipe *recipe,
+				  double (*change)(double value, bool is_last))
+{
+	GpfForest *forest = gpf_random_forest(recipe, 1);
+	uint32_t n_nodes = forest->head.trees.n_nodes;
+
+	for (uint32_t i = 0; i < n_nodes; i++)
+		if (gpf_is_leaf(&forest->nodes[i]))
+			forest->nodes[i].value = change(forest->nodes[i].value, i + 1 == n_nodes);
+
+	Job job = job_for(forest, GPF_SUMS, GPF_FLOAT32, N_ROWS);
+	size_t bytes = gpu->program_bytes(job.on_gpu.program);
+
+	assert_string_equal(gpf_cuda_kernel_name(job.on_gpu.program), kernel);
+	assert_scores(&job, N_ROWS);
+	free_job(&job);
+	return bytes;
+}
+
+static double
+as_float(double value, bool is_last)
+{
+	return (float) value;
+}
+
+static double
+as_denormal_float(double value, bool is_last)
+{
+	return (float) (sin(value) * 1e-40);
+}
+
+static double
+as_float_unless_last(double value, bool is_last)
+{
+	return is_last ? 0.1 : (float) value;
+}
+
+static void
+packed_kernel_keeps_float32_leaves_in_less_room(void **state)
+{
+	static const GpfForestRecipe recipe = {
+		"", 12, 35, .depth = 7, .varied_sizes = true, .categorical = 0.2};
+
+	need_gpu();
+
+	size_t as_doubles = check_with_leaves("packed", &recipe, as_float_unless_last);
+
+	assert_true(check_with_leaves("packed", &recipe, as_float) < as_doubles);
+	assert_true(check_with_leaves("packed", &recipe, as_denormal_float) < as_doubles);
+}
+
+static double
+as_vote(double value, bool is_last)
+{
+	return value > 0;
+}
+
+static void
+deep_kernel_shares_equal_pairs_of_leaves(void **state)
+{
+	static const GpfForestRecipe recipe = {
+		"", 20, 3, .shape = GPF_COMPLETE, .depth = 12, .n_thresholds = 9};
+	size_t n_nodes = (size_t) recipe.n_trees << (recipe.depth + 1);
+
+	need_gpu();
+	assert_true(check_with_leaves("deep", &recipe, as_vote) < n_nodes * sizeof(uint32_t));
 }
 
 /* Rows without missing values take a shorter step, a tile at a time. */
@@ -558,6 +634,8 @@ main(int argc, char **argv)
 		cmocka_unit_test(wide_rows_match_the_reference_in_any_kernel),
 		cmocka_unit_test(deep_kernel_matches_the_reference),
 		cmocka_unit_test(plain_kernel_matches_the_reference),
+		cmocka_unit_test(packed_kernel_keeps_float32_leaves_in_less_room),
+		cmocka_unit_test(deep_kernel_shares_equal_pairs_of_leaves),
 		cmocka_unit_test(one_missing_value_in_a_batch_is_noticed),
 		cmocka_unit_test(a_batch_too_large_for_the_scratch_is_sliced),
 		cmocka_unit_test(lanes_share_programs_and_jobs_share_rows),
