@@ -172,7 +172,7 @@ struct WarpRows
 	const GpfShapPass *pass = nullptr;
 	const double *leaf_values = nullptr;
 	uint32_t window_start = 0; /* the index of a step */
-	uint32_t at = 0; /* the next step's place in the window; any larger if it is outside */
+	uint32_t at = 0;		   /* the next step's place in the window; WARP if it is outside */
 
 	__device__ void start(const GpfShapStep *step, const GpfShapPass &new_pass,
 						  const double *new_leaf_values)

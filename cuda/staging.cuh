@@ -103,7 +103,8 @@ struct GpfSpan
  * block must construct it, and every thread of the team must make every call.
  *
  *     start(to, span)      begins the first copy
- *     advance(to, source)  waits for the last copy that was asked for, and asks for one of source()
+ *     advance(to, source)  waits for the last copy that was asked for, and asks for the next, of
+ *                          the span that source() returns. Not every thread calls source().
  *     finish()             only waits
  *
  * The copy that advance() asks for begins only when the whole team has made that call, so it may

@@ -25,6 +25,7 @@ typedef union GpfShapLeaf
 	uint64_t vector; /* where in leaf_values it starts */
 } GpfShapLeaf;
 
+/* A split's sides: its two children, in the order that they are walked (GpfShapStep). */
 #define GPF_SHAP_FIRST (-1)
 #define GPF_SHAP_LAST 1
 
@@ -32,7 +33,7 @@ typedef union GpfShapLeaf
 typedef struct __attribute__((aligned(8))) GpfShapShape
 {
 	uint8_t n_leaves;	  /* among its children */
-	int8_t prior_side;	  /* the child of that ancestor that it is under; 0 if there is none */
+	int8_t prior_side;	  /* the side of the ancestor at prior_level that it is on; 0 if none */
 	uint16_t prior_level; /* of the nearest ancestor with the same player */
 	uint8_t height;		  /* the splits on the longest path down from it; UINT8_MAX if more */
 	uint8_t n_steps;	  /* itself and the splits below it; UINT8_MAX if more */

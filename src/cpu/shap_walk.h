@@ -52,7 +52,7 @@
  *                        begins a pass, at a tree's first step
  *     peek()             gives the next step's shape; called before each twig and each split above
  *     next()             moves on, and gives something with that step's share, slot and shape
- *     side(step)         the side that each row takes at what next() gave: first or last
+ *     side(step, side)   sets the side that each row takes at what next() gave: first or last
  *     known(step)        its gpf_shap_known()
  *     leaves(step)       its gpf_shap_leaves()
  *     add(slot, value)   adds to one of the task's slots

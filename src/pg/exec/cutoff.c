@@ -183,7 +183,7 @@ gpf_forget_top(GpfCutoffs *cutoffs)
 	cutoffs->top.limit = NAN;
 }
 
-/* Returns how many it dropped. */
+/* Returns how many it dropped. The first tuple always stays, so that no buffer is empty. */
 static uint32
 drop_by_sums(const Cutoff *cutoff, const GpfNodeCall *call, GpfBatch *batch)
 {

@@ -360,7 +360,10 @@ gpf_next_buffer(GpfNodeState *state)
 	return NULL;
 }
 
-/* How far the child is ahead of the node. The end of its rows counts as a step. */
+/*
+ * How far the child is ahead of the node. The end of its rows counts as a step. Tuples dropped from
+ * a buffer of pages would be missed, but a scan that sends pages never turns back before its end.
+ */
 static uint64
 steps_ahead(const GpfNodeState *state)
 {
