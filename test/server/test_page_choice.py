@@ -2,6 +2,7 @@
 
 import pytest
 
+from rig import PARALLEL
 from support.batching import plan_nodes
 from support.models import random_model
 from support.pages import FIRST_ROWS, agreed_with_pages, sent, sent_as_pages
@@ -33,6 +34,14 @@ def test_auto_sends_pages_only_where_they_save_work(conn):
         assert sent_as_pages(conn, query).copied > 0
 
     conn.set({"gpuforest.send": "rows"})
+    assert sent(conn, WIDE) == (ROWS, 0, 0)
+
+
+def test_auto_keeps_to_rows_when_many_workers_would_fill_the_bus(conn):
+    conn.set(PARALLEL | {"max_parallel_workers_per_gather": 2})
+    assert "Parallel Seq Scan" in conn.plan(WIDE)
+    assert sent(conn, WIDE).copied > ROWS / 2
+    conn.set({"max_parallel_workers_per_gather": 31})
     assert sent(conn, WIDE) == (ROWS, 0, 0)
 
 

@@ -6,6 +6,7 @@
 
 #include "utils/guc.h"
 
+#include "pg/dispatch/workload.h"
 #include "pg/exec/sending.h"
 
 /* What a row costs either way: the heap's work, the link and the way back. */
@@ -22,8 +23,11 @@
 /* Sending pages. Those that go through the worker are copied a second time. */
 #define PINNED_PAGE_NS 250
 #define COPIED_PAGE_NS 1300
-#define RECOPIED_PAGE_NS 2000
+#define RECOPIED_PAGE_NS 1200
 #define REREAD_ROW_NS 15
+
+/* On the bus to the GPU, which all the processes of a parallel scan share. */
+#define CARRIED_PAGE_NS 330
 
 /* Pages hold more memory, or pins, so they must be clearly better. */
 #define LEAST_GAIN 1.5
@@ -109,9 +113,10 @@ gpf_choose_sending(const GpfSending *sending, GpfSent pages, bool through_worker
 	double by_pages = ROW_NS + sending->pages_per_row * page_ns +
 					  (sending->rereads_rows ? REREAD_ROW_NS : 0) +
 					  sending->declined_share * by_rows;
+	double on_bus = gpf_scoring_processes() * sending->pages_per_row * CARRIED_PAGE_NS;
 
 	by_rows = Max(by_rows, kernel_ns);
-	by_pages = Max(by_pages, kernel_ns);
+	by_pages = Max(by_pages, Max(on_bus, kernel_ns));
 	if (!gpf_insists_on_pages() && by_pages * LEAST_GAIN > by_rows)
 		return (GpfSendingChoice){GPF_SENT_AS_ROWS};
 	return (GpfSendingChoice){pages, Max(0, by_rows - by_pages)};
