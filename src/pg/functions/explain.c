@@ -20,6 +20,9 @@
 
 #define MOST_PICKED 10
 
+/* A batch's contributions are not in the cache, so those of later rows are asked for. */
+#define PREFETCH_BYTES 1024
+
 PG_FUNCTION_INFO_V1(gpuforest_contributions);
 PG_FUNCTION_INFO_V1(gpuforest_explain);
 PG_FUNCTION_INFO_V1(gpuforest_reasons);
@@ -203,6 +206,7 @@ list_reasons(const GpfCall *call, const double *values, bool only_positive, Reas
 			(size_t) (class >= 0 ? class : winning_class(call)) * (head->inputs.n_features + 1);
 	for (uint32 i = 0; i < head->inputs.n_features; i++)
 	{
+		__builtin_prefetch((const char *) &values[i] + PREFETCH_BYTES);
 		reasons[count] = (Reason){i, sign * values[i]};
 		count += !only_positive || reasons[count].contribution > 0;
 	}

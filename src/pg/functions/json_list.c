@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "utils/builtins.h"
 
 #include "pg/functions/json_list.h"
@@ -154,49 +152,64 @@ gpf_json_list_add_bool(GpfJsonList *list, bool truth)
 	end_value(list, truth ? JENTRY_ISBOOL_TRUE : JENTRY_ISBOOL_FALSE, begin_value(list));
 }
 
+static inline bool
+is_decimal(char character)
+{
+	return character >= '0' && character <= '9';
+}
+
+/* One of a numeric's digits, from four characters. */
+static inline int16
+digit_of(const char *decimals)
+{
+	uint32 four = (uint32) gpf_load_bytes(decimals, DECIMALS_PER_DIGIT) & 0x0f0f0f0f;
+	uint32 pairs = (four * 10 + (four >> 8)) & 0x00ff00ff;
+
+	return (int16) (pairs * 100 + (pairs >> 16));
+}
+
 /* Appends what numeric_in() would make of a short number with no exponent, or returns false. */
 static bool
 append_plain_decimal(GpfJsonList *list, const char *text)
 {
-	const char *whole = text + (*text == '-');
-	const char *point = strchrnul(whole, '.');
-	const char *fraction = point + (*point == '.');
-	size_t n_whole = point - whole;
-	size_t scale = strchr(fraction, '\0') - fraction;
+	/* Zeros on both sides make the decimals fall into whole digits around the point. */
+	char padded[MOST_DECIMALS + 2 * DECIMALS_PER_DIGIT];
+	char *decimals = padded + DECIMALS_PER_DIGIT;
+	const char *next = text + (*text == '-');
+	int count = 0;
 
-	if (n_whole + scale > MOST_DECIMALS || strchr(whole, 'e'))
+	memset(padded, '0', sizeof(padded));
+	while (count < MOST_DECIMALS && is_decimal(*next))
+		decimals[count++] = *next++;
+
+	int n_whole = count;
+
+	next += *next == '.';
+	while (count < MOST_DECIMALS && is_decimal(*next))
+		decimals[count++] = *next++;
+	if (*next != '\0')
 		return false;
 
-	/* Zeros on both sides make the decimals fall into whole digits around the point. */
-	char decimals[MOST_DECIMALS + 2 * DECIMALS_PER_DIGIT];
-	size_t point_at = TYPEALIGN(DECIMALS_PER_DIGIT, n_whole);
-	int16 digits[sizeof(decimals) / DECIMALS_PER_DIGIT];
-	int end = (int) (TYPEALIGN(DECIMALS_PER_DIGIT, point_at + scale) / DECIMALS_PER_DIGIT);
-	int first = 0;
+	const char *point = decimals + n_whole;
+	const char *four = point - TYPEALIGN(DECIMALS_PER_DIGIT, n_whole);
+	const char *end = point + TYPEALIGN(DECIMALS_PER_DIGIT, count - n_whole);
 
-	memset(decimals, '0', sizeof(decimals));
-	memcpy(decimals + point_at - n_whole, whole, n_whole);
-	memcpy(decimals + point_at, fraction, scale);
-	for (int i = 0; i < end; i++)
-	{
-		const char *four = decimals + (ptrdiff_t) i * DECIMALS_PER_DIGIT;
+	while (four < end && digit_of(end - DECIMALS_PER_DIGIT) == 0)
+		end -= DECIMALS_PER_DIGIT;
+	while (four < end && digit_of(four) == 0)
+		four += DECIMALS_PER_DIGIT;
 
-		digits[i] = (int16) (four[0] * 1000 + four[1] * 100 + four[2] * 10 + four[3] - '0' * 1111);
-	}
-	while (end > 0 && digits[end - 1] == 0)
-		end--;
-	while (first < end && digits[first] == 0)
-		first++;
+	int weight = four == end ? 0 : (int) (point - four) / DECIMALS_PER_DIGIT - 1;
+	int bytes = VARHDRSZ + (int) sizeof(int16) * (1 + (int) (end - four) / DECIMALS_PER_DIGIT);
+	int start = reserve(list, bytes);
+	int16 *words = (int16 *) (list->bytes.data + start + VARHDRSZ);
 
-	int weight = end == 0 ? 0 : (int) (point_at / DECIMALS_PER_DIGIT) - 1 - first;
-	int digit_bytes = (end - first) * (int) sizeof(int16);
-	uint16 header = GPF_NUMERIC_SHORT | (*text == '-' ? GPF_NUMERIC_NEGATIVE : 0) |
-					scale << GPF_NUMERIC_SCALE_SHIFT | (weight & GPF_NUMERIC_WEIGHT_MASK);
-	int start = reserve(list, VARHDRSZ);
-
-	SET_VARSIZE(list->bytes.data + start, VARHDRSZ + sizeof(header) + digit_bytes);
-	append(list, &header, sizeof(header));
-	append(list, digits + first, digit_bytes);
+	SET_VARSIZE(list->bytes.data + start, bytes);
+	*words++ =
+		(int16) (GPF_NUMERIC_SHORT | (*text == '-' ? GPF_NUMERIC_NEGATIVE : 0) |
+				 (count - n_whole) << GPF_NUMERIC_SCALE_SHIFT | (weight & GPF_NUMERIC_WEIGHT_MASK));
+	for (; four < end; four += DECIMALS_PER_DIGIT)
+		*words++ = digit_of(four);
 	return true;
 }
 
@@ -223,10 +236,16 @@ gpf_json_list_add_value(GpfJsonList *list, const GpfValue *value)
 		gpf_json_list_add_text(list, NULL);
 	else if (value->type->kind == GPF_TYPE_BOOL)
 		gpf_json_list_add_bool(list, *value->bytes);
-	else if (gpf_is_number(value->type->kind) && isfinite(gpf_value_number(value)))
-		add_decimal(list, gpf_value_text(value));
 	else
-		gpf_json_list_add_text(list, gpf_value_text(value));
+	{
+		const char *text = gpf_value_text(value);
+
+		/* JSON has no number for NaN or an infinity. */
+		if (gpf_is_number(value->type->kind) && is_decimal(text[*text == '-']))
+			add_decimal(list, text);
+		else
+			gpf_json_list_add_text(list, text);
+	}
 }
 
 void

@@ -17,7 +17,7 @@
 /* Every whole float8 below this in magnitude fits a bigint. */
 #define BIGINT_LIMIT 0x1p63
 
-#define MOST_PREFETCHED_BYTES 1024
+#define MOST_PREFETCHED_BYTES 2048
 
 const GpfType gpf_float8_type = {FLOAT8OID,		  GPF_TYPE_FLOAT8, 8,
 								 FLOAT8PASSBYVAL, TYPALIGN_DOUBLE, true};
@@ -128,6 +128,7 @@ gpf_copy_values(const GpfValue *values, uint32 count, bool with_types)
 	GpfType *types = (GpfType *) (copies + count);
 	char *next = (char *) copies + list_bytes;
 
+	gpf_prefetch_values(copies, count);
 	for (uint32 i = 0; i < count; i++)
 	{
 		size_t length = value_bytes(&values[i]);
@@ -154,9 +155,9 @@ gpf_copy_values(const GpfValue *values, uint32 count, bool with_types)
 void
 gpf_prefetch_values(const GpfValue *values, uint32 count)
 {
-	size_t bytes = Min((sizeof(GpfValue) + sizeof(double)) * count, MOST_PREFETCHED_BYTES);
+	size_t bytes = Min(2 * sizeof(GpfValue) * count + GPF_CACHE_LINE, MOST_PREFETCHED_BYTES);
 
-	for (size_t offset = 0; offset < bytes; offset += GPF_CACHE_LINE)
+	for (size_t offset = 2 * bytes; offset < 3 * bytes; offset += GPF_CACHE_LINE)
 		__builtin_prefetch((const char *) values + offset);
 }
 

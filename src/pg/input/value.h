@@ -49,7 +49,7 @@ bool gpf_apply_cast(GpfValue *value);
  */
 const GpfValue *gpf_copy_values(const GpfValue *values, uint32 count, bool with_types);
 
-/* For such a copy, which has left the cache by the time that it is read. */
+/* A buffer's copies lie in a row, and outgrow the cache. This asks for those after the next. */
 void gpf_prefetch_values(const GpfValue *values, uint32 count);
 
 /* The value of a number or a boolean that is not null. */
