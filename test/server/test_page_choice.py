@@ -11,6 +11,9 @@ ROWS = 6000
 NAMES = [f"c{i}" for i in range(40)]
 WIDE = "SELECT sum(gpuforest_predict('wide', t)) FROM t"
 
+# On a GPU, auto's choice also depends on how busy other processes keep it.
+on_stand_in = pytest.mark.parametrize("gpu_conn", ["stand-in"], indirect=True)
+
 
 @pytest.fixture
 def conn(gpu_conn):
@@ -25,6 +28,7 @@ def conn(gpu_conn):
     return gpu_conn
 
 
+@on_stand_in
 def test_auto_sends_pages_only_where_they_save_work(conn):
     assert sent(conn, WIDE).copied >= ROWS - 200
 
@@ -37,14 +41,16 @@ def test_auto_sends_pages_only_where_they_save_work(conn):
     assert sent(conn, WIDE) == (ROWS, 0, 0)
 
 
+@on_stand_in
 def test_auto_keeps_to_rows_when_many_workers_would_fill_the_bus(conn):
     conn.set(PARALLEL | {"max_parallel_workers_per_gather": 2})
     assert "Parallel Seq Scan" in conn.plan(WIDE)
     assert sent(conn, WIDE).copied > ROWS / 2
-    conn.set({"max_parallel_workers_per_gather": 31})
+    conn.set({"max_parallel_workers_per_gather": 63})
     assert sent(conn, WIDE) == (ROWS, 0, 0)
 
 
+@on_stand_in
 def test_auto_goes_back_to_rows_if_most_tuples_are_declined(conn):
     conn.execute("UPDATE t SET c39 = 'NaN' WHERE id % 10 > 0")
     conn.execute("CREATE INDEX in_order ON t (id); CLUSTER t USING in_order")

@@ -9,8 +9,9 @@
 #include "pg/dispatch/workload.h"
 #include "pg/exec/sending.h"
 
-/* What a row costs either way: the heap's work, the link and the way back. */
+/* What a row costs either way, in the link and on the way back, and a page in the heap. */
 #define ROW_NS 25
+#define HEAP_PAGE_NS 1100
 
 /* Decoding in the backend. */
 #define DECODED_ROW_NS 8
@@ -113,11 +114,15 @@ gpf_choose_sending(const GpfSending *sending, GpfSent pages, bool through_worker
 	double by_pages = ROW_NS + sending->pages_per_row * page_ns +
 					  (sending->rereads_rows ? REREAD_ROW_NS : 0) +
 					  sending->declined_share * by_rows;
-	double on_bus = gpf_scoring_processes() * sending->pages_per_row * CARRIED_PAGE_NS;
 
 	by_rows = Max(by_rows, kernel_ns);
-	by_pages = Max(by_pages, Max(on_bus, kernel_ns));
-	if (!gpf_insists_on_pages() && by_pages * LEAST_GAIN > by_rows)
+	by_pages = Max(by_pages, kernel_ns);
+
+	/* Pages are no gain if the bus would take longer over them than the processes do over rows. */
+	double on_bus = gpf_scoring_processes() * sending->pages_per_row * CARRIED_PAGE_NS;
+	bool fills_bus = on_bus > by_rows + sending->pages_per_row * HEAP_PAGE_NS;
+
+	if (!gpf_insists_on_pages() && (fills_bus || by_pages * LEAST_GAIN > by_rows))
 		return (GpfSendingChoice){GPF_SENT_AS_ROWS};
 	return (GpfSendingChoice){pages, Max(0, by_rows - by_pages)};
 }
