@@ -33,4 +33,4 @@ test-upgrade: all
 
 # Records what this version stores, for every later version's tests to open.
 freeze: all
-	$(TEST_ENV) PYTHONPATH=test scripts/with-server $(PYTHON) -m support.freeze $(EXTVERSION)
+	$(TEST_ENV) PYTHONPATH=test:python scripts/with-server $(PYTHON) -m support.freeze $(EXTVERSION)

@@ -50,11 +50,24 @@ def assert_same_answers(conn):
         assert_close(now, then, 1e-14, model)
 
 
+def assert_job_and_grant_work(conn):
+    conn.execute("CALL gpuforest_run_job('policy_scores')")
+    assert conn.rows("""
+        SELECT count(*), bool_and(score = gpuforest_predict('pipeline-sparse', p)),
+            (SELECT count(*) FROM gpuforest_job_runs)
+        FROM policies p LEFT JOIN policy_scores USING (id)""") == [(120, True, 2)]
+    with conn.transaction(force_rollback=True):
+        conn.execute("SET LOCAL ROLE pg_signal_backend")
+        assert conn.value("SELECT gpuforest_resolve('pipeline-sparse')") == "pipeline-sparse@1"
+
+
 @each_release
 def test_its_dump_restores_and_gives_the_same_answers(server, release):
     with Database.create(extension=False) as db:
         db.psql(read(release / "dump.sql.gz"))
         conn = db.connect()
+        if release.name != "0.1.0":
+            assert_job_and_grant_work(conn)
         conn.execute("GRANT SELECT ON answers TO pg_monitor; SET ROLE pg_monitor")
         assert_same_answers(conn)
 
@@ -69,6 +82,8 @@ def test_updating_from_it_equals_a_fresh_install(conn, add_script, release):
         updated = db.connect()
         updated.execute("ALTER EXTENSION gpuforest UPDATE")
         assert_same_answers(updated)
+        if release.name != "0.1.0":
+            assert_job_and_grant_work(updated)
 
         conn.execute("GRANT SELECT ON gpuforest_models TO pg_monitor")
         assert version_of(updated) == version_of(conn)

@@ -1,6 +1,7 @@
 """Writes test/released/VERSION, for `make freeze`. test/released/README.md says what it holds."""
 
 import gzip
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -9,8 +10,15 @@ import catboost
 import lightgbm
 import numpy as np
 from psycopg.types.json import Jsonb
+from sklearn import preprocessing as pre
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import StackingClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
 
-from support import CHECKOUT
+import gpuforest
+from support import CHECKOUT, policies
 from support.corpus import FIXTURES, cases_in
 from support.database import Database, program, run
 
@@ -56,6 +64,59 @@ def add_rarer_models(conn):
     record_answers(conn, "catboost-one-hot", rows)
 
 
+def whole_models():
+    """Between them they have gaps, limits, bins, maps, members and steps. Each has its target."""
+
+    def prepared(model, on_numbers, **settings):
+        one_hot = pre.OneHotEncoder(handle_unknown="ignore")
+        steps = (on_numbers, policies.NUMBERS), (one_hot, policies.NAMES)
+        return make_pipeline(make_column_transformer(*steps, **settings), model)
+
+    def with_holes(rows):
+        return rows.replace(2, np.nan).replace(30, np.nan)
+
+    def filled(rows):
+        return rows.assign(cover=rows.cover.fillna("none"), claims=np.log1p(rows.claims))
+
+    logged = TransformedTargetRegressor(
+        policies.lgbm("Regressor"), func=np.log1p, inverse_func=np.expm1
+    )
+    folds = CalibratedClassifierCV(policies.forest(), method="isotonic", cv=2)
+    stack = StackingClassifier([("a", policies.xgb()), ("b", policies.lgbm())], cv=2)
+    powers = make_pipeline(
+        SimpleImputer(), pre.FunctionTransformer(lambda x: x + 1), pre.PowerTransformer("box-cox")
+    )
+    distance = pre.FunctionTransformer(lambda rows: (rows - 50).abs())
+    statistics = policies.catboost(cat_features=policies.NAMES, one_hot_max_size=1)
+    return {
+        "sparse": (prepared(policies.xgb(), pre.RobustScaler(), sparse_threshold=1), "lapsed"),
+        "calibrated": (prepared(folds, powers), "lapsed"),
+        "stacked": (prepared(stack, distance), "band"),
+        "logged": (prepared(logged, pre.FunctionTransformer(with_holes)), "cost"),
+        "mapped": (make_pipeline(pre.FunctionTransformer(filled), statistics), "lapsed"),
+    }
+
+
+def add_whole_models(conn):
+    training, sample = policies.training(), policies.fresh()[policies.FEATURES]
+    for name, (model, target) in whole_models().items():
+        model.fit(training[policies.FEATURES], training[target])
+        gpuforest.deploy(conn, f"pipeline-{name}", model, sample)
+        record_answers(conn, f"pipeline-{name}", json.loads(sample.to_json(orient="records")))
+
+
+def add_job_and_grant(conn):
+    """The job has run, and has changes waiting."""
+    policies.create_table(conn, policies.fresh()[policies.FEATURES])
+    conn.execute("""
+        SELECT gpuforest_grant('pipeline-sparse', 'pg_signal_backend');
+        SELECT gpuforest_create_job(
+            'policy_scores', 'pipeline-sparse', 'policies', 'id', track_changes => true
+        )""")
+    conn.execute("CALL gpuforest_run_job('policy_scores')")
+    conn.execute("UPDATE policies SET claims = claims + 3 WHERE id < 10")
+
+
 def stored_forest(conn, name):
     return conn.value(
         """
@@ -88,6 +149,8 @@ def freeze(version):
         for case in cases_in(FIXTURES):
             add_fixture(conn, case)
         add_rarer_models(conn)
+        add_whole_models(conn)
+        add_job_and_grant(conn)
         for name in conn.column("SELECT name FROM gpuforest_models WHERE active"):
             (folder / f"{name}.forest").write_bytes(stored_forest(conn, name))
         (folder / "dump.sql.gz").write_bytes(gzip.compress(portable_dump(db).encode(), mtime=0))
