@@ -46,8 +46,19 @@ def test_auto_keeps_to_rows_when_many_workers_would_fill_the_bus(conn):
     conn.set(PARALLEL | {"max_parallel_workers_per_gather": 2})
     assert "Parallel Seq Scan" in conn.plan(WIDE)
     assert sent(conn, WIDE).copied > ROWS / 2
-    conn.set({"max_parallel_workers_per_gather": 63})
+
+    conn.set({"max_parallel_workers_per_gather": 63, "max_parallel_workers": 63})
+    conn.execute("ALTER TABLE t SET (parallel_workers = 63)")
     assert sent(conn, WIDE) == (ROWS, 0, 0)
+
+
+@on_stand_in
+@pytest.mark.parametrize(("planned", "allowed"), [(2, 63), (63, 0)])
+def test_workers_that_are_not_planned_or_not_allowed_do_not_fill_the_bus(conn, planned, allowed):
+    conn.set(PARALLEL | {"max_parallel_workers_per_gather": 63, "max_parallel_workers": allowed})
+    conn.execute(f"ALTER TABLE t SET (parallel_workers = {planned})")
+    assert f"Workers Planned: {planned}" in conn.plan(WIDE)
+    assert sent(conn, WIDE).copied > ROWS / 2
 
 
 @on_stand_in

@@ -299,7 +299,6 @@ gpf_queue_prepare_parallel(const GpfJob *jobs, int n_jobs, double expected_rows)
 	GpfWorkload workload;
 	GpfError error;
 
-	gpf_note_parallel_scoring();
 	if (gpf_device_setting == GPF_DEVICE_CPU || n_jobs == 0 || !gpf_shared_attach(&error))
 		return;
 	gpf_workload_init(&workload, jobs, n_jobs, GPF_FLOAT32, expected_rows);

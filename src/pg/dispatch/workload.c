@@ -5,7 +5,6 @@
 
 #include "access/parallel.h"
 #include "access/xact.h"
-#include "optimizer/cost.h"
 
 #include "pg/dispatch/on_cpu.h"
 #include "pg/dispatch/workload.h"
@@ -24,10 +23,13 @@
 #define SHAREABLE_TIME (5 * GPF_MILLISECOND)
 
 static TimestampTz parallel_statement;
+static int parallel_processes = 1;
 
 void
-gpf_note_parallel_scoring(void)
+gpf_note_parallel_scoring(int n_processes)
 {
+	Assert(n_processes >= 1);
+	parallel_processes = n_processes;
 	parallel_statement = GetCurrentStatementStartTimestamp();
 }
 
@@ -41,7 +43,7 @@ gpf_scores_in_parallel(void)
 int
 gpf_scoring_processes(void)
 {
-	return gpf_scores_in_parallel() ? max_parallel_workers_per_gather + 1 : 1;
+	return gpf_scores_in_parallel() ? parallel_processes : 1;
 }
 
 GpfLayout *

@@ -20,8 +20,8 @@ typedef struct GpfWorkload
 	bool gave_up;		  /* a GPU has failed it, so its other batches stay on the CPU */
 } GpfWorkload;
 
-/* Called in the leader of a parallel query that scores. It holds for the current statement. */
-void gpf_note_parallel_scoring(void);
+/* Called in each process of a parallel query that scores. It holds for the current statement. */
+void gpf_note_parallel_scoring(int n_processes);
 
 /* Whether this process scores for a parallel query, as its leader or as a worker. */
 bool gpf_scores_in_parallel(void);

@@ -9,14 +9,17 @@
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
 #endif
+#include "miscadmin.h"
 #include "storage/spin.h"
 #include "utils/builtins.h"
 #include "utils/ruleutils.h"
 
+#include "pg/dispatch/workload.h"
 #include "pg/exec/state.h"
 
 typedef struct GpfSharedStats
 {
+	int n_processes; /* that are planned and allowed, with the leader */
 	slock_t lock;
 	GpfQueueStats stats;
 } GpfSharedStats;
@@ -57,6 +60,9 @@ gpf_initialize_dsm(CustomScanState *node, ParallelContext *parallel, void *memor
 	state->shared = memory;
 	state->shared->stats = (GpfQueueStats){0};
 	SpinLockInit(&state->shared->lock);
+	state->shared->n_processes = Min(parallel->nworkers, max_parallel_workers) + 1;
+	if (parallel->nworkers > 0)
+		gpf_note_parallel_scoring(state->shared->n_processes);
 	gpf_prepare_node(state);
 	if (parallel->nworkers == 0 || !state->query || state->context || !gpf_acquire_resources(state))
 		return;
@@ -69,7 +75,10 @@ gpf_initialize_dsm(CustomScanState *node, ParallelContext *parallel, void *memor
 void
 gpf_initialize_worker(CustomScanState *node, shm_toc *toc, void *memory)
 {
-	((GpfNodeState *) node)->shared = memory;
+	GpfNodeState *state = (GpfNodeState *) node;
+
+	state->shared = memory;
+	gpf_note_parallel_scoring(state->shared->n_processes);
 }
 
 /* Called just before the shared memory goes. */
