@@ -183,7 +183,10 @@ integer_text(int64 integer)
 	return text;
 }
 
-/* The shortest digits that read back the same, whatever extra_float_digits says. */
+/*
+ * A whole number has all its digits, as an integer's would. Any other has the shortest that read
+ * back the same, whatever extra_float_digits says.
+ */
 static char *
 float_text(const GpfValue *value)
 {
