@@ -50,12 +50,33 @@ def assert_same_answers(conn):
         assert_close(now, then, 1e-14, model)
 
 
+def assert_same_labels_and_contributions(conn):
+    assert conn.value("""
+        SELECT bool_and(label = gpuforest_predict_class(model, features))
+        FROM answers WHERE label IS NOT NULL""")
+    rows = conn.rows("""
+        SELECT model, ARRAY(SELECT unnest(contributions)),
+            ARRAY(SELECT unnest(gpuforest_contributions(model, features)))
+        FROM answers WHERE contributions IS NOT NULL""")
+    assert rows
+    for model, then, now in rows:
+        assert now == pytest.approx(then, rel=1e-9, abs=1e-9), model
+
+
+def assert_same_problems(conn):
+    """Their wording may change."""
+    rows = conn.rows("SELECT model, problems, gpuforest_check(model, features) FROM odd_rows")
+    assert rows
+    for model, *both in rows:
+        then, now = ([(p["feature"], p["scored"]) for p in problems or []] for problems in both)
+        assert now == then, model
+
+
 def assert_job_and_grant_work(conn):
     conn.execute("CALL gpuforest_run_job('policy_scores')")
     assert conn.rows("""
-        SELECT count(*), bool_and(score = gpuforest_predict('pipeline-sparse', p)),
-            (SELECT count(*) FROM gpuforest_job_runs)
-        FROM policies p LEFT JOIN policy_scores USING (id)""") == [(120, True, 2)]
+        SELECT count(*), bool_and(score = gpuforest_predict('pipeline-sparse', p))
+        FROM policies p JOIN policy_scores USING (id)""") == [(120, True)]
     with conn.transaction(force_rollback=True):
         conn.execute("SET LOCAL ROLE pg_signal_backend")
         assert conn.value("SELECT gpuforest_resolve('pipeline-sparse')") == "pipeline-sparse@1"
@@ -67,7 +88,10 @@ def test_its_dump_restores_and_gives_the_same_answers(server, release):
         db.psql(read(release / "dump.sql.gz"))
         conn = db.connect()
         if release.name != "0.1.0":
+            assert_same_labels_and_contributions(conn)
+            assert_same_problems(conn)
             assert_job_and_grant_work(conn)
+            assert conn.value("SELECT count(*) FROM gpuforest_job_runs") == 2
         conn.execute("GRANT SELECT ON answers TO pg_monitor; SET ROLE pg_monitor")
         assert_same_answers(conn)
 
@@ -80,10 +104,16 @@ def test_updating_from_it_equals_a_fresh_install(conn, add_script, release):
         db.psql(f"CREATE EXTENSION gpuforest VERSION 'released-{release.name}'")
         db.psql(read(release / "dump.sql.gz"))
         updated = db.connect()
+        has_job = release.name != "0.1.0"
+        if has_job:
+            updated.execute("CALL gpuforest_run_job('policy_scores')")
+            updated.execute("UPDATE policies SET claims = claims + 3 WHERE id BETWEEN 20 AND 26")
         updated.execute("ALTER EXTENSION gpuforest UPDATE")
         assert_same_answers(updated)
-        if release.name != "0.1.0":
+        if has_job:
             assert_job_and_grant_work(updated)
+            last_run = "SELECT full_pass, rows_read FROM gpuforest_job_runs ORDER BY run DESC"
+            assert updated.rows(last_run)[0] == (False, 7)
 
         conn.execute("GRANT SELECT ON gpuforest_models TO pg_monitor")
         assert version_of(updated) == version_of(conn)

@@ -4,11 +4,13 @@ import gzip
 import json
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import catboost
 import lightgbm
 import numpy as np
+from psycopg.errors import FeatureNotSupported, WrongObjectType
 from psycopg.types.json import Jsonb
 from sklearn import preprocessing as pre
 from sklearn.calibration import CalibratedClassifierCV
@@ -32,14 +34,32 @@ def record_answers(conn, name, rows):
         SELECT model, features, gpuforest_predict_margin(model, features),
             gpuforest_predict_all(model, features), gpuforest_predict_leaves(model, features)
         FROM gpuforest_resolve(%s) AS model, unnest(%s::jsonb[]) AS features""",
-        [name, [Jsonb(row) for row in rows[:20]]],
+        [name, [Jsonb(row) for row in rows]],
+    )
+    for column, function in ("label", "predict_class"), ("contributions", "contributions"):
+        # Only classifiers have labels, and only some models have contributions.
+        with suppress(FeatureNotSupported, WrongObjectType):
+            conn.execute(
+                f"""
+                UPDATE answers SET {column} = gpuforest_{function}(model, features)
+                WHERE model = gpuforest_resolve(%s)""",
+                [name],
+            )
+    odd_rows = [rows[0] | {key: odd} for key in rows[0] for odd in (None, -5, "unseen")]
+    conn.execute(
+        """
+        INSERT INTO odd_rows
+        SELECT model, features, gpuforest_check(model, features)
+        FROM gpuforest_resolve(%s) AS model, unnest(%s::jsonb[]) AS features""",
+        [name, [Jsonb(row) for row in odd_rows]],
     )
 
 
 def add_fixture(conn, case):
     case.load(conn, case.name)
     case.create_tables(conn)
-    record_answers(conn, case.name, conn.column("SELECT features FROM by_jsonb ORDER BY id"))
+    rows = conn.column("SELECT features FROM by_jsonb ORDER BY id LIMIT 20")
+    record_answers(conn, case.name, rows)
     conn.execute("DROP TABLE by_array, by_row, by_jsonb")
 
 
@@ -54,14 +74,14 @@ def add_rarer_models(conn):
     data = lightgbm.Dataset(np.column_stack([x, kind]), target, feature_name=names)
     booster = lightgbm.train({"linear_tree": True, "num_leaves": 4, "verbose": -1}, data, 3)
     conn.load("lightgbm-linear", booster.model_to_string())
-    record_answers(conn, "lightgbm-linear", rows)
+    record_answers(conn, "lightgbm-linear", rows[:20])
 
     pool = catboost.Pool([list(r.values()) for r in rows], target, ["kind"], feature_names=names)
     settings = {"one_hot_max_size": 4, "depth": 3, "verbose": 0, "allow_writing_files": False}
     with tempfile.NamedTemporaryFile() as file:
         catboost.train(pool, settings, iterations=3).save_model(file.name, format="json")
         conn.load("catboost-one-hot", Path(file.name))
-    record_answers(conn, "catboost-one-hot", rows)
+    record_answers(conn, "catboost-one-hot", rows[:20])
 
 
 def whole_models():
@@ -106,7 +126,7 @@ def add_whole_models(conn):
 
 
 def add_job_and_grant(conn):
-    """The job has run, and has changes waiting."""
+    """The job has run, and some of its scores are out of date."""
     policies.create_table(conn, policies.fresh()[policies.FEATURES])
     conn.execute("""
         SELECT gpuforest_grant('pipeline-sparse', 'pg_signal_backend');
@@ -144,8 +164,10 @@ def freeze(version):
         conn.execute("""
             GRANT SELECT ON gpuforest_models TO pg_monitor;
             CREATE TABLE answers (
-                model text, features jsonb, margins float8[], outputs float8[], leaves integer[]
-            )""")
+                model text, features jsonb, margins float8[], outputs float8[], leaves integer[],
+                label text, contributions float8[]
+            );
+            CREATE TABLE odd_rows (model text, features jsonb, problems jsonb)""")
         for case in cases_in(FIXTURES):
             add_fixture(conn, case)
         add_rarer_models(conn)
