@@ -161,8 +161,7 @@ gpf_prepare_pages(GpfNodeState *state)
 	MemoryContext outer = MemoryContextSwitchTo(state->context);
 
 	state->has_considered_pages = true;
-	state->sender =
-		gpf_page_sender_create(state->scorer, state->feed, layout, state->cutoffs);
+	state->sender = gpf_page_sender_create(state->scorer, state->feed, layout, state->cutoffs);
 	if (state->sender && !layout->copies_tuples)
 		layout->kept_in_tuple = gpf_kept_tuples_create(outerPlanState(state), layout->kept);
 	if (state->sender)
