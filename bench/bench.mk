@@ -35,7 +35,7 @@ bench-sql: all
 # One part of that: one CPU thread in SQL, beside each training library.
 bench-libraries: all
 	$(PYTHON) bench/workloads.py $(BENCH_DIR) $(LIBRARY_MODELS)
-	scripts/with-server -c shared_buffers=1GB $(PYTHON) bench/sql.py $(BENCH_DIR) one_thread
+	scripts/with-server -c shared_buffers=1GB $(PYTHON) bench/sql.py $(BENCH_DIR) one_thread $(SQL_FLAGS)
 
 # Another: pipelines on their raw tables, beside their bare models on prepared ones.
 bench-pipelines: all
