@@ -105,6 +105,21 @@ scales_apply_in_their_order(void **state)
 	assert_near(gpf_single_output(&model, 8), -9);
 }
 
+/* Every scale and shift has an effect. */
+static GpfOutputs
+scaled_regression(GpfLink link, double output_scale)
+{
+	GpfOutputs model = outputs_with(GPF_REGRESSION, link, 1);
+
+	model.scale = 3;
+	divisors[0] = 7;
+	base[0] = 0.1;
+	model.link_scale = 1.3;
+	model.output_scale = output_scale;
+	model.output_shift = 0.3;
+	return model;
+}
+
 static void
 many_rows_get_the_bits_of_one(void **state)
 {
@@ -117,14 +132,8 @@ many_rows_get_the_bits_of_one(void **state)
 
 	for (size_t i = 0; i < sizeof(links) / sizeof(*links); i++)
 	{
-		GpfOutputs model = outputs_with(GPF_REGRESSION, links[i], 1);
+		GpfOutputs model = scaled_regression(links[i], -5);
 
-		model.scale = 3;
-		divisors[0] = 7;
-		base[0] = 0.1;
-		model.link_scale = 1.3;
-		model.output_scale = -5;
-		model.output_shift = 0.3;
 		memcpy(together, sums, sizeof(sums));
 		gpf_single_outputs(&model, together, n_rows);
 		for (uint32_t row = 0; row < n_rows; row++)
@@ -152,14 +161,8 @@ sums_stand_in_for_predictions_that_rise_with_them(void **state)
 
 	for (size_t i = 0; i < sizeof(links) / sizeof(*links); i++)
 	{
-		GpfOutputs model = outputs_with(GPF_REGRESSION, links[i], 1);
+		GpfOutputs model = scaled_regression(links[i], 5);
 
-		model.scale = 3;
-		divisors[0] = 7;
-		base[0] = 0.1;
-		model.link_scale = 1.3;
-		model.output_scale = 5;
-		model.output_shift = 0.3;
 		for (int sum = -9; sum <= 9; sum++)
 		{
 			assert_tight_sum_limit(&model, 1, sum);
