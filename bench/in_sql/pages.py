@@ -17,7 +17,10 @@ SAMPLED_ROWS = 100_000
 NARROW_MODEL = "payments_narrow"
 
 # Each way's value of gpuforest.send, without gpuforest.direct_buffers and with it.
-WAYS = {False: {"rows": "rows", "copied": "pages"}, True: {"in place": "pages"}}
+WAYS = {
+    False: {"rows": "rows", "copied": "pages", "auto": "auto"},
+    True: {"in place": "pages", "auto, direct": "auto"},
+}
 PAGE_COUNTERS = {"copied": "Rows in Copied Pages", "in place": "Rows in Pages in Place"}
 
 
@@ -111,8 +114,11 @@ class Comparison:
     def measure(self, conn: Connection, scan: Scan, is_direct: bool) -> None:
         conn.execute(f"SET max_parallel_workers_per_gather = {scan.workers}")
         # These also open the context and register the buffers, before anything is timed.
-        forced = {query.name: way_taken(conn, "pages", query) for query in scan.queries}
-        chosen = {query.name: way_taken(conn, "auto", query) for query in scan.queries}
+        taken = {
+            (send, query.name): way_taken(conn, send, query)
+            for send in ("pages", "auto")
+            for query in scan.queries
+        }
 
         ways = WAYS[is_direct]
         cases = [(query, way) for query in scan.queries for way in ways]
@@ -134,9 +140,8 @@ class Comparison:
                 self.by_rows[scan.workers, query.text] = ms
             else:
                 remarks.append(f"{ms / self.by_rows[scan.workers, query.text]:.2f} x rows")
-                remarks.append(f"auto: {chosen[query.name]}")
-                if forced[query.name] != way:
-                    remarks.append(f"SENT AS {forced[query.name]}")
+                if (sent := taken[ways[way], query.name]) != way:
+                    remarks.append(f"sent as {sent}")
             self.setting.report(
                 f"{scan.title()}, {query.name}, {way}", ms, "ms", ", ".join(remarks)
             )
