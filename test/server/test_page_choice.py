@@ -42,13 +42,15 @@ def test_auto_sends_pages_only_where_they_save_work(conn):
 
 
 @on_stand_in
-def test_auto_keeps_to_rows_when_many_workers_would_fill_the_bus(conn):
+@pytest.mark.parametrize("many", [28, 63])
+def test_auto_keeps_to_rows_when_many_workers_would_fill_the_bus(conn, many):
+    """With 28 the bus could still carry these pages in place, but not as copies."""
     conn.set(PARALLEL | {"max_parallel_workers_per_gather": 2})
     assert "Parallel Seq Scan" in conn.plan(WIDE)
     assert sent(conn, WIDE).copied > ROWS / 2
 
-    conn.set({"max_parallel_workers_per_gather": 63, "max_parallel_workers": 63})
-    conn.execute("ALTER TABLE t SET (parallel_workers = 63)")
+    conn.set({"max_parallel_workers_per_gather": many, "max_parallel_workers": many})
+    conn.execute(f"ALTER TABLE t SET (parallel_workers = {many})")
     assert sent(conn, WIDE) == (ROWS, 0, 0)
 
 

@@ -27,8 +27,12 @@
 #define RECOPIED_PAGE_NS 1200
 #define REREAD_ROW_NS 15
 
-/* On the bus to the GPU, which all the processes of a parallel scan share. */
+/*
+ * On the way to the GPU, which all the processes of a parallel scan share: the bus, and for copies
+ * the bandwidth of the host's memory too.
+ */
 #define CARRIED_PAGE_NS 330
+#define CARRIED_COPY_NS 500
 
 /* Pages hold more memory, or pins, so they must be clearly better. */
 #define LEAST_GAIN 1.5
@@ -119,7 +123,8 @@ gpf_choose_sending(const GpfSending *sending, GpfSent pages, bool through_worker
 	by_pages = Max(by_pages, kernel_ns);
 
 	/* Pages are no gain if the bus would take longer over them than the processes do over rows. */
-	double on_bus = gpf_scoring_processes() * sending->pages_per_row * CARRIED_PAGE_NS;
+	double carried_ns = pages == GPF_SENT_IN_PLACE ? CARRIED_PAGE_NS : CARRIED_COPY_NS;
+	double on_bus = gpf_scoring_processes() * sending->pages_per_row * carried_ns;
 	bool fills_bus = on_bus > by_rows + sending->pages_per_row * HEAP_PAGE_NS;
 
 	if (!gpf_insists_on_pages() && (fills_bus || by_pages * LEAST_GAIN > by_rows))
