@@ -16,7 +16,6 @@
 namespace
 {
 
-constexpr uint32_t WARP = 32;
 constexpr uint32_t BLOCK_THREADS = 256; /* of sum_slots */
 
 /* Scratch stays within these, unless a single row or warp needs more. */
@@ -35,7 +34,7 @@ constexpr uint32_t MOST_SHARED_SLOTS = 48;
  */
 constexpr uint32_t MOST_SHARED_SIDES = 128;
 
-using Frame = GpfShapFrame<double, WARP>;
+using Frame = GpfShapFrame<double, GPF_WARP>;
 
 /* Some of a batch's rows. */
 struct Slice
@@ -80,32 +79,41 @@ static_assert(sizeof(PreparedStep) % 32 == 16);
 /* A block's shared memory. Any slots follow it, and then any sides. */
 struct Shared
 {
-	PreparedStep window[WARP];
+	PreparedStep window[GPF_WARP];
 	uint32_t item;
 };
 
+/* For any Column c, c <= x exactly if c <= round_down(x), and c < x if c < -round_down(-x). */
+template <typename Column>
+__device__ Column
+round_down(double x)
+{
+	return sizeof(Column) == sizeof(float) ? __double2float_rd(x) : x;
+}
+
 /*
- * Returns a bit for each of up to WARP rows: whether it goes left, as by gpf_goes_left(). Few warps
- * fit on a multiprocessor, too few to hide latency, so this issues many loads before it uses any.
+ * Returns a bit for each of a warp's rows: whether it goes left, as by gpf_goes_left(). Few warps
+ * fit on a multiprocessor, too few to hide latency, so this issues as many loads as 32 registers
+ * hold before it uses any. Comparing values in their own type keeps them within those registers.
  */
 template <typename Column>
 __device__ uint32_t
 rows_going_left(const Slice &slice, const GpfNode &node, uint32_t first_row)
 {
-	constexpr uint32_t run = 16;
-	const Column *rows =
-		static_cast<const Column *>(slice.rows) + size_t(first_row) * slice.n_columns;
-	uint32_t n_rows = min(slice.n_rows - first_row, WARP);
-	uint32_t index = node.test >> GPF_FLAG_BITS;
+	constexpr uint32_t run = 32 * sizeof(uint32_t) / sizeof(Column);
+	const auto *rows = static_cast<const Column *>(slice.rows);
+	uint32_t n_rows = min(slice.n_rows - first_row, GPF_WARP);
+	uint32_t index = first_row * slice.n_columns + (node.test >> GPF_FLAG_BITS);
 	uint32_t last_index = index + (n_rows - 1) * slice.n_columns;
 	bool is_categorical = node.test & GPF_CATEGORICAL;
-	double zero_limit = !is_categorical && node.test & GPF_ZERO_IS_MISSING ? GPF_ZERO_LIMIT : -1;
+	auto threshold = round_down<Column>(node.threshold);
+	Column zero_limit = !is_categorical && node.test & GPF_ZERO_IS_MISSING ? GPF_ZERO_LIMIT : -1;
 	uint32_t lefts = 0;
 
 #pragma unroll 1
 	for (uint32_t first = 0; first < n_rows; first += run)
 	{
-		double x[run];
+		Column x[run];
 		uint32_t left = 0;
 		uint32_t missing = 0;
 
@@ -116,7 +124,7 @@ rows_going_left(const Slice &slice, const GpfNode &node, uint32_t first_row)
 		}
 		GPF_UNROLLED (i, run)
 		{
-			if (x[i] <= node.threshold)
+			if (x[i] <= threshold)
 				left |= 1U << i;
 			if (!(fabs(x[i]) > zero_limit))
 				missing |= 1U << i;
@@ -124,8 +132,8 @@ rows_going_left(const Slice &slice, const GpfNode &node, uint32_t first_row)
 		if (is_categorical)
 		{
 			const uint32_t *set = slice.category_words + node.set;
-			double below = node.test & GPF_ABOVE_MINUS_ONE ? -1 : -DBL_TRUE_MIN;
-			double above = set[0] > 0 ? 32.0 * set[0] : below;
+			Column below = node.test & GPF_ABOVE_MINUS_ONE ? -1 : round_down<Column>(-DBL_TRUE_MIN);
+			Column above = set[0] > 0 ? -round_down<Column>(-32.0 * set[0]) : below;
 			uint32_t bits[run];
 
 			GPF_UNROLLED (i, run)
@@ -147,8 +155,8 @@ rows_going_left(const Slice &slice, const GpfNode &node, uint32_t first_row)
 /*
  * The rows that a warp walks together, in the form that cpu/shap_walk.h is written for.
  *
- * The window is the next WARP steps, in shared memory. Each thread prepares one of them, for all
- * the rows, so that work which does not depend on the row is done only once.
+ * The window is the next GPF_WARP steps, in shared memory. Each thread prepares one of them, for
+ * all the rows, so that work which does not depend on the row is done only once.
  */
 template <bool SHARED_SLOTS>
 struct WarpRows
@@ -158,7 +166,7 @@ struct WarpRows
 
 	static constexpr int TWIG_HEIGHT = 4;
 
-	static_assert(1 << TWIG_HEIGHT <= WARP, "a twig fits in the window");
+	static_assert(1 << TWIG_HEIGHT <= GPF_WARP, "a twig fits in the window");
 
 	const Slice &slice;
 	Shared &shared;
@@ -166,13 +174,16 @@ struct WarpRows
 	Frame *const stack;
 	int8_t *const level_sides;
 
+	/* Of this thread's value, within a slot in shared memory. */
+	const uint32_t slot_offset = gpf_opaque(thread * sizeof(double));
+
 	uint32_t first_row = 0;
 	double *slots = nullptr; /* this thread's */
 
 	const GpfShapPass *pass = nullptr;
 	const double *leaf_values = nullptr;
 	uint32_t window_start = 0; /* the index of a step */
-	uint32_t at = 0;		   /* the next step's place in the window; WARP if it is outside */
+	uint32_t at = 0;		   /* the next step's place in the window; GPF_WARP if it is outside */
 
 	__device__ void start(const GpfShapStep *step, const GpfShapPass &new_pass,
 						  const double *new_leaf_values)
@@ -182,8 +193,8 @@ struct WarpRows
 		/* The window often holds the start of the next tree, but may be for other points. */
 		if (pass != &new_pass || index != window_start + at)
 		{
-			window_start = index - WARP;
-			at = WARP;
+			window_start = index - GPF_WARP;
+			at = GPF_WARP;
 		}
 		pass = &new_pass;
 		leaf_values = new_leaf_values;
@@ -196,6 +207,7 @@ struct WarpRows
 
 		const GpfShapStep step =
 			slice.plan.steps[min(window_start + thread, slice.plan.n_steps - 1)];
+		const GpfShapPass early_pass = *pass; /* so that no division waits for its own load */
 		uint32_t lefts = slice.type == GPF_FLOAT32
 							 ? rows_going_left<float>(slice, step.node, first_row)
 							 : rows_going_left<double>(slice, step.node, first_row);
@@ -205,15 +217,15 @@ struct WarpRows
 		prepared.step = {step.share, step.last_is_left ? lefts : ~lefts, step.slot, step.shape};
 		prepared.leaves = gpf_shap_leaves(step, leaf_values);
 		if (step.shape.prior_side != 0)
-			prepared.known = gpf_shap_known(step, *pass);
+			prepared.known = gpf_shap_known(step, early_pass);
 		__syncthreads();
 	}
 
 	__device__ __forceinline__ GpfShapShape peek()
 	{
-		GpfShapShape shape = shared.window[min(at, WARP - 1)].step.shape;
+		GpfShapShape shape = shared.window[min(at, GPF_WARP - 1)].step.shape;
 
-		if (at == WARP || at + (shape.height > TWIG_HEIGHT ? 1 : shape.n_steps) > WARP)
+		if (at == GPF_WARP || at + (shape.height > TWIG_HEIGHT ? 1 : shape.n_steps) > GPF_WARP)
 		{
 			move_window();
 			shape = shared.window[0].step.shape;
@@ -248,7 +260,7 @@ struct WarpRows
 	__device__ void add(uint32_t slot, double value) const
 	{
 		if (SHARED_SLOTS)
-			gpf_shared<double>(sizeof(Shared))[slot * WARP + thread] += value;
+			gpf_shared<double>(sizeof(Shared) + slot_offset)[slot * GPF_WARP] += value;
 		else if (first_row + thread < slice.n_rows)
 			atomicAdd(&slots[size_t(slot) * slice.n_rows], value);
 	}
@@ -260,7 +272,7 @@ struct WarpRows
 
 	__device__ int8_t &sides(uint32_t level) const
 	{
-		return level_sides[level * WARP];
+		return level_sides[level * GPF_WARP];
 	}
 };
 
@@ -277,15 +289,15 @@ take_item(const Slice &slice, Shared &shared)
 
 template <bool SHARED_SLOTS, bool SHARED_SIDES>
 __global__ void
-__launch_bounds__(WARP, RESIDENT_BLOCKS) walk(Slice slice)
+__launch_bounds__(GPF_WARP, RESIDENT_BLOCKS) walk(Slice slice)
 {
 	const GpfShapPlan &plan = slice.plan;
 	Shared &shared = *gpf_shared<Shared>(0);
-	uint32_t n_warps = (slice.n_rows + WARP - 1) / WARP;
+	uint32_t n_warps = (slice.n_rows + GPF_WARP - 1) / GPF_WARP;
 	auto *stack = reinterpret_cast<Frame *>(slice.stacks + blockIdx.x * slice.stack_bytes);
 	double *shared_slots = gpf_shared<double>(sizeof(Shared));
 	auto *sides = SHARED_SIDES
-					  ? reinterpret_cast<int8_t *>(shared_slots + slice.shared_slots * WARP)
+					  ? reinterpret_cast<int8_t *>(shared_slots + slice.shared_slots * GPF_WARP)
 					  : reinterpret_cast<int8_t *>(stack + plan.n_levels);
 
 	for (uint32_t item; (item = take_item(slice, shared)) < n_warps * plan.n_tasks;)
@@ -293,18 +305,18 @@ __launch_bounds__(WARP, RESIDENT_BLOCKS) walk(Slice slice)
 		const GpfShapTask task = plan.tasks[item / n_warps];
 		WarpRows<SHARED_SLOTS> rows = {slice, shared, threadIdx.x, stack, sides + threadIdx.x};
 
-		rows.first_row = item % n_warps * WARP;
+		rows.first_row = item % n_warps * GPF_WARP;
 
 		uint32_t row = rows.first_row + threadIdx.x;
 		uint32_t n_slots = row < slice.n_rows ? task.n_slots : 0;
 
 		rows.slots = slice.slots + size_t(task.first_slot) * slice.n_rows + row;
 		for (uint32_t slot = 0; slot < n_slots; slot++)
-			(SHARED_SLOTS ? shared_slots[slot * WARP + threadIdx.x]
+			(SHARED_SLOTS ? shared_slots[slot * GPF_WARP + threadIdx.x]
 						  : rows.slots[size_t(slot) * slice.n_rows]) = 0;
 		gpf_shap_run_task(plan, task, rows);
 		for (uint32_t slot = 0; SHARED_SLOTS && slot < n_slots; slot++)
-			rows.slots[size_t(slot) * slice.n_rows] = shared_slots[slot * WARP + threadIdx.x];
+			rows.slots[size_t(slot) * slice.n_rows] = shared_slots[slot * GPF_WARP + threadIdx.x];
 	}
 }
 
@@ -358,7 +370,7 @@ public:
 	void launch(const GpfCudaBatch &batch) const override
 	{
 		uint32_t n_slices = gpf_divide_up(batch.n_rows, slice_rows());
-		uint32_t even_rows = gpf_round_up(gpf_divide_up(batch.n_rows, n_slices), WARP);
+		uint32_t even_rows = gpf_round_up(gpf_divide_up(batch.n_rows, n_slices), GPF_WARP);
 		uint32_t rows = std::min(even_rows, slice_rows());
 
 		for (uint32_t first = 0; first < batch.n_rows; first += rows)
@@ -383,9 +395,9 @@ private:
 			model.shared_slots = std::max(model.shared_slots, host.tasks[i].n_slots);
 		if (!shared_sides || model.shared_slots > MOST_SHARED_SLOTS)
 			model.shared_slots = 0;
-		shared_bytes += model.shared_slots * sizeof(double) * WARP;
+		shared_bytes += model.shared_slots * sizeof(double) * GPF_WARP;
 		model.stack_bytes = n_levels * sizeof(Frame);
-		(shared_sides ? shared_bytes : model.stack_bytes) += size_t{n_levels} * WARP;
+		(shared_sides ? shared_bytes : model.stack_bytes) += size_t{n_levels} * GPF_WARP;
 		walk_kernel = model.shared_slots > 0 ? walk<true, true>
 					  : shared_sides		 ? walk<false, true>
 											 : walk<false, false>;
@@ -393,9 +405,9 @@ private:
 		const auto *kernel = reinterpret_cast<const void *>(walk_kernel);
 
 		gpf_cuda_prepare(kernel, gpu);
-		gpf_cuda_check(
-			cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, WARP, shared_bytes),
-			"size a kernel");
+		gpf_cuda_check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, GPF_WARP,
+																	 shared_bytes),
+					   "size a kernel");
 		most_blocks =
 			std::min(size_t{gpu.multiprocessors} * resident, STACK_BYTES / model.stack_bytes);
 		most_blocks = std::max<size_t>(most_blocks, 1);
@@ -406,17 +418,18 @@ private:
 		return model.plan.n_slots * sizeof(double);
 	}
 
-	/* The most in a slice. */
+	/* The most in a slice, whose values the walk indexes with 32 bits. */
 	uint32_t slice_rows() const
 	{
 		size_t rows = std::max<size_t>(SLICE_BYTES / std::max<size_t>(row_scratch_bytes(), 1), 1);
 
-		return rows < WARP ? rows : rows / WARP * WARP;
+		rows = std::min<size_t>(rows, INT32_MAX / std::max(model.n_columns, 1U));
+		return rows < GPF_WARP ? rows : rows / GPF_WARP * GPF_WARP;
 	}
 
 	size_t walk_blocks(uint32_t n_rows) const
 	{
-		size_t items = size_t{gpf_divide_up(n_rows, WARP)} * model.plan.n_tasks;
+		size_t items = size_t{gpf_divide_up(n_rows, GPF_WARP)} * model.plan.n_tasks;
 
 		return std::min(items, most_blocks);
 	}
@@ -448,7 +461,7 @@ private:
 		{
 			gpf_cuda_check(cudaMemsetAsync(slice.next_item, 0, sizeof(uint32_t), batch.stream),
 						   "start a kernel");
-			gpf_cuda_launch(walk_kernel, {uint32_t(walk_blocks(n_rows)), WARP, shared_bytes},
+			gpf_cuda_launch(walk_kernel, {uint32_t(walk_blocks(n_rows)), GPF_WARP, shared_bytes},
 							batch.stream, slice);
 		}
 		gpf_cuda_launch(sum_slots, flat_shape(slice, slice.plan.n_cells), batch.stream, slice);

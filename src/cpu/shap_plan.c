@@ -278,7 +278,6 @@ add_tree(Planner *planner, const GpfTree *tree)
 	planner->most_players = 0;
 	added->first_step = plan->n_steps;
 	add_steps(planner, root, (Place){.reach = 1});
-	added->n_steps = plan->n_steps - added->first_step;
 	added->n_passes = gpf_shap_pass_count(planner->most_players);
 	added->first_pass = rule_for(planner, added->n_passes);
 	planner->task.n_trees++;

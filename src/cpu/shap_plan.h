@@ -59,7 +59,6 @@ typedef struct __attribute__((aligned(16))) GpfShapStep
 typedef struct GpfShapTree
 {
 	uint32_t first_step;
-	uint32_t n_steps;
 	uint32_t first_pass;
 	uint32_t n_passes;
 } GpfShapTree;

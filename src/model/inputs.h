@@ -12,6 +12,10 @@
 
 #include "base/arena.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define GPF_MAX_COLUMNS 1000000
 
 typedef enum GpfFeatureKind
@@ -162,5 +166,9 @@ uint32_t gpf_category_hash(const char *name, size_t length);
  * categories alone, not to the yes-or-no tests of other features that may refine it.
  */
 uint32_t gpf_column_sources(const GpfInputs *inputs, uint32_t column, const uint32_t **features);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

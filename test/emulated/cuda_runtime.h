@@ -12,6 +12,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "model/inputs.h"
+
 #define CUDART_VERSION 13000
 #define __global__
 #define __device__
@@ -73,6 +75,7 @@ gpf_same_bits(From from)
 
 #define __longlong_as_double gpf_same_bits<double, uint64_t>
 #define __double_as_longlong gpf_same_bits<uint64_t, double>
+#define __double2float_rd gpf_round_down
 #define __barrier_sync_count(id, count) __syncthreads()
 #define __ffs __builtin_ffs
 

@@ -42,6 +42,8 @@ static const GpfForestRecipe small_recipes[] = {
 static const GpfForestRecipe large_recipes[] = {
 	{"boosted", 32, 40, .depth = 8, .n_leaves = 100},
 	{"deep", 40, 6, .depth = 30, .n_leaves = 150, .categorical = 0.2, .zero_covers = 0.1},
+	{"odd thresholds", 6, 30, .depth = 5, .odd_thresholds = 0.6, .categorical = 0.3,
+	 .zero_is_missing = 0.3},
 	{"long paths", 300, 2, .shape = GPF_LOPSIDED, .depth = 200, .n_leaves = 220},
 	{"wide", 2000, 10, .depth = 7},
 	{"many classes", 12, 200, .n_sums = 100, .depth = 3},
