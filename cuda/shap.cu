@@ -83,7 +83,10 @@ struct Shared
 	uint32_t item;
 };
 
-/* For any Column c, c <= x exactly if c <= round_down(x), and c < x if c < -round_down(-x). */
+/*
+ * The largest Column that is not above x. For any Column c, c <= x is the same as
+ * c <= round_down(x), and c < x is the same as c < -round_down(-x).
+ */
 template <typename Column>
 __device__ Column
 round_down(double x)
@@ -174,7 +177,7 @@ struct WarpRows
 	Frame *const stack;
 	int8_t *const level_sides;
 
-	/* Of this thread's value, within a slot in shared memory. */
+	/* In bytes: where this thread's value lies within a slot in shared memory. */
 	const uint32_t slot_offset = gpf_opaque(thread * sizeof(double));
 
 	uint32_t first_row = 0;

@@ -141,7 +141,7 @@ class Comparison:
             else:
                 remarks.append(f"{ms / self.by_rows[scan.workers, query.text]:.2f} x rows")
                 if (sent := taken[ways[way], query.name]) != way:
-                    remarks.append(f"sent as {sent}")
+                    remarks.append(f"{'chose' if ways[way] == 'auto' else 'SENT AS'} {sent}")
             self.setting.report(
                 f"{scan.title()}, {query.name}, {way}", ms, "ms", ", ".join(remarks)
             )

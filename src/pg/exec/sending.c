@@ -28,8 +28,8 @@
 #define REREAD_ROW_NS 15
 
 /*
- * On the way to the GPU, which all the processes of a parallel scan share: the bus, and for copies
- * the bandwidth of the host's memory too.
+ * On the bus to the GPU, which all the processes of a parallel scan share. Copies count for more,
+ * since they share the bandwidth of the host's memory too.
  */
 #define CARRIED_PAGE_NS 330
 #define CARRIED_COPY_NS 500
