@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from support.citus import create_table
-from support.database import raises
+from support.database import raises, wait_until
 from support.jobs import start
 from support.models import constant_model, random_model
 from test_differential import CALLS, SCHEMA, SHAPES, load_models
@@ -272,8 +272,15 @@ def test_a_resolved_name_means_one_version_during_activations(new_citus):
         PERFORM gpuforest_activate('m', 1 + i % 2); COMMIT; END LOOP; END $$"""
     pinned = """WITH m AS MATERIALIZED (SELECT gpuforest_resolve('m'))
         SELECT array_agg(DISTINCT gpuforest_predict((TABLE m), x)) FROM t"""
-    flipping, seen = start(manager, flip), set()
-    while not flipping.done():
-        seen.add(tuple(conn.value(pinned)))
-    flipping.result()
+    seen = set()
+
+    def saw_an_activation():
+        flipping = start(manager, flip)
+        while not flipping.done():
+            seen.add(tuple(conn.value(pinned)))
+        flipping.result()
+        return len(seen) > 1
+
+    # One slow query, such as one that opens a GPU context, can outlast all 300 activations.
+    wait_until(saw_an_activation)
     assert seen == {(1,), (2,)}
